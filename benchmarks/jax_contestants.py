@@ -86,7 +86,7 @@ def _timed_fit(
 
 def our_decoding(*, model: str, folder: str, new_tokens: int) -> dict[str, Any]:
     from gemma_keras.config import DecodeConfig, DeviceConfig, ModelConfig, PromptConfig
-    from gemma_keras.workflows.inference import load_subject
+    from gemma_keras.training.inference import load_subject
 
     subject = load_subject(ModelConfig(model=model), PromptConfig(), DeviceConfig())
     sources = json.loads(Path(folder, "sources.json").read_text())

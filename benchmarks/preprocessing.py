@@ -47,9 +47,9 @@ def per_example(*, model: str, data: str, count: int) -> dict[str, Any]:
 def pipeline(*, model: str, data: str) -> dict[str, Any]:
     """Row tokens a second out of the tf.data pipeline, as Keras reads it, planning included."""
     from gemma_keras.config import DataConfig, ModelConfig, PromptConfig
+    from gemma_keras.data import training_data
     from gemma_keras.data.pipeline import Rows
-    from gemma_keras.model import loading
-    from gemma_keras.workflows import training_data
+    from gemma_keras.formats import loading
 
     tokens = training_data.load(
         DataConfig(data=data), PromptConfig(), loading.open_source(ModelConfig(model=model))

@@ -10,8 +10,8 @@ import gemma_keras
 from benchmarks import harness
 from gemma_keras import runs
 from gemma_keras.config import DecodeConfig, DeviceConfig, ModelConfig, PromptConfig
-from gemma_keras.evaluation.systems import Subject
-from gemma_keras.workflows.inference import load_subject
+from gemma_keras.inference.systems import Subject
+from gemma_keras.training.inference import load_subject
 
 
 def _row(name: str, subject: Subject, pairs: list[gemma_keras.Pair], **decoding: object) -> None:

@@ -38,8 +38,8 @@ SHAPES = {
 def random_source(shape: str) -> Any:
     from gemma_keras.config import PromptConfig
     from gemma_keras.corpus.demo import demo_pairs
-    from gemma_keras.model.sources import tiny
-    from gemma_keras.model.sources.source import Source
+    from gemma_keras.formats import tiny
+    from gemma_keras.model.stored import Source
 
     vocabulary = tiny.train_vocabulary(demo_pairs(20, 0), PromptConfig())
     return Source(

@@ -48,11 +48,11 @@ def _real(
 ) -> tuple[Any, list[Example], list[dict]]:
     import gemma_keras
     from gemma_keras.config import DataConfig, ModelConfig, PromptConfig
+    from gemma_keras.data import training_data
     from gemma_keras.data.pipeline import Rows
     from gemma_keras.data.preprocessor import Encoder
     from gemma_keras.data.tokens import tokenise
-    from gemma_keras.model import loading
-    from gemma_keras.workflows import training_data
+    from gemma_keras.formats import loading
 
     source = loading.open_source(ModelConfig(model=model))
     with (folder / "pairs.jsonl").open("w") as file:

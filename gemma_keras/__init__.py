@@ -12,26 +12,26 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
 if TYPE_CHECKING:
+    from gemma_keras.api.loading import load, read_pairs
+    from gemma_keras.api.translator import Translator
     from gemma_keras.corpus.pairs import Pair
     from gemma_keras.data.preprocessor import TranslationPreprocessor
     from gemma_keras.errors import UserError
     from gemma_keras.model.loss import MaskedLoss
     from gemma_keras.training.checkpoints import Checkpoints
     from gemma_keras.training.logs import WandbLogger, WandbModelUpload
-    from gemma_keras.training.translator import Translator
-    from gemma_keras.workflows.python import load, read_pairs
 
 _MODULES = {
     "Checkpoints": "training.checkpoints",
     "MaskedLoss": "model.loss",
     "Pair": "corpus.pairs",
     "TranslationPreprocessor": "data.preprocessor",
-    "Translator": "training.translator",
+    "Translator": "api.translator",
     "UserError": "errors",
     "WandbLogger": "training.logs",
     "WandbModelUpload": "training.logs",
-    "load": "workflows.python",
-    "read_pairs": "workflows.python",
+    "load": "api.loading",
+    "read_pairs": "api.loading",
 }
 __all__ = [
     "Checkpoints",

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gemma_keras import storage
 from gemma_keras.errors import UserError
-from gemma_keras.services import storage
 
 if TYPE_CHECKING:
     import numpy as np

@@ -7,7 +7,7 @@ import numpy as np
 
 from gemma_keras.config import PromptConfig
 from gemma_keras.corpus.demo import demo_pairs
-from gemma_keras.model.sources import tiny
+from gemma_keras.formats import tiny
 
 PAIRS = demo_pairs(200, 0)
 _COMMON = {"num_query_heads": 4, "hidden_dim": 32, "intermediate_dim": 64, "head_dim": 16}

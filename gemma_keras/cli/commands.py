@@ -21,7 +21,7 @@ from gemma_keras.config import (
 
 @dataclasses.dataclass(frozen=True)
 class Command:
-    """The command NAME calls `gemma_keras.workflows.NAME.NAME` with an instance of each of `groups`.
+    """The command NAME calls `gemma_keras.commands.NAME.NAME` with an instance of each of `groups`.
 
     That module is imported only once the flags are good, so that help and mistakes are answered at once.
     `unused` are the groups' settings that mean nothing to this command, which its help leaves out.

@@ -43,7 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         huge_pages.restart_with_them()
     _set_up_process(compiles=command.compiles)
     try:
-        getattr(importlib.import_module(f"gemma_keras.workflows.{name}"), name)(*settings)
+        getattr(importlib.import_module(f"gemma_keras.commands.{name}"), name)(*settings)
         sys.stdout.flush()
     except KeyboardInterrupt:
         _fail("Interrupted.", 128 + signal.SIGINT)
@@ -107,7 +107,7 @@ def _set_up_process(*, compiles: bool) -> None:
     # As an exception, so that half-written files are cleared away. Training catches it first, to save.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     if compiles:
-        from gemma_keras.services.cache import cache_folder
+        from gemma_keras.storage.cache import cache_folder
 
         try:
             os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder("compiled")))

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from gemma_keras.corpus import detection, languages
 from gemma_keras.corpus.pairs import Pair
+from gemma_keras.text import detection, languages
 
 
 class Check(enum.IntEnum):

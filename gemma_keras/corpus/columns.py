@@ -6,9 +6,9 @@ import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gemma_keras.corpus import languages
 from gemma_keras.corpus.context import Reading, listing
 from gemma_keras.errors import UserError
+from gemma_keras.text import languages
 
 
 def _set(words: str) -> frozenset[str]:

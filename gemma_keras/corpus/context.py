@@ -6,9 +6,9 @@ import unicodedata
 from collections.abc import Iterable
 
 from gemma_keras.config import DataConfig
-from gemma_keras.corpus import languages
 from gemma_keras.corpus.pairs import Pair, make_pair
 from gemma_keras.errors import UserError
+from gemma_keras.text import languages
 
 logger = logging.getLogger(__name__)
 

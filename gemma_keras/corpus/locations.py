@@ -82,7 +82,7 @@ def _locate_part(part: str, reading: Reading, preferred: Sequence[str]) -> Input
         readers: dict[str, Reader] = {name: functools.partial(hub.read, dataset, name) for name in dataset.splits}
         return _choose_split(part, readers, split, preferred)
     if _SCHEME.match(part):
-        from gemma_keras.services.storage import local_copy
+        from gemma_keras.storage import local_copy
 
         return _locate_path(part, local_copy(part), None, preferred)
     if existing := _existing(part):

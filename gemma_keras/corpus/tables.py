@@ -6,10 +6,11 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from gemma_keras.corpus import columns, detection, languages, layouts
+from gemma_keras.corpus import columns, layouts
 from gemma_keras.corpus.context import MismatchError, Reading, listing
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.errors import UserError
+from gemma_keras.text import detection, languages
 
 Row = tuple[int, list[str]]
 

@@ -5,10 +5,11 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from gemma_keras.corpus import languages, limits
+from gemma_keras.corpus import limits
 from gemma_keras.corpus.context import Reading
 from gemma_keras.corpus.files import InputFile
 from gemma_keras.errors import UserError
+from gemma_keras.text import languages
 
 # UTF-32's little-endian mark begins with UTF-16's, so it comes first.
 _MARKS = {

@@ -4,10 +4,10 @@ import dataclasses
 from typing import Self
 
 from gemma_keras.config import PromptConfig
-from gemma_keras.corpus import languages
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.errors import UserError
+from gemma_keras.text import languages
 
 # The tokens that open and close a turn: Gemma 4's, then those of Gemma 1 to 3.
 _TURN_MARKERS = (("<|turn>", "<turn|>"), ("<start_of_turn>", "<end_of_turn>"))

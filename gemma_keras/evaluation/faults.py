@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import regex
 
-from gemma_keras.corpus.detection import wrong_language
-from gemma_keras.corpus.languages import english_name
 from gemma_keras.evaluation.numerals import lost_numbers
 from gemma_keras.evaluation.placeholders import lost_placeholders
 from gemma_keras.evaluation.scores import chrf
+from gemma_keras.text.detection import wrong_language
+from gemma_keras.text.languages import english_name
 
 _MIN_EMBEDDED_COPY = 20
 _MIN_LOOP_WIDTH = 20

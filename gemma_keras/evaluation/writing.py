@@ -5,7 +5,7 @@ import functools
 import langcodes
 import regex
 
-from gemma_keras.corpus.languages import parse
+from gemma_keras.text.languages import parse
 
 # Letters of the scripts that put no space between words: Han, kana, Thai, Lao, Khmer, Burmese and Tibetan.
 UNSPACED_LETTER = regex.compile(r"(?=\p{L})[\p{Han}\p{Hiragana}\p{Katakana}\p{Tibetan}\p{Line_Break=Complex_Context}]")

@@ -9,12 +9,12 @@ import keras
 import numpy as np
 
 from gemma_keras.data.template import Template
+from gemma_keras.formats import tiny
 from gemma_keras.model import families, matrices, sharding, skeleton
 from gemma_keras.model.decoder import Decoder
 from gemma_keras.model.head import Head, Tiles
 from gemma_keras.model.lora import Lora, initial_value
-from gemma_keras.model.sources import tiny
-from gemma_keras.model.sources.source import Source
+from gemma_keras.model.stored import Source
 
 if TYPE_CHECKING:
     from gemma_keras.data.preprocessor import Encoder

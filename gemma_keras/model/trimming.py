@@ -9,7 +9,7 @@ from sentencepiece import sentencepiece_model_pb2
 
 from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.errors import UserError
-from gemma_keras.model.sources.source import Source
+from gemma_keras.model.stored import Source
 
 # So many tokens are kept, or more where the corpus's own would leave less than the margin.
 LEAST, MARGIN = 50_000, 10_000

@@ -1,1 +1,1 @@
-"""Kaggle, Hugging Face, W&B, Vertex and storage: the only code that talks to the outside."""
+"""Kaggle, Hugging Face, W&B and Vertex: the hosted services."""

@@ -5,8 +5,9 @@ import logging
 import os
 from pathlib import Path
 
+from gemma_keras import secrets
 from gemma_keras.errors import UserError
-from gemma_keras.services import model_files, secrets
+from gemma_keras.services import model_files
 
 logger = logging.getLogger(__name__)
 

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from gemma_keras import secrets
 from gemma_keras.errors import UserError
-from gemma_keras.services import model_files, secrets
+from gemma_keras.services import model_files
 from gemma_keras.services.deadline import in_background
 
 logger = logging.getLogger(__name__)

@@ -3,10 +3,12 @@
 import json
 from pathlib import Path
 
+from gemma_keras import storage
 from gemma_keras.errors import UserError
-from gemma_keras.services import disk, hub_models, kaggle, model_files, storage
-from gemma_keras.services.cache import cache_folder, cache_key
-from gemma_keras.services.secrets import redact
+from gemma_keras.secrets import redact
+from gemma_keras.services import hub_models, kaggle, model_files
+from gemma_keras.storage import disk
+from gemma_keras.storage.cache import cache_folder, cache_key
 
 _HUBS = {"kaggle": kaggle.download, "hf": hub_models.download}
 

@@ -13,11 +13,13 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
+from gemma_keras import secrets, storage
 from gemma_keras.config import WandbConfig
 from gemma_keras.errors import UserError
-from gemma_keras.services import disk, secrets, storage, wandb_access
-from gemma_keras.services.cache import cache_folder, cache_key
+from gemma_keras.services import wandb_access
 from gemma_keras.services.wandb_uploads import Uploads
+from gemma_keras.storage import disk
+from gemma_keras.storage.cache import cache_folder, cache_key
 
 logger = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ import re
 import time
 from pathlib import Path
 
+from gemma_keras import storage
 from gemma_keras.errors import UserError
-from gemma_keras.services import storage
 
 logger = logging.getLogger(__name__)
 

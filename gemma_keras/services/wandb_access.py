@@ -8,8 +8,8 @@ import os
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from gemma_keras import secrets
 from gemma_keras.errors import UserError
-from gemma_keras.services import secrets
 
 _MODES = ("online", "offline", "disabled")
 _OLD_SPELLINGS = {"run": "online", "dryrun": "offline"}

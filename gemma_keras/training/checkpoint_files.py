@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import xxhash
 
+from gemma_keras import storage
 from gemma_keras.errors import UserError
-from gemma_keras.services import storage
 
 logger = logging.getLogger(__name__)
 

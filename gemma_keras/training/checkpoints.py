@@ -14,10 +14,10 @@ from typing import Any, Self
 
 import keras
 
+from gemma_keras import storage
 from gemma_keras.config import MonitorConfig
 from gemma_keras.errors import UserError
 from gemma_keras.model import sharding, skeleton
-from gemma_keras.services import storage
 from gemma_keras.training import checkpoint_files, hosts
 from gemma_keras.training.trainer import Trainer
 from gemma_keras.training.updates import Record, Updates, check_finite

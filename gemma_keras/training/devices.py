@@ -7,7 +7,7 @@ import jax
 from gemma_keras.config import DeviceConfig
 from gemma_keras.errors import UserError
 from gemma_keras.model import sharding
-from gemma_keras.model.sources.source import Source
+from gemma_keras.model.stored import Source
 
 _FEWEST_ROWS, _MOST_ROWS_A_DEVICE, _STEPS_AN_EPOCH = 4, 8, 200
 

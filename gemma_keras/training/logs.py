@@ -13,10 +13,10 @@ import keras
 import tensorflow as tf
 from tqdm import tqdm
 
-from gemma_keras import runs
+from gemma_keras import runs, storage
 from gemma_keras.errors import UserError
 from gemma_keras.model import sharding
-from gemma_keras.services import storage, tracking
+from gemma_keras.services import tracking
 from gemma_keras.training.updates import Record, Updates
 
 logger = logging.getLogger(__name__)

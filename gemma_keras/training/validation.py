@@ -12,7 +12,7 @@ from gemma_keras.corpus.context import printable
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.data.tokens import Tokens
 from gemma_keras.evaluation import scores
-from gemma_keras.evaluation.systems import Subject
+from gemma_keras.inference.systems import Subject
 from gemma_keras.model import sharding
 from gemma_keras.model.network import Network
 from gemma_keras.services import tracking, vertex

@@ -10,8 +10,8 @@ import pytest
 import gemma_keras
 from gemma_keras import runs
 from gemma_keras.config import DecodeConfig, ModelConfig, PromptConfig
-from gemma_keras.evaluation.systems import Subject
-from gemma_keras.model import loading
+from gemma_keras.formats import loading
+from gemma_keras.inference.systems import Subject
 from tests.commands_run import metrics, snapshot, write_tsv
 from tests.tiny_models import PAIRS
 
@@ -67,7 +67,7 @@ def test_only_what_the_flags_name_changes_in_a_parents_template(preset, german, 
 
 def test_pairs_are_decoded_with_the_prompt_that_they_would_be_trained_with(german, monkeypatch):
     from gemma_keras.data.tokens import tokenise
-    from gemma_keras.decoding import cache
+    from gemma_keras.inference import cache
 
     network, prompts, real = gemma_keras.load(german).network, [], cache.Rows
     monkeypatch.setattr(cache, "Rows", lambda prefix, rows: prompts.extend(rows) or real(prefix, rows))

@@ -1,7 +1,7 @@
 import re
 
 from benchmarks import shapes
-from gemma_keras.workflows.plan import _largest
+from gemma_keras.commands.plan import _largest
 from tests.commands_run import SMALL, finish, metrics, start
 
 

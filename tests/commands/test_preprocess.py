@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from gemma_keras.config import DataConfig, ModelConfig, PromptConfig
+from gemma_keras.data import training_data
 from gemma_keras.errors import UserError
-from gemma_keras.model import loading
-from gemma_keras.workflows import training_data
+from gemma_keras.formats import loading
 from tests import tiny_models
 from tests.commands_run import finish, losses, snapshot, start, write_tsv
 from tests.servers import kaggle_server

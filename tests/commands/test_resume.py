@@ -9,7 +9,7 @@ import signal
 
 import pytest
 
-from gemma_keras.services import storage
+from gemma_keras import storage
 from gemma_keras.training import checkpoint_files
 from tests.commands_run import SMALL, finish, losses, metrics, start, wait_until, weights
 

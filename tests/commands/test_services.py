@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 import gemma_keras
-from gemma_keras.services import storage
+from gemma_keras import storage
 from tests import tiny_models
 from tests.commands_run import SMALL, finish, metrics, snapshot, start, wait_until, write_tsv
 from tests.servers import bucket, kaggle_server, wandb_server

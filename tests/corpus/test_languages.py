@@ -1,8 +1,8 @@
 import pytest
 
-from gemma_keras.corpus.detection import wrong_language
-from gemma_keras.corpus.languages import english_name, fit, normalise, recognise
 from gemma_keras.errors import UserError
+from gemma_keras.text.detection import wrong_language
+from gemma_keras.text.languages import english_name, fit, normalise, recognise
 
 FRENCH = "Nous avons passé toute la journée au bord de la rivière avec les enfants."
 ENGLISH = "We spent the whole day by the river with the children and their friends."

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gemma_keras.evaluation.curves import FRAME, MAX_POINTS, training_charts
+from gemma_keras.evaluation.report.curves import FRAME, MAX_POINTS, training_charts
 
 
 def read(chart, line=0):

@@ -2,9 +2,9 @@ import pytest
 from lxml import html
 
 from gemma_keras.evaluation.comparison import System, compare
-from gemma_keras.evaluation.examples import MAX_SHOWN
 from gemma_keras.evaluation.lengths import quality_by_length
 from gemma_keras.evaluation.report import MAX_CHARACTERS, render_report
+from gemma_keras.evaluation.report.examples import MAX_SHOWN
 from gemma_keras.evaluation.scores import chrf
 
 METRICS = [{"step": step, "loss": 3 / step, "learning_rate": 1e-4, "val_chrf": 30 + step} for step in (1, 2, 3)]

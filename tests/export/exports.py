@@ -4,9 +4,9 @@ import keras
 import numpy as np
 
 import gemma_keras
+from gemma_keras.commands import export as workflow
 from gemma_keras.config import ExportConfig, ModelConfig, WandbConfig
-from gemma_keras.model import loading
-from gemma_keras.workflows import export as workflow
+from gemma_keras.formats import loading
 from tests import tiny_models
 
 # Each mark here means something to Jinja, to Go templates, to a Modelfile or to Markdown.

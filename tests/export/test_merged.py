@@ -12,7 +12,7 @@ import pytest
 
 import gemma_keras
 from gemma_keras import UserError
-from gemma_keras.export import huggingface, prompts
+from gemma_keras.formats import chat_templates
 from tests import tiny_models
 from tests.export import exports
 
@@ -29,7 +29,7 @@ def render(folder, *messages):
 def test_stock_keras_gives_our_logits_and_prompts_without_our_package(tuned, tmp_path):
     np.save(tmp_path / "ids.npy", exports.token_ids())
     for index, name in enumerate(NAMES):
-        text = exports.SOURCES[0].join(prompts.around(tuned(name).model.network.template))
+        text = exports.SOURCES[0].join(chat_templates.around(tuned(name).model.network.template))
         (tmp_path / f"{index}.txt").write_bytes(text.encode())
     folders = [tuned(name).export("keras") for name in NAMES]
 

@@ -6,7 +6,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from gemma_keras import UserError, runs
-from gemma_keras.export.peft_adapter import Base, find_base
+from gemma_keras.formats.peft_adapter import Base, find_base
 from tests import tiny_models
 from tests.export import exports
 

@@ -14,8 +14,8 @@ from orbax.checkpoint import msgpack_utils
 import gemma_keras
 from gemma_keras.config import ModelConfig
 from gemma_keras.errors import UserError
-from gemma_keras.model import loading
-from gemma_keras.model.sources import flax_settings
+from gemma_keras.formats import loading
+from gemma_keras.formats.flax import settings as flax_settings
 from tests import tiny_models
 from tests.servers import bucket, kaggle_server
 
@@ -170,7 +170,7 @@ def test_another_flax_release_is_refused_before_its_weights_are_fetched(tmp_path
 
 
 def test_a_release_in_a_bucket(tmp_path, monkeypatch):
-    from gemma_keras.services import storage
+    from gemma_keras import storage
 
     monkeypatch.setenv("GEMMA_KERAS_CACHE", str(tmp_path / "cache"))
     with bucket.serve(tmp_path / "bucket") as served:

@@ -9,8 +9,9 @@ import sentencepiece
 from safetensors.numpy import save_file
 
 from gemma_keras import UserError
-from gemma_keras.export.tokenizer_files import tokenizer_json
-from gemma_keras.model.sources import huggingface, huggingface_config
+from gemma_keras.formats.hf import config as hf_config
+from gemma_keras.formats.hf import folder as hf
+from gemma_keras.formats.hf.tokenizer import tokenizer_json
 from tests import tiny_models
 
 SMALL = {
@@ -34,12 +35,12 @@ def opened(folder, config=SMALL, location="model"):
     (folder / "config.json").write_text(json.dumps(config))
     if not (folder / "tokenizer.json").exists():
         (folder / "tokenizer.model").write_bytes(tiny_models.vocabulary().proto)
-    assert huggingface.matches(folder)
-    return huggingface.open_folder(folder, location)
+    assert hf.matches(folder)
+    return hf.open_folder(folder, location)
 
 
 def settings(config):
-    return huggingface_config.to_keras(config, "model")["config"]
+    return hf_config.to_keras(config, "model")["config"]
 
 
 @pytest.mark.parametrize("prefix", ["model.language_model.", "language_model.model."])

@@ -15,9 +15,9 @@ import gemma_keras
 from gemma_keras.config import ModelConfig, PromptConfig
 from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.errors import UserError
-from gemma_keras.model import families, loading, skeleton
-from gemma_keras.model.sources import keras_preset
-from gemma_keras.model.sources.source import named_as_instruction_tuned
+from gemma_keras.formats import keras_preset, loading
+from gemma_keras.formats.files import named_as_instruction_tuned
+from gemma_keras.model import families, skeleton
 from tests import tiny_models
 from tests.servers import kaggle_server
 

@@ -8,7 +8,8 @@ import sentencepiece
 
 import gemma_keras
 from gemma_keras.config import ModelConfig
-from gemma_keras.model import loading, trimming
+from gemma_keras.formats import loading
+from gemma_keras.model import trimming
 from tests import tiny_models
 from tests.commands_run import write_tsv
 

@@ -5,12 +5,12 @@ import os
 
 import pytest
 
+from gemma_keras import storage
 from gemma_keras.errors import UserError
-from gemma_keras.services import storage
 
 HOLD = """
     import sys
-    from gemma_keras.services import storage
+    from gemma_keras import storage
     with storage.lock(sys.argv[1]):
         print("held", flush=True)
         sys.stdin.read()

@@ -2,9 +2,9 @@ import threading
 
 import pytest
 
+from gemma_keras import storage
 from gemma_keras.errors import UserError
 from gemma_keras.services import kaggle as kaggle_client
-from gemma_keras.services import storage
 from gemma_keras.services.models import fetch_model
 from tests.servers import hub_models, kaggle_server
 from tests.servers.loopback import files_of

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from gemma_keras import storage
 from gemma_keras.errors import UserError
-from gemma_keras.services import disk, storage
+from gemma_keras.storage import disk
 from tests.servers.bucket import KILL_AT
 from tests.servers.loopback import files_of
 
@@ -80,7 +81,7 @@ def test_a_kill_on_a_disk_spares_the_old_folder_and_its_litter_is_cleared(tmp_pa
     publish(location, OLD)
     script = """
         import os, signal, sys
-        from gemma_keras.services import storage
+        from gemma_keras import storage
         with storage.publish_folder(sys.argv[1], marker="meta/manifest") as folder:
             (folder / "half").touch()
             os.kill(os.getpid(), signal.SIGKILL)
@@ -99,7 +100,8 @@ def test_a_disk_that_cannot_swap_folders_gets_the_old_one_back_after_a_kill(tmp_
     publish(location, OLD)
     script = """
         import os, signal, sys
-        from gemma_keras.services import disk, storage
+        from gemma_keras.storage import disk
+        from gemma_keras import storage
         disk._exchange = lambda *folders: False
         def die_before_the_second_rename(event, arguments):
             if event == "os.rename" and str(arguments[1]) == sys.argv[1]:
@@ -119,7 +121,7 @@ def test_a_kill_at_any_change_to_a_bucket_leaves_one_whole_folder(bucket, python
     script = f"""
         import os, sys
         import tests.servers.bucket
-        from gemma_keras.services import storage
+        from gemma_keras import storage
         for line in sys.stdin:
             if os.fork() == 0:
                 location, os.environ[{KILL_AT!r}] = line.split()

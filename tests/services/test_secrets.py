@@ -2,7 +2,7 @@ import os
 from pathlib import Path
 from unittest import mock
 
-from gemma_keras.services import secrets
+from gemma_keras import secrets
 
 
 def test_the_environment_wins_over_colab(colab, monkeypatch):

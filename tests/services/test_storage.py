@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pytest
 
+from gemma_keras import storage
 from gemma_keras.errors import UserError
-from gemma_keras.services import storage
 
 WITH_A_FULL_DISK = """
     import resource, sys
     from gemma_keras.errors import UserError
-    from gemma_keras.services import storage
+    from gemma_keras import storage
     resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
     try:
         {}
@@ -120,7 +120,7 @@ def test_a_log_continues_after_its_last_whole_line(root):
 def test_a_local_line_outlives_a_kill_with_no_flush(tmp_path, python):
     script = """
         import os, signal, sys
-        from gemma_keras.services import storage
+        from gemma_keras import storage
         storage.LineLog(sys.argv[1]).append("one")
         os.kill(os.getpid(), signal.SIGKILL)
     """

@@ -5,9 +5,10 @@ import shutil
 
 import pytest
 
+from gemma_keras import storage
 from gemma_keras.config import WandbConfig
 from gemma_keras.errors import UserError
-from gemma_keras.services import storage, tracking
+from gemma_keras.services import tracking
 from tests.servers import wandb_server
 from tests.servers.loopback import files_of
 

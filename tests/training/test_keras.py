@@ -10,7 +10,7 @@ import pytest
 
 import gemma_keras
 from gemma_keras.config import TrainConfig
-from gemma_keras.decoding.generator import one_line
+from gemma_keras.inference.generator import one_line
 from gemma_keras.model.network import Network
 from gemma_keras.training import optimizers
 from gemma_keras.training.memory import Memory, compile_step

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from gemma_keras.corpus import languages
 from gemma_keras.corpus.context import Reading, listing
 from gemma_keras.corpus.formats.arrow import batch_pairs
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.errors import UserError
 from gemma_keras.services import hub_datasets
+from gemma_keras.text import languages
 
 _LOCATION = re.compile(r"hf://(?:datasets/)?([\w.-]+/[\w.-]+)(?:/([^/:]+))?/?(?::([\w.-]+))?")
 

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import polib
 
-from gemma_keras.corpus import languages
 from gemma_keras.corpus.context import Reading
 from gemma_keras.corpus.files import InputFile
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.corpus.text import peek, read_lines
 from gemma_keras.errors import UserError
+from gemma_keras.text import languages
 
 _CHARSET = re.compile(r"Content-Type:[^\n]*charset=([\w.-]+)")
 _WHOLE_LINE = re.compile(r'(#.*|(msg\w+(\[\d\])?\s+)?"([^"\\]++|\\.)*+")?')

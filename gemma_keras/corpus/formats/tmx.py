@@ -4,11 +4,11 @@ import functools
 import itertools
 from collections.abc import Iterable, Iterator
 
-from gemma_keras.corpus import languages
 from gemma_keras.corpus.context import Reading, listing
 from gemma_keras.corpus.formats.xml_units import Unit, plain_text
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.errors import UserError
+from gemma_keras.text import languages
 
 
 def read(name: str, units: Iterable[Unit], reading: Reading) -> Iterator[Pair]:

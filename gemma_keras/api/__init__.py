@@ -1,0 +1,1 @@
+"""The Python face of the same parts that the commands use."""

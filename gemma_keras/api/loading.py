@@ -1,0 +1,85 @@
+"""The entry points for Python programs."""
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from gemma_keras.config import DataConfig, ModelConfig, PromptConfig, TuningConfig
+from gemma_keras.corpus import reading
+from gemma_keras.corpus.pairs import Pair
+from gemma_keras.errors import UserError
+
+if TYPE_CHECKING:
+    from gemma_keras.api.translator import Pairs, Translator
+
+_Path = str | os.PathLike[str]
+
+
+def _as_flag(value: Any) -> Any:
+    """A path or a list, as its flag would spell it."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+
+
+def read_pairs(data: _Path | Sequence[_Path], **options: Any) -> list[Pair]:
+    """The pairs of anything that `--data` takes but `wandb://`, as read: neither cleaned nor split.
+
+    `options` are the reading flags: `source_lang`, `target_lang`, `source_column`, `target_column`, `encoding`,
+    `max_pairs`, and `seed` for `demo`.
+    """
+    for name in ("source_column", "target_column"):
+        if type(options.get(name)) is int:
+            options[name] = str(options[name])
+    return list(reading.read_pairs(DataConfig(data=_as_flag(data), **options)))
+
+
+def load(
+    model: _Path,
+    *,
+    source_lang: str | None = None,
+    target_lang: str | None = None,
+    prefix: str | None = None,
+    suffix: str | None = None,
+    template: str | None = None,
+    lora_rank: int | None = None,
+    lora_alpha: float | None = None,
+    lora_targets: str | Sequence[str] = "all",
+    quantize: str | None = None,
+    remat: bool = False,
+    dtype: str | None = None,
+    base_model: _Path | None = None,
+    seed: int = 0,
+    vocabulary_from: "Pairs | None" = None,
+) -> "Translator":
+    """A model to train and translate with, on the current `keras.distribution`. Arguments are the flags' namesakes.
+
+    A run folder comes back as it was trained, unless LoRA settings are given: then they start anew on top of it.
+    `tiny` trains its vocabulary on the pairs in `vocabulary_from`.
+    """
+    from gemma_keras.api.translator import Translator, as_pairs
+    from gemma_keras.formats import loading, tiny
+    from gemma_keras.model.network import Network
+
+    config = ModelConfig(model=os.fspath(model), base_model=_as_flag(base_model), dtype=dtype)
+    prompt = PromptConfig(
+        source_lang=source_lang, target_lang=target_lang, prefix=prefix, suffix=suffix, template=template
+    )
+    tuning = TuningConfig(
+        lora_rank=lora_rank, lora_alpha=lora_alpha, lora_targets=_as_flag(lora_targets), quantize=quantize, remat=remat
+    )
+    seed = DataConfig(seed=seed).seed
+    if tuning == TuningConfig(remat=remat) and (run := loading.find_run(config.model)):
+        translator = Translator(loading.load_network(config, prompt, frozen=False, remat=remat))
+        translator._remember(run)
+        return translator
+    if config.model != tiny.NAME:
+        source = loading.open_source(config)
+    elif pairs := as_pairs(vocabulary_from or ()):
+        source = tiny.create(tiny.train_vocabulary(pairs, prompt), seed)
+    else:
+        raise UserError("tiny trains its vocabulary on your text. Pass vocabulary_from=pairs.")
+    lora = loading.choose_lora(tuning, source)
+    network = Network(source, source.template_for(prompt), dtype=dtype, lora=lora, quantize=quantize, remat=remat)
+    network.load(seed)
+    return Translator(network)

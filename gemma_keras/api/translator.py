@@ -1,0 +1,174 @@
+"""The model that users hold: Keras's `compile` and `fit`, with pairs in and translations out."""
+
+import dataclasses
+import itertools
+import logging
+import numbers
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, overload
+
+import keras
+import keras_hub
+import tensorflow as tf
+
+from gemma_keras import runs, storage
+from gemma_keras.config import DataConfig, DecodeConfig, PromptConfig, TrainConfig
+from gemma_keras.corpus.pairs import Pair
+from gemma_keras.data.lengths import LengthFilter
+from gemma_keras.data.pipeline import Rows
+from gemma_keras.data.preprocessor import DEFAULT_LENGTH
+from gemma_keras.data.sample import Seen
+from gemma_keras.data.tokens import Tokens, tokenise
+from gemma_keras.errors import UserError
+from gemma_keras.formats import run_folder
+from gemma_keras.inference.systems import Subject
+from gemma_keras.model import sharding
+from gemma_keras.model.network import Network
+from gemma_keras.training.checkpoints import Checkpoints
+from gemma_keras.training.trainer import Trainer
+
+logger = logging.getLogger(__name__)
+Pairs = Iterable[Pair | Sequence[str]]
+
+
+def as_pairs(pairs: Pairs) -> list[Pair]:
+    result = list(pairs)
+    for pair in result:
+        two_texts = isinstance(pair, tuple | list) and len(pair) == 2 and all(isinstance(text, str) for text in pair)
+        if not isinstance(pair, Pair) and not two_texts:
+            raise UserError(f"Each pair must be a (source, target) tuple of strings, not {pair!r:.200}.")
+    return [pair if isinstance(pair, Pair) else Pair(pair[0], pair[1]) for pair in result]
+
+
+class Translator(Trainer):
+    """A Gemma model to fine-tune and to translate with. Get one from `gemma_keras.load`."""
+
+    def __init__(self, network: Network, **kwargs: Any) -> None:
+        super().__init__(network, **kwargs)
+        self._seen = Seen()
+        self._max_seq_len = DEFAULT_LENGTH
+        self._untuned_sums = tuple(self._sums()) if network.source.template is None else None
+
+    def _sums(self) -> Iterator[float]:
+        return (float(variable.value.sum(dtype="float32")) for variable in self.trainable_variables)
+
+    def _is_tuned(self) -> bool:
+        """Asks the weights, which `fit`, a checkpoint or a loop of the user's own may have changed."""
+        if self._untuned_sums is None:
+            return True
+        return any(then != now for then, now in itertools.zip_longest(self._untuned_sums, self._sums()))
+
+    def _remember(self, run: runs.Run) -> None:
+        """Takes over what the run that this model was loaded from knows of its training text."""
+        record, sources = run.record(), run.array(runs.SOURCES)
+        examples = [Pair(source, target, whole_prompt=not record.translation) for source, target in record.examples]
+        self._seen = Seen(examples, [] if sources is None else [sources])
+        self._max_seq_len = record.max_seq_len
+
+    @property
+    def backbone(self) -> keras_hub.models.Backbone:
+        """KerasHub's backbone, which holds the base weights. Adapters are kept beside it."""
+        return self.network.backbone
+
+    def dataset(
+        self,
+        pairs: Pairs,
+        *,
+        batch_size: int | None = None,
+        epochs: int = 1,
+        steps: int | None = None,
+        start_step: int = 0,
+        max_seq_len: int = DEFAULT_LENGTH,
+        packing: bool = True,
+        seed: int = 0,
+        validation: bool = False,
+    ) -> tf.data.Dataset:
+        """Batches of `(x, y, sample_weight)` for `fit` or `evaluate`. Over-long pairs are left out, and counted.
+
+        Args:
+            pairs: `(source, target)` tuples, or what `read_pairs` gives.
+            batch_size: rows in an update, over all devices. Default: 4, or one for each DATA device.
+            epochs: passes, each in a new order. Keras's own `fit(epochs=...)` would repeat one order.
+            steps: updates in all; wins over `epochs`.
+            start_step: skip this many updates, to resume.
+            max_seq_len: tokens in a row.
+            packing: several pairs a row.
+            seed: fixes the order.
+            validation: these pairs are not trained on, so a saved run should not remember them as seen.
+        """
+        # The settings check the values, and turn NumPy's numbers into ones that a run's record can hold.
+        max_seq_len = PromptConfig(max_seq_len=max_seq_len).max_seq_len or DEFAULT_LENGTH
+        batch_size = TrainConfig(batch_size=batch_size, epochs=epochs, steps=steps, packing=packing).batch_size
+        seed = DataConfig(seed=seed).seed
+        if not isinstance(start_step, numbers.Integral) or start_step < 0:
+            raise UserError(f"start_step must be a whole number of at least 0, not {start_step!r}.")
+        template, lengths, parts = self.network.template, LengthFilter(max_seq_len), []
+        for batch in tokenise(as_pairs(pairs), self.network.encoder):
+            kept, tokens, _ = lengths.apply(*batch)
+            parts.append(tokens)
+            if not validation:
+                self._seen.add(kept)
+                self._max_seq_len = max_seq_len
+            if other := {template.prefix_for(pair) for pair in kept} - {template.prefix}:
+                raise UserError(
+                    f"These pairs call for the prefix {other.pop()!r}, and the model translates with "
+                    f"{template.prefix!r}. Pass load() their target_lang, or a prefix ('' for whole prompts)."
+                )
+        lengths.report("validation" if validation else "training")
+        placement = self.network.decoder.placement
+        batch_size = batch_size or placement.whole_rows(4)
+        placement.check_rows(batch_size)
+        rows = Rows(Tokens.join(parts), length=max_seq_len, packing=packing, seed=seed)
+        steps = steps or epochs * rows.plan.steps(batch_size)
+        dataset = rows.dataset(batch_size, steps=steps, start_step=start_step, share=sharding.host_share())
+        order = {"batch_size": batch_size, "max_seq_len": max_seq_len, "packing": packing, "seed": seed}
+        dataset._gemma_keras_order = order | {"pairs": f"{len(rows.tokens)} ({rows.tokens.fingerprint()[:12]})"}
+        return dataset
+
+    def fit(self, x: Any = None, *args: Any, callbacks: Any = None, **kwargs: Any) -> keras.callbacks.History:
+        """As `keras.Model.fit`. A run that `Checkpoints` restored is refused other data than it had."""
+        for callback in keras.tree.flatten(callbacks):
+            if isinstance(callback, Checkpoints):
+                callback._expect(getattr(x, "_gemma_keras_order", {}))
+        return super().fit(x, *args, callbacks=callbacks, **kwargs)
+
+    @overload
+    def translate(self, sources: str, **decoding: Any) -> str: ...
+    @overload
+    def translate(self, sources: Iterable[str], **decoding: Any) -> list[str]: ...
+    def translate(self, sources: str | Iterable[str], **decoding: Any) -> str | list[str]:
+        """A translation for a source, or for each. `decoding` takes the decoding flags, such as `decoding="beam"`."""
+        if isinstance(sources, str):
+            return self.translate([sources], **decoding)[0]
+        self.jax_state_sync()
+        subject = Subject(
+            network=self.network,
+            weights=self.network.values(),
+            tuned=self._is_tuned(),
+            longest_output=self._max_seq_len,
+        )
+        results = subject.generator(DecodeConfig(**decoding)).translate(list(sources))
+        if cut_off := sum(result.cut_off for result in results):
+            logger.warning("%d of %d outputs hit the length cap. Raise max_new_tokens.", cut_off, len(results))
+        return [result.text for result in results]
+
+    def save(self, filepath: str | os.PathLike[str], overwrite: bool = True) -> None:
+        """Writes a run folder, which `gemma_keras.load` and the translate, evaluate and export commands take.
+
+        It is a folder whatever its name: a `.keras` archive would copy gigabytes of frozen base beside the adapters.
+        """
+        self.jax_state_sync()
+        run = runs.Run(storage.absolute(os.fspath(filepath)))
+        if run.location == self.network.source.location or (run.exists() and (run.record().settings or not overwrite)):
+            raise UserError(f"{run.location} holds a run that this would overwrite. Choose another folder.")
+        run.check_free()
+        steps = int(self.optimizer.iterations.value) if self.compiled and self.optimizer else 0
+        record = run_folder.describe(self.network, self._seen, max_seq_len=self._max_seq_len, seed=0)
+        weights = self.network.trained_on_host()
+        if sharding.is_leader():
+            if not run.exists():  # So that a save that is cut off leaves a folder that the next one knows as ours.
+                run.write_record(record)
+            run_folder.write_base_files(run, self.network, self._seen)
+            run.write_weights(runs.WEIGHTS, weights, step=steps)
+            run.write_record(dataclasses.replace(record, steps=steps, finished=True))

@@ -1,0 +1,186 @@
+"""Whatever `--data` names, as tokens in memory: a prepared set, a set made by hand, or text prepared on the spot."""
+
+import dataclasses
+import itertools
+import logging
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gemma_keras import storage
+from gemma_keras.commands.preprocess import write_sets
+from gemma_keras.config import DataConfig, PromptConfig
+from gemma_keras.corpus.pairs import Pair
+from gemma_keras.corpus.split import load_corpus
+from gemma_keras.data import prepared, pretokenized
+from gemma_keras.data.lengths import LengthFilter
+from gemma_keras.data.preprocessor import DEFAULT_LENGTH, Encoder
+from gemma_keras.data.sample import Seen, source_hashes
+from gemma_keras.data.template import Template
+from gemma_keras.data.tokens import Tokens, tokenise
+from gemma_keras.data.vocabulary import Vocabulary
+from gemma_keras.errors import UserError
+from gemma_keras.model.stored import Source
+
+logger = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrainingData:
+    """`validation` and `validation_pairs` are the same pairs, in a seeded random order, so any start is a sample."""
+
+    tokenizer: bytes
+    template: Template
+    max_seq_len: int
+    train: Tokens
+    seen: Seen
+    validation: Tokens | None
+    validation_pairs: list[Pair]
+    dropped: bytes = b""
+
+
+def load(data: DataConfig, prompt: PromptConfig, source: Source | None) -> TrainingData:
+    """`source` is None for `tiny`, whose vocabulary comes with the data."""
+    if train := _token_set(data.data, prepared.TRAIN):
+        return _from_sets(train, data, prompt, source)
+    data = source.with_own_languages(data, prompt) if source else data
+    with load_corpus(data) as corpus, tempfile.TemporaryDirectory() as scratch:
+        logger.info("%s", corpus.summary())
+        parts = (prepared.TRAIN, prepared.VALIDATION)[: 2 if corpus.validation_count else 1]
+        folders, dropped = {part: Path(scratch, part) for part in parts}, Path(scratch, prepared.DROPPED)
+        for folder in folders.values():
+            folder.mkdir()
+        write_sets(corpus, source, data, prompt, folders, dropped)
+        whole = DataConfig(data=scratch, seed=data.seed)
+        result = _from_sets(folders[prepared.TRAIN], whole, PromptConfig(), source)
+        return dataclasses.replace(result, dropped=dropped.read_bytes())
+
+
+def _token_set(location: str, part: str) -> Path | None:
+    """The folder of a tokenised set: `location` itself, or its `part`."""
+    if not location or location.startswith("hf://") or ("," in location and not storage.exists(location)):
+        return None
+    aliases = {prepared.TRAIN: ("train",), prepared.VALIDATION: ("validation", "valid")}[part]
+    for candidate in (location, *(storage.join(location, name) for name in (part, *aliases))):
+        if storage.exists(storage.join(candidate, "state.json")) and prepared.holds_tokens(
+            folder := storage.local_copy(candidate)
+        ):
+            return folder
+    return None
+
+
+def _from_sets(train: Path, data: DataConfig, prompt: PromptConfig, source: Source | None) -> TrainingData:
+    manifest = prepared.read_manifest(train)
+    encoder = _encoder(train, manifest, prompt, source)
+    if data.clean and not (manifest and manifest.corpus["clean"]):
+        raise UserError(f"{data.data} is already tokenised, so --clean cannot apply. Preprocess it with --clean.")
+    max_seq_len = prompt.max_seq_len or (manifest.max_seq_len if manifest else DEFAULT_LENGTH)
+    if manifest and max_seq_len > manifest.max_seq_len and manifest.counts["too_long"]:
+        logger.warning(
+            "%s holds no pairs over %d tokens. Preprocess again to keep longer ones.", data.data, manifest.max_seq_len
+        )
+
+    held_out = list(_fitting(_validation(train, manifest, data, encoder), max_seq_len, "validation"))
+    pairs = [pair for batch, _ in held_out for pair in batch]
+    order = np.random.default_rng(data.seed).permutation(len(pairs))
+    held_out_sources = source_hashes(pair.source for pair in pairs)
+
+    seen, parts, leaks = Seen(), [], 0
+    for batch, tokens in _fitting(_first(_batches(train, encoder), data.max_pairs), max_seq_len, "training"):
+        clean = ~np.isin(source_hashes(pair.source for pair in batch), held_out_sources)
+        leaks += len(batch) - clean.sum()
+        seen.add(list(itertools.compress(batch, clean)))
+        parts.append(tokens.select(np.flatnonzero(clean)))
+    if leaks:
+        logger.warning("Left out %s training pairs whose source is also in the validation data.", f"{leaks:,}")
+    if not seen.candidates:
+        raise UserError("Every training source is also in the validation data. Validate on other pairs.")
+    return TrainingData(
+        tokenizer=encoder.vocabulary.proto,
+        template=encoder.template,
+        max_seq_len=max_seq_len,
+        train=Tokens.join(parts),
+        seen=seen,
+        validation=Tokens.join([tokens for _, tokens in held_out]).select(order) if pairs else None,
+        validation_pairs=[pairs[index] for index in order],
+    )
+
+
+def _encoder(folder: Path, manifest: prepared.Manifest | None, prompt: PromptConfig, source: Source | None) -> Encoder:
+    if source:
+        vocabulary = source.vocabulary
+    elif (folder / prepared.TOKENIZER).exists():
+        vocabulary = Vocabulary((folder / prepared.TOKENIZER).read_bytes())
+    else:
+        raise UserError(
+            f"{folder} was prepared with another tokenizer than tiny's. Give tiny the text, or use that model."
+        )
+    if manifest is None:
+        return Encoder(vocabulary, Template.choose(prompt, vocabulary, chat=False))
+    template = Template(**manifest.template)
+    template.check(prompt, str(folder))
+    if (
+        source
+        and source.chat
+        and template.style == "plain"
+        and prompt.template is None
+        and manifest.model != source.location
+    ):
+        logger.warning(
+            "%s has the plain template, and this model expects chat. Preprocess with it to use that.", folder
+        )
+    return Encoder(vocabulary, template)
+
+
+def _batches(folder: Path, encoder: Encoder) -> Iterator[prepared.Batch]:
+    manifest = prepared.read_manifest(folder)
+    if manifest is None:
+        return pretokenized.read_batches(folder, encoder)
+    if manifest.tokenizer_sha256 != encoder.vocabulary.sha256:
+        raise UserError(
+            f"{folder} was prepared with another tokenizer, that of {manifest.model}. "
+            "Use that model, or run preprocess again with this one."
+        )
+    if Template(**manifest.template) != encoder.template:
+        raise UserError(f"{folder} was prepared with another template than the training set. Prepare both together.")
+    return prepared.read_batches(folder, manifest)
+
+
+def _validation(
+    train: Path, manifest: prepared.Manifest | None, data: DataConfig, encoder: Encoder
+) -> Iterator[prepared.Batch]:
+    if data.validation_data:
+        if folder := _token_set(data.validation_data, prepared.VALIDATION):
+            yield from _batches(folder, encoder)
+            return
+        languages: dict[str, Any] = {
+            "source_lang": encoder.template.source_lang,
+            "target_lang": encoder.template.target_lang,
+        }
+        text = dataclasses.replace(data, data=data.validation_data, validation_data="", max_pairs=None, **languages)
+        with load_corpus(dataclasses.replace(text, validation_fraction=0)) as corpus:
+            yield from tokenise(corpus.train(), encoder)
+    elif data.validation_fraction and (folder := _token_set(data.data, prepared.VALIDATION)) and folder != train:
+        own = prepared.read_manifest(folder)
+        if manifest and own and own.preparation != manifest.preparation:
+            raise UserError(f"The two sets in {data.data} are from different preparations. Run preprocess again.")
+        yield from _batches(folder, encoder)
+
+
+def _first(batches: Iterable[prepared.Batch], count: int | None) -> Iterator[prepared.Batch]:
+    for pairs, tokens in batches:
+        if count is not None and count < len(pairs):
+            yield pairs[:count], tokens.select(np.arange(count))
+            return
+        count = None if count is None else count - len(pairs)
+        yield pairs, tokens
+
+
+def _fitting(batches: Iterable[prepared.Batch], max_seq_len: int, what: str) -> Iterator[prepared.Batch]:
+    lengths = LengthFilter(max_seq_len)
+    for batch in batches:
+        yield lengths.apply(*batch)[:2]
+    lengths.report(what, needed=what == "training")

@@ -1,0 +1,5 @@
+"""Stored models: each format's reading and writing side by side, and the one loader."""
+
+from gemma_keras import runtime
+
+runtime.start()

@@ -1,0 +1,164 @@
+"""The model card. It is meant to be published, so it holds no training text, key or local path."""
+
+import dataclasses
+import json
+import re
+from typing import Any, Self
+
+from gemma_keras import runs
+from gemma_keras.errors import UserError
+from gemma_keras.formats import chat_templates, tiny
+from gemma_keras.formats.exported import Subject
+from gemma_keras.secrets import redact
+
+FOLDER_LINE = 'folder = "./"  # The folder that holds this card.'
+_LIBRARIES = {"keras": "keras-hub", "hf": "transformers", "peft": "peft", "gguf": "gguf"}
+_SETTINGS = ("optimizer", "learning_rate", "schedule", "batch_size", "accumulation_steps", "epochs", "seed")
+# The folders before a name, in a local path or a bucket. Handles of the public hubs are kept whole.
+_FOLDERS = re.compile(r"(?<![^\s,(])(?!(?:hf|kaggle)://)[^\s,]*/(?=[^\s,/])")
+
+
+def public_name(location: str) -> str:
+    """`pairs.tsv` for `/home/me/pairs.tsv`."""
+    parts = redact(location).split(",")
+    return ",".join(p if p.startswith(("hf://", "kaggle://")) else p.rstrip("/").rpartition("/")[2] for p in parts)
+
+
+def title(subject: Subject) -> str:
+    name, record = public_name(_base(subject)), subject.record
+    if name != tiny.NAME and "gemma" not in name.lower():  # A folder's name may say little.
+        name = f"Gemma {subject.generation} ({name})"
+    if not record or not subject.template:
+        return name
+    if not record.translation:
+        return f"{name}, fine-tuned"
+    return f"{name}, fine-tuned to translate {subject.template.source_lang} to {subject.template.target_lang}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Card:
+    """All but the format's own instructions, so that a damaged record is found before any weight is written."""
+
+    head: str
+    tail: str
+
+    @classmethod
+    def describe(cls, subject: Subject, *, form: str, precision: str) -> Self:
+        summary = f"Exported by gemma-keras in the {form} format, in {precision}."
+        sections = {
+            "Template": _template(subject),
+            "Vocabulary": _vocabulary(subject),
+            "Training": _training(subject),
+            "Scores": _scores(subject),
+            "Base model and terms": _terms(subject),
+        }
+        return cls(
+            head="\n\n".join([_metadata(subject, form), f"# {_plain(title(subject))}", summary]),
+            tail="\n\n".join(f"## {heading}\n\n{text}" for heading, text in sections.items() if text),
+        )
+
+    def text(self, usage: str) -> str:
+        return f"{self.head}\n\n## Use\n\n{usage}\n\n{self.tail}\n"
+
+
+def _base(subject: Subject) -> str:
+    return subject.record.base if subject.record else subject.source.location
+
+
+def _plain(text: object) -> str:
+    """Text on one line, which Markdown shows as it is."""
+    return re.sub(r"[\\`*_\[\]<>|&#~!$]", r"\\\g<0>", " ".join(str(text).split()))
+
+
+def _table(rows: list[list[Any]]) -> str:
+    lines = [[_plain(cell) for cell in row] for row in rows]
+    lines.insert(1, ["---"] * len(rows[0]))
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _metadata(subject: Subject, form: str) -> str:
+    """The YAML header that Hugging Face reads. JSON values are YAML."""
+    base = _base(subject)
+    fields: dict[str, Any] = {"library_name": _LIBRARIES[form], "pipeline_tag": "text-generation"}
+    if base != tiny.NAME:
+        fields["license"] = "apache-2.0" if subject.generation == 4 else "gemma"
+    if base.startswith("hf://"):
+        fields["base_model"] = base.removeprefix("hf://").partition("@")[0]
+    fields["tags"] = ["gemma-keras", *(["translation"] if subject.record and subject.record.translation else [])]
+    return "\n".join(["---", *(f"{name}: {json.dumps(value)}" for name, value in fields.items()), "---"])
+
+
+def _terms(subject: Subject) -> str:
+    if _base(subject) == tiny.NAME:
+        return "The base model is tiny: Gemma's architecture with random weights. It holds none of Google's weights."
+    terms = "the [Apache License 2.0](https://www.apache.org/licenses/LICENSE-2.0)"
+    if subject.generation < 4:
+        terms = "the [Gemma Terms of Use](https://ai.google.dev/gemma/terms), which also bind models made from it"
+    return (
+        f"The base model is a Gemma {subject.generation} named {_plain(public_name(_base(subject)))}. Google publishes "
+        f"Gemma {subject.generation} under {terms}. Check the base model's own page, and the data's, for other terms."
+    )
+
+
+def _template(subject: Subject) -> str:
+    if not subject.template:
+        return "None: this is an untuned base model, which continues text."
+    before, after = chat_templates.around(subject.template)
+    parts = {"before": before, "after": after, "stop": subject.template.stop_token}
+    # Indented, since a fence could be closed by the template's own text.
+    lines = (f"    {name + ':':<8}{json.dumps(text, ensure_ascii=False)}" for name, text in parts.items())
+    return "A prompt is one `<bos>`, `before`, the source and `after`. The output ends at `stop`.\n\n" + "\n".join(
+        lines
+    )
+
+
+def _vocabulary(subject: Subject) -> str:
+    if not (subject.run and subject.run.has(runs.KEPT_IDS)):
+        return ""
+    return (
+        f"The vocabulary was trimmed to {subject.source.vocabulary.size:,} tokens that suit the training data. "
+        "Use this export's own tokenizer: the base model's gives other ids. Other kinds of text take more tokens."
+    )
+
+
+def _training(subject: Subject) -> str:
+    if not (record := subject.record):
+        return ""
+    method = "every weight trained"
+    if lora := record.lora:
+        method = f"LoRA of rank {lora['rank']} and alpha {lora['alpha']:g} on {', '.join(lora['targets'])}"
+        method += f", over an {record.quantize} base" if record.quantize else ""
+    facts = {
+        "data": public_name(str(record.data.get("name") or "not recorded")),
+        "training pairs": record.data.get("train_pairs"),
+        "validation pairs": record.data.get("validation_pairs"),
+        "method": method,
+        "steps": f"{record.steps:,}" if record.finished else "the run had not finished",
+        "tokens in a row": record.max_seq_len,
+        **{name.replace("_", " "): record.settings.get(name) for name in _SETTINGS},
+    }
+    return _table([["setting", "value"], *([name, value] for name, value in facts.items() if value is not None)])
+
+
+def _scores(subject: Subject) -> str:
+    if not (run := subject.run):
+        return ""
+    if not run.has(runs.SCORES):
+        return "This run was not scored."
+    try:
+        scores = json.loads(run.read(runs.SCORES))
+        rows = [
+            [system, *(f"{scores[system][metric]:.1f}" for metric in ("chrf", "bleu"))]
+            for system in ("base", "tuned")
+            if scores[system]
+        ]
+        signatures = (f"- {_plain(metric)}: {_plain(text)}" for metric, text in scores["signatures"].items())
+        parts = [
+            _plain(_FOLDERS.sub("", redact(scores["verdict"]))),
+            _table([[f"{scores['sentences']:,} sentences", "chrF", "BLEU"], *rows]),
+            "Measured by gemma-keras before the export, with these sacreBLEU signatures:",
+            "\n".join(signatures),
+        ]
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise UserError(f"{run.file(runs.SCORES)} is damaged ({error!r}). Restore it or delete it.") from None
+    return "\n\n".join(parts)

@@ -1,0 +1,44 @@
+"""What the formats' readers and writers share."""
+
+import json
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gemma_keras.data.template import Template
+from gemma_keras.errors import UserError
+
+# An export holds the template that it was trained with in this file.
+TEMPLATE_FILE = "gemma_keras_template.json"
+
+
+def named_as_instruction_tuned(location: str) -> bool:
+    """Goes by the model's own name, before any version or snapshot. The `it` of `en-it` is Italian."""
+    name = re.sub(r"(/\d+|/snapshots/\w+|@.*)$", "", location.lower().rstrip("/")).rpartition("/")[2]
+    return bool(re.search(r"([-_]instruct|(?<![-_][a-z]{2})(?<!^[a-z]{2})[-_]it)($|[-_])", name))
+
+
+def aligned_array(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An empty array on a 64-byte boundary, which JAX on CPU takes over and does not copy."""
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.empty(size + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise UserError(f"Cannot read {path} ({error}). Download the model again.") from None
+
+
+def stored_template(folder: Path) -> Template | None:
+    return Template(**read_json(folder / TEMPLATE_FILE)) if (folder / TEMPLATE_FILE).exists() else None
+
+
+def write_json(path: Path, content: Any) -> None:
+    path.write_bytes((json.dumps(content, indent=2, ensure_ascii=False) + "\n").encode())

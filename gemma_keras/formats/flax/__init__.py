@@ -1,0 +1,1 @@
+"""Google's Flax releases, which are only read."""

@@ -1,0 +1,219 @@
+"""A Hugging Face folder's safetensors, read a weight at a time and written merged. Only the text part is kept."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from gemma_keras.data.vocabulary import Vocabulary
+from gemma_keras.errors import UserError
+from gemma_keras.formats import files
+from gemma_keras.formats.card import FOLDER_LINE
+from gemma_keras.formats.exported import DTYPES, Subject, with_progress
+from gemma_keras.formats.hf import config as hf_config
+from gemma_keras.formats.hf import names
+from gemma_keras.formats.hf import tokenizer as hf_tokenizer
+from gemma_keras.model.stored import Source
+
+CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
+WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
+_FLOATS = {"F32": np.float32, "BF16": ml_dtypes.bfloat16, "F16": np.float16, "F64": np.float64}
+_VALUES_AT_ONCE = 2**24
+
+
+def matches(folder: Path) -> bool:
+    if (folder / ADAPTER_CONFIG).exists():
+        return True
+    return (folder / CONFIG).exists() and "model_type" in files.read_json(folder / CONFIG)
+
+
+def open_folder(folder: Path, location: str) -> Source:
+    if (folder / ADAPTER_CONFIG).exists():
+        raise UserError(
+            f"{location} is a PEFT adapter, not a whole model. Pass the run that it came from, or merge it into its "
+            "base with PEFT's merge_and_unload() and pass that folder."
+        )
+    settings = files.read_json(folder / CONFIG)
+    config = hf_config.to_keras(settings, location)
+    template = files.stored_template(folder)
+    # Our exports have a chat template even when they were tuned without turns.
+    chat = template.style == "chat" if template else _has_chat_template(folder)
+    return Source(
+        location=location,
+        config=config,
+        vocabulary=Vocabulary(_tokenizer(folder, config["config"]["vocabulary_size"], location)),
+        reader=_Checkpoint(folder, hf_config.text_type(settings), location).read,
+        chat=chat or (not template and files.named_as_instruction_tuned(location)),
+        template=template,
+    )
+
+
+def _has_chat_template(folder: Path) -> bool:
+    settings = folder / "tokenizer_config.json"
+    return any(folder.glob("chat_template.*")) or bool(
+        settings.exists() and files.read_json(settings).get("chat_template")
+    )
+
+
+def _tokenizer(folder: Path, rows: int, location: str) -> bytes:
+    if (folder / "tokenizer.model").exists():
+        return (folder / "tokenizer.model").read_bytes()
+    if (folder / "tokenizer.json").exists():
+        return hf_tokenizer.to_sentencepiece(files.read_json(folder / "tokenizer.json"), rows, location)
+    raise UserError(f"{location} has no tokenizer.model or tokenizer.json. Save the model with its tokenizer.")
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    try:
+        with safe_open(path, "numpy") as file:
+            yield file
+    except (SafetensorError, OSError) as error:
+        raise UserError(f"{path} is missing or damaged ({error}). Download the model again.") from None
+
+
+class _Checkpoint:
+    """A folder's safetensors files. None is looked at until a weight is read."""
+
+    def __init__(self, folder: Path, model_type: str, location: str) -> None:
+        self._folder, self._model_type, self._location = folder, model_type, location
+
+    @functools.cached_property
+    def _files(self) -> dict[str, Path]:
+        """The file of each tensor. As in transformers, a single file wins over an index."""
+        if (self._folder / WEIGHTS).exists():
+            with _opened(self._folder / WEIGHTS) as file:
+                return dict.fromkeys(file.keys(), self._folder / WEIGHTS)
+        if not (self._folder / INDEX).exists():
+            raise UserError(
+                f"{self._location} has no {WEIGHTS} or {INDEX}. Download the whole model, in safetensors format."
+            )
+        shards = files.read_json(self._folder / INDEX).get("weight_map", {})
+        return {key: self._folder / Path(name).name for key, name in shards.items()}
+
+    def read(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
+        prefix = names.find_prefix(self._files)
+        key = names.key(name, self._model_type, names.TEXT_PREFIX if prefix is None else prefix)
+        if key not in self._files:
+            raise UserError(f"The weights of {self._location} have no {key}. Download the whole model again.")
+        if (bias := key.removesuffix("weight") + "bias") in self._files:
+            raise UserError(f"{self._location} has biases ({bias}), which Gemma has not. They are not supported.")
+        tensor = self._tensor(key, names.tensor_shape(name, shape))
+        if name == "embedding":
+            self._check_tied(tensor)
+        if not names.is_linear(name, shape):
+            return names.from_tensor(name, tensor, shape)
+        kernel = files.aligned_array(shape, tensor.dtype)
+        kernel[...] = names.from_tensor(name, tensor, shape)
+        return kernel
+
+    def _tensor(self, key: str, shape: tuple[int, ...]) -> np.ndarray:
+        tensor = files.aligned_array(shape, self._dtype(key, shape))
+        for rows, values in self._parts(key, shape):
+            tensor[rows] = values
+        return tensor
+
+    def _dtype(self, key: str, shape: tuple[int, ...]) -> np.dtype:
+        """The type of a tensor, which is checked to be floats of that shape."""
+        with _opened(self._files[key]) as file:
+            stored = file.get_slice(key)
+            kind, stored_shape = stored.get_dtype(), tuple(stored.get_shape())
+        if kind not in _FLOATS:
+            raise UserError(
+                f"{self._location} is quantised ({key} is {kind}). Use the float model, with --quantize=int8 to save "
+                "memory."
+            )
+        if stored_shape != shape:
+            raise UserError(
+                f"In {self._location}, {key} has the shape {stored_shape} where config.json calls for {shape}. "
+                "Its files do not belong together: download it again."
+            )
+        return np.dtype(_FLOATS[kind])
+
+    def _parts(self, key: str, shape: tuple[int, ...]) -> Iterator[tuple[slice, np.ndarray]]:
+        """Some rows at a time. The file is mapped anew for each, since the pages read stay in memory until then."""
+        step = max(1, _VALUES_AT_ONCE // math.prod(shape[1:]))
+        for start in range(0, shape[0], step):
+            rows = slice(start, min(start + step, shape[0]))
+            with _opened(self._files[key]) as file:
+                values = file.get_slice(key)[rows]
+            yield rows, values
+
+    def _check_tied(self, embedding: np.ndarray) -> None:
+        """transformers uses a stored head that differs from the embedding, whatever the config says."""
+        for key in self._files.keys() & names.HEADS:
+            self._dtype(key, embedding.shape)
+            if not all(np.array_equal(embedding[rows], values) for rows, values in self._parts(key, embedding.shape)):
+                raise UserError(
+                    f"{self._location} has a head that is not tied to its embedding ({key}), which is not supported."
+                )
+
+
+# One shard is in memory at a time.
+SHARD_BYTES = 2 * 10**9
+
+
+def write(subject: Subject, folder: Path, precision: str) -> None:
+    config = hf_config.describe(subject) | hf_tokenizer.token_ids(subject)
+    files.write_json(folder / CONFIG, config | {"dtype": precision, "torch_dtype": precision})
+    hf_tokenizer.write(subject, folder)
+
+    source, dtype = subject.source, DTYPES[precision]
+    sizes = {name: math.prod(shape) * dtype.itemsize for name, shape in source.shapes.items()}
+    shards = _plan_shards(sizes)
+    keys = {name: names.key(name, config["model_type"]) for name in sizes}
+    last = {file: name for name, file in shards.items()}
+    shard = {}
+    for name in with_progress(sizes):
+        shard[keys[name]] = np.ascontiguousarray(names.to_tensor(name, source.read(name)), dtype)
+        if name == last[shards[name]]:
+            save_tensors(shard, folder / shards[name])
+            shard.clear()
+    if len(last) > 1:
+        weight_map = {keys[name]: file for name, file in shards.items()}
+        files.write_json(folder / INDEX, {"metadata": {"total_size": sum(sizes.values())}, "weight_map": weight_map})
+
+
+def _plan_shards(sizes: Mapping[str, int]) -> dict[str, str]:
+    """The file of each weight."""
+    numbers, count, filled = {}, 1, 0
+    for name, size in sizes.items():
+        if filled and filled + size > SHARD_BYTES:
+            count, filled = count + 1, 0
+        numbers[name], filled = count, filled + size
+    return {name: WEIGHTS if count == 1 else f"model-{n:05}-of-{count:05}.safetensors" for name, n in numbers.items()}
+
+
+def save_tensors(tensors: dict[str, np.ndarray], path: Path) -> None:
+    try:
+        save_file(tensors, path, metadata={"format": "pt"})
+    except SafetensorError as error:
+        raise UserError(f"Cannot write {path.name}: {error}. Free some space, or choose another --output.") from None
+    path.chmod(path.parent.stat().st_mode & 0o666)  # safetensors makes its files private, and a server must read them.
+
+
+def usage(subject: Subject, loader: str = "transformers.AutoModelForCausalLM") -> str:
+    prompt = 'tokenizer("Hello.", return_tensors="pt")'
+    if subject.template:
+        prompt = (
+            'tokenizer.apply_chat_template(\n    [{"role": "user", "content": "Hello."}], '
+            'add_generation_prompt=True, return_dict=True, return_tensors="pt"\n)'
+        )
+    imports = "\n".join(f"import {module}" for module in sorted({loader.partition(".")[0], "transformers"}))
+    return f"""```python
+{imports}
+
+{FOLDER_LINE}
+tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+model = {loader}.from_pretrained(folder)
+inputs = {prompt}
+output = model.generate(**inputs, max_new_tokens=256, do_sample=False, eos_token_id={subject.stop_ids})
+print(tokenizer.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True))
+```"""

@@ -1,0 +1,184 @@
+"""KerasHub preset folders, read a weight at a time and written merged. Only the text part is kept."""
+
+import contextlib
+import functools
+import inspect
+import json
+from pathlib import Path
+from typing import Any
+
+import h5py
+import jax
+import keras_hub
+import ml_dtypes
+import numpy as np
+
+from gemma_keras import runtime
+from gemma_keras.data.vocabulary import Vocabulary
+from gemma_keras.errors import UserError
+from gemma_keras.formats import chat_templates, files
+from gemma_keras.formats.card import FOLDER_LINE
+from gemma_keras.formats.exported import Subject, with_progress, with_query_scale
+from gemma_keras.model import families, skeleton
+from gemma_keras.model.stored import Source
+
+# Keras files a model's own layers under their class, numbered in order, and a layer's sublayers under their attribute.
+_BLOCK_CLASSES = {
+    "GemmaBackbone": "gemma_decoder_block",
+    "Gemma3Backbone": "gemma3_decoder_block",
+    "Gemma4Backbone": "gemma4_text_decoder_block",
+}
+_MODEL_LAYERS = {
+    "embedding": "reversible_embedding",
+    "final_norm": "rms_normalization",
+    "per_layer_embedding": "embedding",
+    "per_layer_projection": "dense",
+    "per_layer_norm": "rms_normalization",
+}
+# The group of those layers, and what Keras 2.13 called it.
+_GROUPS = ("layers", "_layer_checkpoint_dependencies")
+_WEIGHTS, _SHARD_INDEX = "model.weights.h5", "model.weights.json"
+
+
+def matches(folder: Path) -> bool:
+    return (folder / "config.json").exists() and "class_name" in files.read_json(folder / "config.json")
+
+
+def open_folder(folder: Path, location: str) -> Source:
+    stored = files.read_json(folder / "config.json")
+    config = families.text_config(stored, location)
+    _check(config, stored["config"].get("dtype"), location)
+    tokenizer = folder / "assets" / "tokenizer" / "vocabulary.spm"
+    if not tokenizer.exists():
+        raise UserError(f"{location} has no assets/tokenizer/vocabulary.spm. Save the preset with its tokenizer.")
+    return Source(
+        location=location,
+        config=config,
+        vocabulary=Vocabulary(tokenizer.read_bytes()),
+        reader=functools.partial(_read, folder, config),
+        chat=files.named_as_instruction_tuned(location),
+        template=files.stored_template(folder),
+    )
+
+
+def _check(config: dict[str, Any], policy: Any, location: str) -> None:
+    """Refuses by the config, so before any weight is downloaded."""
+    # Keras names a quantised policy `int8_from_float32`, or serialises it with a `mode`; alone, or in a map by layer.
+    if any(mark in json.dumps(policy) for mark in ("_from_", '"mode"')):
+        raise UserError(f"{location} is quantised. Use the float model, with --quantize=int8 to save memory.")
+    try:
+        inspect.signature(families.BACKBONES[config["class_name"]].__init__).bind(None, **config["config"])
+    except TypeError as error:
+        raise UserError(f"The config.json of {location} is incomplete ({error}). Download the model again.") from None
+
+
+def _keys(config: dict[str, Any], name: str) -> list[str]:
+    """Where the stock loader looks for a weight: under its class and, outside the blocks, under its attribute."""
+    if name.startswith("blocks."):
+        _, index, part = name.split(".")
+        block = _BLOCK_CLASSES[config["class_name"]] + ("" if index == "0" else f"_{index}")
+        inside = [] if part == "scalar" else families.BLOCK_PARTS[part].split(".")
+        layers = ["/".join([group, block, *inside]) for group in _GROUPS]
+    else:
+        second_norm = name == "final_norm" and config["config"].get("hidden_size_per_layer_input")
+        layers = [f"{group}/{_MODEL_LAYERS[name]}{'_1' if second_norm else ''}" for group in _GROUPS]
+        layers += [families.MODEL_PARTS[name], f"_{families.MODEL_PARTS[name]}"]
+    return [f"{layer}/vars/0" for layer in layers]
+
+
+def _weight_files(folder: Path) -> list[Path]:
+    """The single file wins over shards, as in KerasHub. Any other file in the folder is no part of the model."""
+    names = {_WEIGHTS}
+    if not (folder / _WEIGHTS).exists() and (folder / _SHARD_INDEX).exists():
+        shards = files.read_json(folder / _SHARD_INDEX).get("weight_map", {}).values()
+        names = {name for shard in shards for name in ([shard] if isinstance(shard, str) else shard)}
+    if missing := sorted(name for name in names if not (folder / name).is_file()):
+        raise UserError(f"{folder} has no {missing[0]}. Download the whole model again.")
+    return [folder / name for name in sorted(names)]
+
+
+def _read(folder: Path, config: dict[str, Any], name: str, _: tuple[int, ...]) -> np.ndarray:
+    keys = _keys(config, name)
+    surplus = _keys(config, f"blocks.{config['config']['num_layers']}.pre_attention_norm")
+    for path in _weight_files(folder):
+        try:
+            with h5py.File(path) as file:
+                if any(key in file for key in surplus):
+                    raise UserError(f"{path} has more blocks than its config.json. Download the model again.")
+                if key := next((key for key in keys if key in file), None):
+                    return _values(file, key)
+        except OSError as error:
+            raise UserError(f"{path} is damaged ({error}). Download the model again.") from None
+    raise UserError(f"The weights in {folder} have no {keys[0]}, which its config.json calls for. Download it again.")
+
+
+def _values(file: h5py.File, key: str) -> np.ndarray:
+    stored = file[key]
+    # Otherwise a preset could copy any of the user's files into a model that is then published.
+    if stored.external or stored.is_virtual or stored.file != file:
+        raise UserError(f"In {file.filename}, {key} points to another file. Keras never writes that: do not use it.")
+    value = files.aligned_array(stored.shape, stored.dtype)
+    stored.read_direct(value)
+    # HDF5 has no bfloat16, so Keras stores it as two opaque bytes.
+    return value.view(ml_dtypes.bfloat16) if value.dtype.kind == "V" else value
+
+
+# KerasHub 0.32 builds the blocks of Gemma 1 to 3 with this epsilon, and with queries scaled by the head's size,
+# whatever the backbone's settings say.
+_STOCK_EPSILON = 1e-6
+# The card names the class: for Gemma 4, plain `CausalLM.from_preset` picks this or the assistant's by chance.
+_TASKS = {1: "GemmaCausalLM", 2: "GemmaCausalLM", 3: "Gemma3CausalLM", 4: "Gemma4CausalLM"}
+
+
+def write(subject: Subject, folder: Path, precision: str) -> None:
+    source, config = subject.source, subject.source.config
+    if subject.generation < 4:
+        if subject.architecture.epsilon != _STOCK_EPSILON:
+            raise UserError(
+                f"{source.location} has a norm epsilon of {subject.architecture.epsilon}, which KerasHub's blocks "
+                "ignore. Use --format=hf."
+            )
+        source = with_query_scale(subject, subject.backbone.head_dim**-0.5)
+        config = config | {"config": config["config"] | {"query_head_dim_normalize": True}}
+    with _on_host():
+        backbone = skeleton.backbone(config, precision)
+        weights = families.named_weights(backbone)
+        for name in with_progress(weights):
+            skeleton.fill(weights[name], source.read(name))
+        with runtime.native_logs_held_back():
+            task = _task(subject, backbone)
+        task.save_to_preset(str(folder))
+
+
+def _on_host() -> contextlib.AbstractContextManager[Any]:
+    """A model that was trained on several accelerators may not fit on one."""
+    try:
+        return jax.default_device(jax.local_devices(backend="cpu")[0])
+    except RuntimeError:  # JAX_PLATFORMS leaves the CPU out.
+        return contextlib.nullcontext()
+
+
+def _task(subject: Subject, backbone: Any) -> Any:
+    models, proto = keras_hub.models, subject.source.vocabulary.proto
+    if subject.generation == 4:
+        tokenizer = models.Gemma4Tokenizer(proto, has_vision_tokens=False, has_video_tokens=False)
+    elif subject.generation == 3:
+        tokenizer = models.Gemma3Tokenizer(proto, has_vision_tokens=False)
+    else:
+        tokenizer = models.GemmaTokenizer(proto)
+    task = getattr(models, _TASKS[subject.generation])
+    return task(backbone=backbone, preprocessor=task.preprocessor_cls(tokenizer=tokenizer))
+
+
+def usage(subject: Subject) -> str:
+    before, after = chat_templates.around(subject.template) if subject.template else ("", "")
+    # A backtick in the template must not end the code block.
+    prompt = repr(f"{before}Hello.{after}").replace("`", r"\x60")
+    return f"""```python
+
+{FOLDER_LINE}
+model = keras_hub.models.{_TASKS[subject.generation]}.from_preset(folder)
+model.compile(sampler="greedy")
+prompt = {prompt}
+print(model.generate(prompt, max_length=256, stop_token_ids={subject.stop_ids}, strip_prompt=True))
+```"""

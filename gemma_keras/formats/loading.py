@@ -1,0 +1,142 @@
+"""From whatever `--model` names to a `Source` or a loaded `Network`."""
+
+import dataclasses
+import difflib
+import functools
+
+from gemma_keras import runs, storage
+from gemma_keras.config import ModelConfig, PromptConfig, TuningConfig
+from gemma_keras.data.template import Template
+from gemma_keras.errors import UserError
+from gemma_keras.formats import keras_preset, run_folder, tiny
+from gemma_keras.formats.flax import folder as flax
+from gemma_keras.formats.hf import folder as hf
+from gemma_keras.model import families, skeleton, trimming
+from gemma_keras.model.lora import Lora
+from gemma_keras.model.network import Network
+from gemma_keras.model.stored import Source
+from gemma_keras.services import models
+
+_FORMATS = (keras_preset, hf, flax)
+_HUBS = ("kaggle://", "hf://")
+# Presets that are refused without asking Kaggle. Any other name is judged by its config.
+_UNSUPPORTED_NAMES = {"_a4b": "a mixture of experts", "embedding": "an embedding model", "_assistant": "a draft model"}
+
+
+def locate(model: str) -> str:
+    """The name in a form that means the same model from any working directory."""
+    if not model:
+        raise UserError("Pass --model: a preset such as gemma3_270m, a handle, a folder, or tiny.")
+    if model == tiny.NAME or model.startswith(_HUBS):
+        return model
+    if storage.exists(model):
+        return storage.absolute(model)
+    if model in _presets():
+        return model
+    close = difflib.get_close_matches(model, [*_presets(), tiny.NAME], n=3)
+    advice = f"Did you mean {' or '.join(close)}?" if close else "Use a name such as gemma3_270m, or hf://ORG/NAME."
+    raise UserError(f"The model {model!r} is neither a folder nor a KerasHub Gemma preset. {advice}")
+
+
+def find_run(model: str) -> runs.Run | None:
+    location = locate(model)
+    if location == tiny.NAME or location in _presets() or location.startswith(_HUBS):
+        return None
+    run = runs.Run(location)
+    return run if run.exists() else None
+
+
+def open_source(config: ModelConfig) -> Source:
+    """Fetches the settings and the tokenizer. The weights are fetched when the first is read."""
+    if run := find_run(config.model):
+        return run_folder.open_run(run, lambda: open_base(run, config.base_model))
+    location = locate(config.model)
+    if location == tiny.NAME:
+        raise UserError("tiny is made from training text. Train it first, and pass its run folder as --model.")
+    handle = location
+    if location in _presets():
+        for mark, what in _UNSUPPORTED_NAMES.items():
+            if mark in location:
+                raise UserError(f"{location} is {what}, which is not supported. Choose a dense Gemma language model.")
+        handle = _presets()[location]["kaggle_handle"]
+    described = _open_folder(handle, location, weights=False)
+    if "://" not in handle:
+        return described
+    whole = functools.cache(lambda: _open_folder(handle, location, weights=True))
+    return dataclasses.replace(described, reader=lambda name, shape: whole().reader(name, shape))
+
+
+def open_base(run: runs.Run, moved_to: str | None = None) -> Source:
+    """The model that a run started from, checked to be the same one still."""
+    record = run.record()
+    if run.has(runs.BASE_WEIGHTS):
+        return run_folder.stored_base(run)
+    if parent := run.parent():
+        base = open_source(ModelConfig(model=parent.location, base_model=moved_to))
+    elif moved_to is None and record.base.startswith("/") and not storage.exists(record.base):
+        named = record.settings.get("model", "")
+        raise UserError(
+            f"The base model of {run.location} is no longer at {record.base}. "
+            f"Name it with --base_model{f'={named}' if '://' in named else ''}."
+        )
+    else:
+        base = open_source(ModelConfig(model=moved_to or record.base))
+    if base.fingerprint != record.base_fingerprint:
+        raise UserError(
+            f"{base.location} does not hold the weights that {run.location} was trained on ({record.base}). "
+            "Name the right model with --base_model."
+        )
+    kept = run.array(runs.KEPT_IDS)
+    return base if kept is None else trimming.trim(base, kept)
+
+
+def load_network(
+    config: ModelConfig, prompt: PromptConfig, *, frozen: bool = True, remat: bool = False, source: Source | None = None
+) -> Network:
+    """A run exactly as it was trained, adapters apart from their base; or any other model as it is."""
+    run = find_run(config.model)
+    record = run.record() if run else None
+    if run and record and (lora := run_folder.lora_of(record)):
+        template = Template(**record.template)
+        template.check(prompt, run.location)
+        run.weights_path()  # An unfinished run is reported before its base is fetched.
+        base = open_base(run, config.base_model)
+        network = Network(base, template, dtype=config.dtype, lora=lora, quantize=record.quantize, remat=remat)
+        network.load()
+        load_trained(network, run)
+        return network
+    source = source or open_source(config)
+    if source.template:
+        source.template.check(prompt, source.location)
+    template = source.template or Template.choose(prompt, source.vocabulary, chat=source.chat)
+    network = Network(source, template, dtype=config.dtype, frozen=frozen, remat=remat)
+    network.load()
+    return network
+
+
+def load_trained(network: Network, run: runs.Run) -> None:
+    with runs.open_weights(run.weights_path()) as file:
+        for name, variable in network.trained().items():
+            skeleton.fill(variable, file.get_tensor(name))
+
+
+def choose_lora(config: TuningConfig, source: Source) -> Lora | None:
+    rank = config.lora_rank
+    if rank is None:
+        rank = 0 if source.location == tiny.NAME and not config.quantize else 16
+    return Lora(rank=rank, alpha=config.lora_alpha or 2.0 * rank, targets=config.targets) if rank else None
+
+
+def _open_folder(handle: str, location: str, *, weights: bool) -> Source:
+    folder = models.fetch_model(handle, weights=weights)
+    for form in _FORMATS:
+        if form.matches(folder):
+            return form.open_folder(folder, location)
+    raise UserError(
+        f"{location} is not a model. Pass a KerasHub preset or Hugging Face folder (with config.json), "
+        "a Flax folder (with tokenizer.model) or a run folder (with run.json)."
+    )
+
+
+def _presets() -> dict[str, dict]:
+    return {name: preset for backbone in families.BACKBONES.values() for name, preset in backbone.presets.items()}

@@ -1,0 +1,148 @@
+"""`--format=peft`: a run's adapters alone, at their own rank."""
+
+import dataclasses
+import re
+from pathlib import Path
+
+import numpy as np
+
+from gemma_keras import runs, storage
+from gemma_keras.errors import UserError
+from gemma_keras.formats import loading, run_folder
+from gemma_keras.formats.exported import DTYPES, Subject
+from gemma_keras.formats.files import read_json, write_json
+from gemma_keras.formats.hf import config as hf_config
+from gemma_keras.formats.hf import folder as hf
+from gemma_keras.formats.hf import names
+from gemma_keras.formats.hf import tokenizer as hf_tokenizer
+from gemma_keras.formats.hf.folder import ADAPTER_CONFIG, CONFIG, matches
+from gemma_keras.model import matrices
+from gemma_keras.model.lora import Lora
+from gemma_keras.services import models
+
+WEIGHTS, BASE_FOLDER = "adapter_model.safetensors", "base"
+_PRESET = re.compile(r"gemma(?P<version>|_1\.1|2|3)(?P<chat>_instruct)?_(?P<size>\d+[bm])(_en|_text)?")
+
+
+@dataclasses.dataclass(frozen=True)
+class Base:
+    """Where transformers finds the model under the adapters. `name` is None if it must be converted first."""
+
+    name: str | None
+    multimodal: bool = False
+    revision: str | None = None
+
+
+def write(subject: Subject, folder: Path, precision: str, location: str) -> Base:
+    """`location` is where `folder` will end up."""
+    run, record, lora = _adapters(subject)
+    model_type = hf_config.describe(subject)["model_type"]
+    if run.has(runs.BASE_WEIGHTS):
+        _write_base(subject, run, folder / BASE_FOLDER, precision)
+        base = Base(BASE_FOLDER if storage.is_remote(location) else storage.join(location, BASE_FOLDER))
+    else:
+        model = subject.config.base_model or record.base
+        if subject.config.base_model or model.startswith("/"):
+            loading.open_base(run, subject.config.base_model)  # A folder may have moved, or hold other weights now.
+        base = find_base(model)
+
+    prefix = "base_model.model." + (names.MULTIMODAL_PREFIX if base.multimodal else names.TEXT_PREFIX)
+    modules = {
+        name: names.key(name, model_type, prefix).removesuffix(".weight")
+        for name in filter(lora.adapts, subject.source.shapes)
+    }
+    with runs.open_weights(run.weights_path()) as file:
+        tensors = {
+            f"{module}.lora_{half.upper()}.weight": np.ascontiguousarray(
+                file.get_tensor(f"{name}.lora_{half}").T, DTYPES[precision]
+            )
+            for name, module in modules.items()
+            for half in "ab"
+        }
+    hf.save_tensors(tensors, folder / WEIGHTS)
+    targets = sorted({module.rpartition(".")[2] for module in modules.values()})
+    settings = {
+        "peft_type": "LORA",
+        "task_type": "CAUSAL_LM",
+        "base_model_name_or_path": base.name,
+        "revision": base.revision,
+        "r": lora.rank,
+        "lora_alpha": int(lora.alpha) if float(lora.alpha).is_integer() else lora.alpha,
+        "lora_dropout": 0.0,
+        "bias": "none",
+        # The vision tower has layers of the same names.
+        "target_modules": rf".*language_model\..*\.({'|'.join(targets)})" if base.multimodal else targets,
+        "inference_mode": True,
+    }
+    write_json(folder / ADAPTER_CONFIG, settings)
+    hf_tokenizer.write(subject, folder)
+    return base
+
+
+def _adapters(subject: Subject) -> tuple[runs.Run, runs.Record, Lora]:
+    run, record, location = subject.run, subject.record, subject.source.location
+    if not (run and record and (lora := run_folder.lora_of(record))):
+        reason = "trained every weight" if run else "is not a run"
+        raise UserError(f"{location} {reason}, so it has no adapters to export. Use --format=hf.")
+    if run.has(runs.KEPT_IDS):
+        raise UserError(
+            f"{location} was trained with a trimmed vocabulary, which its base model does not have, so the adapters "
+            "alone would not reproduce it. Use --format=hf."
+        )
+    return run, record, lora
+
+
+def _write_base(subject: Subject, run: runs.Run, folder: Path, precision: str) -> None:
+    """The base that can be had nowhere else, as the adapters saw it."""
+    stored, rounded = run_folder.stored_base(run), run.record().quantize
+
+    def read(name: str, _: tuple[int, ...]) -> np.ndarray:
+        kernel = stored.read(name)
+        if rounded and matrices.is_projection(name):
+            return matrices.dequantise(name, *matrices.quantise(name, kernel))
+        return kernel
+
+    folder.mkdir()
+    base = Subject(config=subject.config, source=dataclasses.replace(stored, reader=read), run=None)
+    hf.write(base, folder, precision)
+
+
+def find_base(model: str) -> Base:
+    on_hub = model.startswith("hf://")
+    if on_hub or (not storage.is_remote(model) and storage.exists(model)):
+        folder = models.fetch_model(model, weights=False)
+        if not matches(folder):
+            return Base(None)
+        multimodal = read_json(folder / CONFIG)["model_type"] in hf_config.MULTIMODAL
+        if not on_hub:
+            return Base(storage.absolute(model), multimodal)
+        name, _, revision = model.removeprefix("hf://").rstrip("/").partition("@")
+        return Base(name, multimodal, revision or None)
+    if not (preset := _PRESET.fullmatch(model)):
+        return Base(None)
+    # Google publishes these presets' weights for transformers too.
+    version, size = preset["version"].lstrip("_"), preset["size"]
+    ending = "it" if preset["chat"] else "pt" if version == "3" and size != "270m" else ""
+    name = "-".join(filter(None, ["google/gemma", version, size, ending]))
+    return Base(name, multimodal=version == "3" and size not in ("270m", "1b"))
+
+
+def usage(subject: Subject, base: Base) -> str:
+    notes = [hf.usage(subject, "peft.AutoPeftModelForCausalLM")]
+    if base.name is None:
+        notes.insert(
+            0,
+            "transformers cannot open the base model as it is. Convert it with `gemma-keras export --model=BASE "
+            f"--format=hf --output=FOLDER`, and set `base_model_name_or_path` in `{ADAPTER_CONFIG}` to that folder.",
+        )
+    if subject.run and subject.run.has(runs.BASE_WEIGHTS):
+        notes.append(
+            f"The base model is in `{BASE_FOLDER}/`. If you move this folder, update `base_model_name_or_path` in "
+            f"`{ADAPTER_CONFIG}`."
+        )
+    elif subject.record and subject.record.quantize:
+        notes.append(
+            "These adapters were trained on the base model rounded to int8, so on the float model their outputs "
+            "differ a little from the run's. The merged exports hold the rounded weights."
+        )
+    return "\n\n".join(notes)

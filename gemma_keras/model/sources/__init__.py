@@ -1,1 +1,0 @@
-"""Where weights come from: a module a format, each giving a `Source`."""
