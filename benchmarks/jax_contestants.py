@@ -34,8 +34,8 @@ def ours(
     from gemma_keras.training import optimizers
     from gemma_keras.training.trainer import Trainer
 
-    source, lora = shapes.random_source(shape), Lora(rank=8, alpha=16, targets=("query", "value"))
-    model = Trainer(Network(source, source.template_for(PromptConfig()), dtype=dtype, lora=lora, quantize=quantize))
+    stored, lora = shapes.random_model(shape), Lora(rank=8, alpha=16, targets=("query", "value"))
+    model = Trainer(Network(stored, stored.template_for(PromptConfig()), dtype=dtype, lora=lora, quantize=quantize))
     model.network.load()
     model.compile(optimizers.create(TrainConfig(learning_rate=1e-4), steps, model.trainable_variables))
     x = dict(np.load(Path(folder, "batches.npz")))

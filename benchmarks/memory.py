@@ -29,15 +29,15 @@ def planned_and_held(*, shape: str, rank: int, remat: bool) -> dict[str, Any]:
         return 1024 * int(re.findall(rf"{key}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
     def build() -> Trainer:
-        model = Trainer(Network(source, source.template_for(PromptConfig()), lora=lora, remat=remat))
+        model = Trainer(Network(stored, stored.template_for(PromptConfig()), lora=lora, remat=remat))
         model.compile()
         return model
 
-    source, lora = shapes.random_source(shape), Lora(rank=rank, alpha=rank, targets=LORA_TARGETS) if rank else None
+    stored, lora = shapes.random_model(shape), Lora(rank=rank, alpha=rank, targets=LORA_TARGETS) if rank else None
     weightless, model = build(), build()
     step = memory.compile_step(weightless, 4, 256)
     planned = memory.Memory.of(weightless, step).total
-    _, [x] = workload.random_batches(model.network.words, 4, 1)
+    _, [x] = workload.random_batches(model.network.vocab_size, 4, 1)
     data = x, x.pop("labels").astype(np.int32), x.pop("weights").astype(np.float32)
     before = resident()
     model.network.load()

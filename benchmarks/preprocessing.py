@@ -48,16 +48,16 @@ def pipeline(*, model: str, data: str) -> dict[str, Any]:
     """Row tokens a second out of the tf.data pipeline, as Keras reads it, planning included."""
     from gemma_keras.config import DataConfig, ModelConfig, PromptConfig
     from gemma_keras.data import training_data
-    from gemma_keras.data.pipeline import Rows
+    from gemma_keras.data.pipeline import PackedRows
     from gemma_keras.formats import loading
 
     tokens = training_data.load(
-        DataConfig(data=data), PromptConfig(), loading.open_source(ModelConfig(model=model))
+        DataConfig(data=data), PromptConfig(), loading.open_model(ModelConfig(model=model))
     ).train
     rates = {}
     for rows in (4, 64):
         began = time.perf_counter()
-        count = sum(y.size for _, y, _ in Rows(tokens, length=256).dataset(rows).as_numpy_iterator())
+        count = sum(y.size for _, y, _ in PackedRows(tokens, length=256).dataset(rows).as_numpy_iterator())
         rates[rows] = count / (time.perf_counter() - began)
     return {"rates": rates}
 

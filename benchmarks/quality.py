@@ -52,10 +52,10 @@ def main() -> None:
     for name, subject in subjects.items():
         _row(f"{name}, other domain", subject, others)
     for name, subject in subjects.items():
-        steps, source = runs.Run(folders[name]).metrics()[1:], subject.network.source
+        steps, stored = runs.Run(folders[name]).metrics()[1:], subject.network.stored
         rate = sum(step["target_tokens"] for step in steps) / sum(step["seconds"] for step in steps)
-        size = sum(map(math.prod, source.shapes.values()))
-        print(f"{name}: {source.vocabulary.size:,} tokens, {size:,} weights, trained at {rate:.0f} target tokens/s")
+        size = sum(map(math.prod, stored.shapes.values()))
+        print(f"{name}: {stored.vocabulary.size:,} tokens, {size:,} weights, trained at {rate:.0f} target tokens/s")
 
 
 if __name__ == "__main__":

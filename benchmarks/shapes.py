@@ -35,14 +35,14 @@ SHAPES = {
 }
 
 
-def random_source(shape: str) -> Any:
+def random_model(shape: str) -> Any:
     from gemma_keras.config import PromptConfig
     from gemma_keras.corpus.demo import demo_pairs
     from gemma_keras.formats import tiny
-    from gemma_keras.model.stored import Source
+    from gemma_keras.model.stored import StoredModel
 
     vocabulary = tiny.train_vocabulary(demo_pairs(20, 0), PromptConfig())
-    return Source(
+    return StoredModel(
         location=shape, config=SHAPES[shape], vocabulary=vocabulary, reader=functools.partial(tiny.random_weight, 0)
     )
 
@@ -51,6 +51,6 @@ def write_weightless_preset(shape: str, folder: str, **changes: int) -> dict[str
     """Enough of a preset for `gemma-keras plan`."""
     tokenizer = Path(folder, "assets", "tokenizer", "vocabulary.spm")
     tokenizer.parent.mkdir(parents=True, exist_ok=True)
-    tokenizer.write_bytes(random_source(shape).vocabulary.proto)
+    tokenizer.write_bytes(random_model(shape).vocabulary.proto)
     Path(folder, "config.json").write_text(json.dumps(SHAPES[shape] | {"config": SHAPES[shape]["config"] | changes}))
     return {}

@@ -17,16 +17,16 @@ def write(
     *, model: str | None, data: str | None, shape: str | None, folder: str, rows: int, steps: int
 ) -> dict[str, Any]:
     if shape:
-        source = shapes.random_source(shape)
-        examples, batches = random_batches(source.shapes["embedding"][0], rows, steps)
+        stored = shapes.random_model(shape)
+        examples, batches = random_batches(stored.shapes["embedding"][0], rows, steps)
     else:
-        source, examples, batches = _real(model, data, Path(folder), rows, steps)
+        stored, examples, batches = _real(model, data, Path(folder), rows, steps)
     Path(folder, "examples.json").write_text(json.dumps(examples))
     np.savez(
         Path(folder, "batches.npz"), **{key: np.concatenate([batch[key] for batch in batches]) for key in batches[0]}
     )
-    embedding = math.prod(source.shapes["embedding"])
-    decoder = sum(map(math.prod, source.shapes.values())) - embedding
+    embedding = math.prod(stored.shapes["embedding"])
+    decoder = sum(map(math.prod, stored.shapes.values())) - embedding
     counts = [(int(batch["padding_mask"].sum()), int(batch["weights"].sum())) for batch in batches]
     return {"useful_flops": [4 * (decoder * tokens + embedding * targets) for tokens, targets in counts]}
 
@@ -49,34 +49,35 @@ def _real(
     import gemma_keras
     from gemma_keras.config import DataConfig, ModelConfig, PromptConfig
     from gemma_keras.data import training_data
-    from gemma_keras.data.pipeline import Rows
+    from gemma_keras.data.pipeline import PackedRows
     from gemma_keras.data.preprocessor import Encoder
     from gemma_keras.data.tokens import tokenise
     from gemma_keras.formats import loading
 
-    source = loading.open_source(ModelConfig(model=model))
+    stored = loading.open_model(ModelConfig(model=model))
     with (folder / "pairs.jsonl").open("w") as file:
         for pairs, tokens in tokenise(
-            gemma_keras.read_pairs(data), Encoder(source.vocabulary, source.template_for(PromptConfig()))
+            gemma_keras.read_pairs(data), Encoder(stored.vocabulary, stored.template_for(PromptConfig()))
         ):
             kept = (pair for pair, length in zip(pairs, tokens.lengths, strict=True) if length <= LONGEST)
             file.writelines(json.dumps({"translation": {"en": pair.source, "fr": pair.target}}) + "\n" for pair in kept)
-    tokens = training_data.load(DataConfig(data=file.name, validation_fraction=0), PromptConfig(), source).train
+    tokens = training_data.load(DataConfig(data=file.name, validation_fraction=0), PromptConfig(), stored).train
     split = (np.split(array, tokens.offsets[1:-1]) for array in (tokens.ids, tokens.mask))
-    dataset = Rows(tokens, length=ROW).dataset(rows, steps=steps).as_numpy_iterator()
+    dataset = PackedRows(tokens, length=ROW).dataset(rows, steps=steps).as_numpy_iterator()
     batches = [x | {"labels": y, "weights": weights} for x, y, weights in dataset]
-    return source, [(ids.tolist(), int(mask.argmax())) for ids, mask in zip(*split, strict=True)], batches
+    return stored, [(ids.tolist(), int(mask.argmax())) for ids, mask in zip(*split, strict=True)], batches
 
 
-def random_batches(words: int, rows: int, steps: int) -> tuple[list[Example], list[dict]]:
+def random_batches(vocab_size: int, rows: int, steps: int) -> tuple[list[Example], list[dict]]:
     """Random tokens with the lengths of book sentences, behind a prefix of seven, packed by our own plan."""
     from gemma_keras.data.packing import PADDING, SHARED, RowPlan
 
     random = np.random.default_rng(0)
-    prefix = random.integers(4, words, 7).tolist()
+    prefix = random.integers(4, vocab_size, 7).tolist()
     sizes = random.gamma(3, 19, 8 * rows * steps).clip(4, LONGEST - len(prefix)).astype(int)
     made = [
-        (prefix + random.integers(4, words, size).tolist(), len(prefix) + max(int(size * 0.45), 1)) for size in sizes
+        (prefix + random.integers(4, vocab_size, size).tolist(), len(prefix) + max(int(size * 0.45), 1))
+        for size in sizes
     ]
     order, starts, counts = RowPlan(sizes - 1, ROW - len(prefix), packing=True, seed=0).epoch(0, rows)
     keys = ("token_ids", "positions", "segment_ids", "labels", "weights")

@@ -25,7 +25,7 @@ MODEL_FILES = (RECORD, FLAGS, METRICS, TOKENIZER, WEIGHTS, BASE_WEIGHTS, SOURCES
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Record:
+class RunRecord:
     """`run.json`. docs/formats.md describes each field."""
 
     base: str
@@ -86,7 +86,7 @@ class Run:
         for name in filter(other.has, (TOKENIZER, WEIGHTS, BASE_WEIGHTS, SOURCES, KEPT_IDS, RECORD)):
             self.write(name, other.read(name))
 
-    def record(self) -> Record:
+    def record(self) -> RunRecord:
         try:
             fields = json.loads(storage.read_bytes(self.file(RECORD)))
             version = fields.pop("format_version")
@@ -95,11 +95,11 @@ class Run:
                     f"{self.location} is a run of format version {version}, and this gemma-keras reads up to "
                     f"{FORMAT_VERSION}. Upgrade gemma-keras."
                 )
-            return Record(**fields)
+            return RunRecord(**fields)
         except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, AttributeError) as error:
             raise UserError(f"{self.file(RECORD)} is damaged ({error!r}). Restore it from a copy of the run.") from None
 
-    def write_record(self, record: Record) -> None:
+    def write_record(self, record: RunRecord) -> None:
         fields = {"format_version": FORMAT_VERSION, **dataclasses.asdict(record)}
         self.write_text(RECORD, json.dumps(fields, indent=2, ensure_ascii=False) + "\n")
 

@@ -74,12 +74,12 @@ def load(
         translator._remember(run)
         return translator
     if config.model != tiny.NAME:
-        source = loading.open_source(config)
+        stored = loading.open_model(config)
     elif pairs := as_pairs(vocabulary_from or ()):
-        source = tiny.create(tiny.train_vocabulary(pairs, prompt), seed)
+        stored = tiny.create(tiny.train_vocabulary(pairs, prompt), seed)
     else:
         raise UserError("tiny trains its vocabulary on your text. Pass vocabulary_from=pairs.")
-    lora = loading.choose_lora(tuning, source)
-    network = Network(source, source.template_for(prompt), dtype=dtype, lora=lora, quantize=quantize, remat=remat)
+    lora = loading.choose_lora(tuning, stored)
+    network = Network(stored, stored.template_for(prompt), dtype=dtype, lora=lora, quantize=quantize, remat=remat)
     network.load(seed)
     return Translator(network)

@@ -16,9 +16,9 @@ from gemma_keras import runs, storage
 from gemma_keras.config import DataConfig, DecodeConfig, PromptConfig, TrainConfig
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.data.lengths import LengthFilter
-from gemma_keras.data.pipeline import Rows
+from gemma_keras.data.pipeline import PackedRows
 from gemma_keras.data.preprocessor import DEFAULT_LENGTH
-from gemma_keras.data.sample import Seen
+from gemma_keras.data.sample import TrainingSample
 from gemma_keras.data.tokens import Tokens, tokenise
 from gemma_keras.errors import UserError
 from gemma_keras.formats import run_folder
@@ -46,9 +46,9 @@ class Translator(Trainer):
 
     def __init__(self, network: Network, **kwargs: Any) -> None:
         super().__init__(network, **kwargs)
-        self._seen = Seen()
+        self._seen = TrainingSample()
         self._max_seq_len = DEFAULT_LENGTH
-        self._untuned_sums = tuple(self._sums()) if network.source.template is None else None
+        self._untuned_sums = tuple(self._sums()) if network.stored.template is None else None
 
     def _sums(self) -> Iterator[float]:
         return (float(variable.value.sum(dtype="float32")) for variable in self.trainable_variables)
@@ -63,7 +63,7 @@ class Translator(Trainer):
         """Takes over what the run that this model was loaded from knows of its training text."""
         record, sources = run.record(), run.array(runs.SOURCES)
         examples = [Pair(source, target, whole_prompt=not record.translation) for source, target in record.examples]
-        self._seen = Seen(examples, [] if sources is None else [sources])
+        self._seen = TrainingSample(examples, [] if sources is None else [sources])
         self._max_seq_len = record.max_seq_len
 
     @property
@@ -119,7 +119,7 @@ class Translator(Trainer):
         placement = self.network.decoder.placement
         batch_size = batch_size or placement.whole_rows(4)
         placement.check_rows(batch_size)
-        rows = Rows(Tokens.join(parts), length=max_seq_len, packing=packing, seed=seed)
+        rows = PackedRows(Tokens.join(parts), length=max_seq_len, packing=packing, seed=seed)
         steps = steps or epochs * rows.plan.steps(batch_size)
         dataset = rows.dataset(batch_size, steps=steps, start_step=start_step, share=sharding.host_share())
         order = {"batch_size": batch_size, "max_seq_len": max_seq_len, "packing": packing, "seed": seed}
@@ -160,7 +160,7 @@ class Translator(Trainer):
         """
         self.jax_state_sync()
         run = runs.Run(storage.absolute(os.fspath(filepath)))
-        if run.location == self.network.source.location or (run.exists() and (run.record().settings or not overwrite)):
+        if run.location == self.network.stored.location or (run.exists() and (run.record().settings or not overwrite)):
             raise UserError(f"{run.location} holds a run that this would overwrite. Choose another folder.")
         run.check_free()
         steps = int(self.optimizer.iterations.value) if self.compiled and self.optimizer else 0

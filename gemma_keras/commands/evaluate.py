@@ -15,7 +15,7 @@ from gemma_keras.data.template import Template
 from gemma_keras.formats import loading
 from gemma_keras.inference.systems import Subject
 from gemma_keras.model.network import Network
-from gemma_keras.model.stored import Source
+from gemma_keras.model.stored import StoredModel
 from gemma_keras.services import artifacts, tracking
 from gemma_keras.training import verdict
 from gemma_keras.training.inference import load_subject
@@ -34,7 +34,7 @@ def evaluate(job: EvaluateJob) -> None:
             None if baseline.baseline in ("base", "none") else ModelConfig(model=baseline.baseline, dtype=model.dtype)
         )
         compared = [found for found in (run, other and loading.find_run(other.model)) if found]
-        pairs = _read(artifacts.fetch(job.data, tracker), job.prompt, loading.open_source(model))
+        pairs = _read(artifacts.fetch(job.data, tracker), job.prompt, loading.open_model(model))
         warnings = [*_without_source(pairs), *(warning for each in compared for warning in _trained_on(each, pairs))]
         for warning in warnings:
             logger.warning("%s", warning)
@@ -74,11 +74,11 @@ def _output_folder(job: EvaluateJob) -> runs.Run:
     return runs.Run(folder.file(name)) if folder.exists() else folder
 
 
-def _read(data: DataConfig, prompt: PromptConfig, source: Source) -> list[Pair]:
+def _read(data: DataConfig, prompt: PromptConfig, stored: StoredModel) -> list[Pair]:
     """Every pair, so that line N of the outputs belongs to pair N. A tuned model knows its own languages."""
-    if source.template:
-        source.template.check(prompt, source.location)
-    return list(read_pairs(source.with_own_languages(data, prompt), splits=TEST_SPLITS))
+    if stored.template:
+        stored.template.check(prompt, stored.location)
+    return list(read_pairs(stored.with_own_languages(data, prompt), splits=TEST_SPLITS))
 
 
 def _without_source(pairs: list[Pair]) -> list[str]:
@@ -113,7 +113,7 @@ def _baseline(
             return subject
         with_base = subject.network
     assert run is not None
-    source = with_base.source if with_base else loading.open_base(run, model.base_model)
+    stored = with_base.stored if with_base else loading.open_base(run, model.base_model)
     return verdict.base_subject(
-        source, template, run.record(), dtype=model.dtype, shots=job.baseline.shots, test=pairs, loaded=with_base
+        stored, template, run.record(), dtype=model.dtype, shots=job.baseline.shots, test=pairs, loaded=with_base
     )

@@ -8,7 +8,7 @@ from gemma_keras import storage
 from gemma_keras.config import ExportConfig, ModelConfig, WandbConfig
 from gemma_keras.errors import UserError
 from gemma_keras.formats import card, destination, gguf_file, keras_preset, loading, peft_adapter
-from gemma_keras.formats.exported import Subject
+from gemma_keras.formats.exported import ExportedModel
 from gemma_keras.formats.hf import folder as hf
 from gemma_keras.secrets import redact
 from gemma_keras.services import artifacts
@@ -27,17 +27,17 @@ def export(model: ModelConfig, config: ExportConfig, wandb: WandbConfig) -> None
         model = artifacts.fetch(model, tracker)
         if run := loading.find_run(model.model):
             run.weights_path()  # An unfinished run is reported before its base is fetched.
-        subject = Subject(config=model, source=loading.open_source(model), run=run)
-        destination.check_apart(output, subject)
-        model_card = card.Card.describe(subject, form=form, precision=precision)
+        exported = ExportedModel(config=model, stored=loading.open_model(model), run=run)
+        destination.check_apart(output, exported)
+        model_card = card.Card.describe(exported, form=form, precision=precision)
         if one_file:
             name = posixpath.basename(output)
-            gguf_file.write(subject, path, precision)
-            usage = gguf_file.usage(subject, name, destination.modelfile_beside(output))
-            destination.label_file(output, card=model_card.text(usage), modelfile=gguf_file.modelfile(subject, name))
+            gguf_file.write(exported, path, precision)
+            usage = gguf_file.usage(exported, name, destination.modelfile_beside(output))
+            destination.label_file(output, card=model_card.text(usage), modelfile=gguf_file.modelfile(exported, name))
         else:
-            usage = _write_folder(subject, form, precision, path, output)
-            destination.label(path, subject, form=form, precision=precision, card=model_card.text(usage))
+            usage = _write_folder(exported, form, precision, path, output)
+            destination.label(path, exported, form=form, precision=precision, card=model_card.text(usage))
     logger.info("Wrote the %s export, in %s, to %s", form, precision, redact(output))
 
 
@@ -57,16 +57,16 @@ def _checked(model: ModelConfig, config: ExportConfig) -> tuple[str, str]:
     return config.format, output
 
 
-def _write_folder(subject: Subject, form: str, precision: str, folder: Path, output: str) -> str:
+def _write_folder(exported: ExportedModel, form: str, precision: str, folder: Path, output: str) -> str:
     """Writes the format's own files, and gives the card's words on how to use them."""
     if form == "keras":
-        keras_preset.write(subject, folder, precision)
-        return keras_preset.usage(subject)
+        keras_preset.write(exported, folder, precision)
+        return keras_preset.usage(exported)
     if form == "hf":
-        hf.write(subject, folder, precision)
-        return hf.usage(subject)
+        hf.write(exported, folder, precision)
+        return hf.usage(exported)
     if form == "peft":
-        return peft_adapter.usage(subject, peft_adapter.write(subject, folder, precision, output))
-    gguf_file.write(subject, folder / gguf_file.FILE, precision)
-    (folder / destination.MODELFILE).write_bytes(gguf_file.modelfile(subject, gguf_file.FILE).encode())
-    return gguf_file.usage(subject, gguf_file.FILE, destination.MODELFILE)
+        return peft_adapter.usage(exported, peft_adapter.write(exported, folder, precision, output))
+    gguf_file.write(exported, folder / gguf_file.FILE, precision)
+    (folder / destination.MODELFILE).write_bytes(gguf_file.modelfile(exported, gguf_file.FILE).encode())
+    return gguf_file.usage(exported, gguf_file.FILE, destination.MODELFILE)

@@ -13,7 +13,7 @@ from gemma_keras.corpus.reading import read_pairs
 from gemma_keras.services import artifacts
 
 if TYPE_CHECKING:
-    from gemma_keras.model.stored import Source
+    pass
 
 _PAIRS_MEASURED = 20_000
 
@@ -23,21 +23,21 @@ def inspect(
 ) -> None:
     with artifacts.start_if_needed(wandb, "inspect", data, model) as tracker:
         data, model = artifacts.fetch(data, tracker), artifacts.fetch(model, tracker)
-    source = None
+    stored = None
     if model.model and not config.jsonl:
         from gemma_keras.commands.preprocess import open_unless_tiny
 
-        source = open_unless_tiny(model)
-        data = source.with_own_languages(data, prompt) if source else data
+        stored = open_unless_tiny(model)
+        data = stored.with_own_languages(data, prompt) if stored else data
     if config.jsonl:
         sys.stdout.writelines(json_line({"source": pair.source, "target": pair.target}) for pair in read_pairs(data))
         return
     print(describe(data), flush=True)
     if model.model:
-        print(_tokens(data, model, source, prompt))
+        print(_tokens(data, model, stored, prompt))
 
 
-def _tokens(data: DataConfig, model: ModelConfig, source: "Source | None", prompt: PromptConfig) -> str:
+def _tokens(data: DataConfig, model: ModelConfig, stored: "StoredModel | None", prompt: PromptConfig) -> str:
     from gemma_keras.commands.preprocess import encoder_for
     from gemma_keras.data.lengths import LengthFilter
     from gemma_keras.data.preprocessor import DEFAULT_LENGTH
@@ -48,7 +48,7 @@ def _tokens(data: DataConfig, model: ModelConfig, source: "Source | None", promp
     if not pairs:
         return "\nNo pair has two sides to tokenise."
     prompt = dataclasses.replace(prompt, source_lang=data.source_lang, target_lang=data.target_lang)
-    encoder = encoder_for(source, lambda: pairs, prompt)
+    encoder = encoder_for(stored, lambda: pairs, prompt)
     lengths, batches = LengthFilter(prompt.max_seq_len or DEFAULT_LENGTH), list(tokenise(pairs, encoder))
     for batch in batches:
         lengths.apply(*batch)

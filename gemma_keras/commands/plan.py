@@ -9,14 +9,14 @@ import jax
 import numpy as np
 
 from gemma_keras.config import PlanConfig, TrainJob
-from gemma_keras.data.pipeline import Rows
+from gemma_keras.data.pipeline import PackedRows
 from gemma_keras.data.preprocessor import DEFAULT_LENGTH
-from gemma_keras.data.sample import Seen
+from gemma_keras.data.sample import TrainingSample
 from gemma_keras.data.tokens import Tokens
 from gemma_keras.data.training_data import TrainingData
 from gemma_keras.errors import UserError
 from gemma_keras.formats import loading
-from gemma_keras.model.stored import Source
+from gemma_keras.model.stored import StoredModel
 from gemma_keras.services import artifacts
 from gemma_keras.training import memory, settling
 from gemma_keras.training.building import build_model, build_on_current_mesh, open_inputs
@@ -28,24 +28,24 @@ def plan(job: TrainJob, config: PlanConfig) -> None:
     _provide_devices(job, config)
     with artifacts.start_if_needed(job.wandb, "plan", job.model, job.data) as tracker:
         if job.data.data:
-            source, data = open_inputs(job, tracker, weights=False)
+            stored, data = open_inputs(job, tracker, weights=False)
         elif job.tuning.trim_vocabulary:
             raise UserError("What --trim_vocabulary keeps depends on the text. Pass --data too.")
         else:
-            source = loading.open_source(artifacts.fetch(job.model, tracker))
-            data = _one_pair(job, source)
-    rows = Rows(data.train, length=data.max_seq_len, packing=job.training.packing, seed=job.data.seed)
+            stored = loading.open_model(artifacts.fetch(job.model, tracker))
+            data = _one_pair(job, stored)
+    rows = PackedRows(data.train, length=data.max_seq_len, packing=job.training.packing, seed=job.data.seed)
     # bfloat16 says that the job is meant for an accelerator, whatever this machine has.
     job = settling.settle(
-        job, source, data, rows, None, accelerated=job.model.dtype == "bfloat16" or jax.default_backend() != "cpu"
+        job, stored, data, rows, None, accelerated=job.model.dtype == "bfloat16" or jax.default_backend() != "cpu"
     )
     steps, limit = settling.total_steps(job, rows), config.device_memory and config.device_memory * GIB
-    model = build_model(job, source, data, steps, memory=limit)
+    model = build_model(job, stored, data, steps, memory=limit)
     placement, training = model.network.decoder.placement, job.training
     replicas = placement.size(placement.data)
     # XLA on CPU computes bfloat16 on float32 copies of all the weights, which no accelerator would hold.
     widened = job.model.dtype == "bfloat16" and jax.default_backend() == "cpu"
-    compiled = build_on_current_mesh(job, source, data, steps, model.network.lora, "float32") if widened else model
+    compiled = build_on_current_mesh(job, stored, data, steps, model.network.lora, "float32") if widened else model
 
     @functools.cache
     def needed(rows_a_device: int) -> memory.Memory:
@@ -54,7 +54,7 @@ def plan(job: TrainJob, config: PlanConfig) -> None:
 
     own = (training.batch_size or 1) // replicas
     trained = sum(math.prod(variable.shape) for variable in model.trainable_variables)
-    print(f"Model    {job.model.model}: {sum(map(math.prod, source.shapes.values())):,} weights, {trained:,} trained")
+    print(f"Model    {job.model.model}: {sum(map(math.prod, stored.shapes.values())):,} weights, {trained:,} trained")
     print(f"Devices  {placement.describe()}, {job.model.dtype}, compiled for {jax.default_backend()}")
     print(f"Update   {training.accumulation_steps} x {training.batch_size} rows of {data.max_seq_len} tokens")
     if job.data.data:
@@ -87,14 +87,14 @@ def _provide_devices(job: TrainJob, config: PlanConfig) -> None:
         jax.config.update("jax_num_cpu_devices", count)
 
 
-def _one_pair(job: TrainJob, source: Source) -> TrainingData:
+def _one_pair(job: TrainJob, stored: StoredModel) -> TrainingData:
     """Memory depends on the rows' shape only, so any data will do."""
     return TrainingData(
-        tokenizer=source.vocabulary.proto,
-        template=source.template_for(job.prompt),
+        tokenizer=stored.vocabulary.proto,
+        template=stored.template_for(job.prompt),
         max_seq_len=job.prompt.max_seq_len or DEFAULT_LENGTH,
         train=Tokens.from_lengths(np.zeros(2), np.arange(2), np.array([2])),
-        seen=Seen(),
+        seen=TrainingSample(),
         validation=None,
         validation_pairs=[],
     )

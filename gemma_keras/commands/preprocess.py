@@ -21,7 +21,7 @@ from gemma_keras.data.lengths import LengthFilter
 from gemma_keras.data.preprocessor import DEFAULT_LENGTH, Encoder
 from gemma_keras.data.tokens import tokenise
 from gemma_keras.formats import loading, tiny
-from gemma_keras.model.stored import Source
+from gemma_keras.model.stored import StoredModel
 from gemma_keras.services import artifacts, tracking
 
 logger = logging.getLogger(__name__)
@@ -34,8 +34,8 @@ def preprocess(
     settings = flagfile.flatten(model, data, prompt)
     with contextlib.ExitStack() as stack:
         tracker = stack.enter_context(tracking.start(wandb, job_type="upload", settings=settings))
-        source = open_unless_tiny(artifacts.fetch(model, tracker))
-        data = source.with_own_languages(data, prompt) if source else data
+        stored = open_unless_tiny(artifacts.fetch(model, tracker))
+        data = stored.with_own_languages(data, prompt) if stored else data
         name = artifacts.name(wandb, data)
         folder = storage.absolute(output.output_dir or f"prepared/{name}")
         corpus = stack.enter_context(load_corpus(artifacts.fetch(data, tracker)))
@@ -50,7 +50,7 @@ def preprocess(
                 )
                 for part in list(sets)[: 2 if corpus.validation_count else 1]
             }
-            manifests = write_sets(corpus, source, data, prompt, staged, dropped)
+            manifests = write_sets(corpus, stored, data, prompt, staged, dropped)
         stale = storage.join(folder, prepared.VALIDATION)
         if prepared.VALIDATION not in staged and storage.exists(storage.join(stale, prepared.MANIFEST)):
             storage.remove(stale)
@@ -61,20 +61,20 @@ def preprocess(
                 _upload(tracker, storage.local_copy(location), f"{name}_{sets[part]}", manifest)
 
 
-def open_unless_tiny(model: ModelConfig) -> Source | None:
+def open_unless_tiny(model: ModelConfig) -> StoredModel | None:
     """The model's settings and tokenizer, fetched before any slow work. `tiny` has to wait for the text."""
-    return None if model.model == tiny.NAME else loading.open_source(model)
+    return None if model.model == tiny.NAME else loading.open_model(model)
 
 
-def encoder_for(source: Source | None, pairs: Callable[[], Iterable[Pair]], prompt: PromptConfig) -> Encoder:
-    source = source or tiny.create(tiny.train_vocabulary(pairs(), prompt), 0)
+def encoder_for(stored: StoredModel | None, pairs: Callable[[], Iterable[Pair]], prompt: PromptConfig) -> Encoder:
+    stored = stored or tiny.create(tiny.train_vocabulary(pairs(), prompt), 0)
     translation = any(not pair.whole_prompt for pair in pairs())
-    return Encoder(source.vocabulary, source.template_for(prompt, translation=translation))
+    return Encoder(stored.vocabulary, stored.template_for(prompt, translation=translation))
 
 
 def write_sets(
     corpus: Corpus,
-    source: Source | None,
+    stored: StoredModel | None,
     data: DataConfig,
     prompt: PromptConfig,
     folders: dict[str, Path],
@@ -82,7 +82,7 @@ def write_sets(
 ) -> dict[str, prepared.Manifest]:
     """Tokenises the corpus into the folders of its training and validation sets."""
     prompt = dataclasses.replace(prompt, source_lang=data.source_lang, target_lang=data.target_lang)
-    encoder = encoder_for(source, corpus.train, prompt)
+    encoder = encoder_for(stored, corpus.train, prompt)
     sides = {
         prepared.TRAIN: ("training", corpus.train, corpus.train_count),
         prepared.VALIDATION: ("validation", corpus.validation, corpus.validation_count),
@@ -97,7 +97,7 @@ def write_sets(
             counts = prepared.write_pairs(folder, _fitting(tokenise(pairs(), encoder), lengths, total, log))
             lengths.report(what, needed=part == prepared.TRAIN)
             manifests[part] = prepared.Manifest(
-                model=secrets.redact(source.location) if source else tiny.NAME,
+                model=secrets.redact(stored.location) if stored else tiny.NAME,
                 tokenizer_sha256=encoder.vocabulary.sha256,
                 template=dataclasses.asdict(encoder.template),
                 max_seq_len=lengths.max_seq_len,
@@ -105,7 +105,7 @@ def write_sets(
                 corpus=secrets.scrub(dataclasses.asdict(data)) | {"counts": corpus.counts()},
                 preparation=preparation,
             )
-            if source is None:
+            if stored is None:
                 (folder / prepared.TOKENIZER).write_bytes(encoder.vocabulary.proto)
             prepared.write_manifest(folder, manifests[part])
     return manifests

@@ -11,7 +11,7 @@ import jax
 
 from gemma_keras import flagfile, runs, storage
 from gemma_keras.config import BaselineConfig, DecodeConfig, TrainJob
-from gemma_keras.data.pipeline import Rows
+from gemma_keras.data.pipeline import PackedRows
 from gemma_keras.data.training_data import TrainingData
 from gemma_keras.formats import run_folder
 from gemma_keras.inference.systems import Subject
@@ -33,10 +33,10 @@ def train(job: TrainJob) -> None:
         # A finished run is left as it is, in W&B too, until it is known to have more to do.
         idle = earlier and earlier.finished and not run.has(runs.UPLOAD_PENDING)
         tracker = stack.enter_context(_start_tracking(job, run, earlier, needed=not idle))
-        source, data = open_inputs(job, tracker, resumed=run if earlier else None)
-        rows = Rows(data.train, length=data.max_seq_len, packing=job.training.packing, seed=job.data.seed)
-        job = settling.settle(job, source, data, rows, earlier, accelerated=jax.default_backend() != "cpu")
-        model = build_model(job, source, data, settling.total_steps(job, rows))
+        stored, data = open_inputs(job, tracker, resumed=run if earlier else None)
+        rows = PackedRows(data.train, length=data.max_seq_len, packing=job.training.packing, seed=job.data.seed)
+        job = settling.settle(job, stored, data, rows, earlier, accelerated=jax.default_backend() != "cpu")
+        model = build_model(job, stored, data, settling.total_steps(job, rows))
         record = _describe(job, run, model.network, data, rows, earlier)
         if earlier:
             settling.check_continues(earlier, record, run)
@@ -53,7 +53,7 @@ def train(job: TrainJob) -> None:
         record = dataclasses.replace(record, wandb_id=tracker.run_id or record.wandb_id)
         tracker.configure(record.settings)
 
-        source.vocabulary.drop_tokenizer()
+        stored.vocabulary.drop_tokenizer()
         model.network.load(job.data.seed)
         fitting.fit(job, run, record, earlier, model, data, rows, tracker)
         if sample := data.validation_pairs[: fitting.sample_size(job, data, rows)]:
@@ -66,14 +66,14 @@ def train(job: TrainJob) -> None:
         _print_result(run)
 
 
-def _claim(run: runs.Run, stack: contextlib.ExitStack) -> runs.Record | None:
+def _claim(run: runs.Run, stack: contextlib.ExitStack) -> runs.RunRecord | None:
     stack.enter_context(storage.lock(run.location))
     run.check_free()
     record = run.record() if run.exists() else None
     return record if record and (record.finished or settling.has_progress(run, record)) else None
 
 
-def _start_tracking(job: TrainJob, run: runs.Run, earlier: runs.Record | None, *, needed: bool) -> tracking.Tracker:
+def _start_tracking(job: TrainJob, run: runs.Run, earlier: runs.RunRecord | None, *, needed: bool) -> tracking.Tracker:
     if not sharding.is_leader():
         return tracking.Tracker()
     if not needed:
@@ -88,8 +88,8 @@ def _start_tracking(job: TrainJob, run: runs.Run, earlier: runs.Record | None, *
 
 
 def _describe(
-    job: TrainJob, run: runs.Run, network: Network, data: TrainingData, rows: Rows, earlier: runs.Record | None
-) -> runs.Record:
+    job: TrainJob, run: runs.Run, network: Network, data: TrainingData, rows: PackedRows, earlier: runs.RunRecord | None
+) -> runs.RunRecord:
     settings = settling.portable_settings(job, run)
     return dataclasses.replace(
         run_folder.describe(network, data.seen, max_seq_len=data.max_seq_len, seed=job.data.seed),
@@ -107,7 +107,7 @@ def _describe(
     )
 
 
-def _judge(run: runs.Run, record: runs.Record, network: Network, sample: list, tracker: tracking.Tracker) -> None:
+def _judge(run: runs.Run, record: runs.RunRecord, network: Network, sample: list, tracker: tracking.Tracker) -> None:
     """Compares the saved weights with the base on validation pairs."""
     facts = hosts.from_leader(run.weights_facts)
     logger.info(
@@ -123,7 +123,7 @@ def _judge(run: runs.Run, record: runs.Record, network: Network, sample: list, t
         network.load()
     dtype, shots = network.decoder.dtype, BaselineConfig().shots
     base = verdict.base_subject(
-        network.source, network.template, record, dtype=dtype, shots=shots, test=sample, loaded=network
+        network.stored, network.template, record, dtype=dtype, shots=shots, test=sample, loaded=network
     ).run("base", sample, decoding)
     if sharding.is_leader():
         about = {"Model": run.location, "Test data": f"{len(sample):,} validation pairs of {record.data['name']}"}
@@ -132,7 +132,7 @@ def _judge(run: runs.Run, record: runs.Record, network: Network, sample: list, t
         )
 
 
-def _upload(job: TrainJob, run: runs.Run, record: runs.Record, tracker: tracking.Tracker) -> None:
+def _upload(job: TrainJob, run: runs.Run, record: runs.RunRecord, tracker: tracking.Tracker) -> None:
     if tracker.enabled:
         metadata = {"base": record.base, "template": record.template, "data": record.data, **run.weights_facts()}
         folder = storage.local_copy(

@@ -14,7 +14,7 @@ from gemma_keras.errors import UserError
 _TOKENS_A_CALL = 1 << 16
 
 
-class Rows:
+class PackedRows:
     """Tokenised pairs as rows of `length` tokens.
 
     ```

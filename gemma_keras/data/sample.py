@@ -17,7 +17,7 @@ def source_hashes(sources: Iterable[str]) -> np.ndarray:
 
 
 @dataclasses.dataclass
-class Seen:
+class TrainingSample:
     """Gathers both as the training pairs stream past."""
 
     candidates: list[Pair] = dataclasses.field(default_factory=list)

@@ -18,12 +18,12 @@ from gemma_keras.corpus.split import load_corpus
 from gemma_keras.data import prepared, pretokenized
 from gemma_keras.data.lengths import LengthFilter
 from gemma_keras.data.preprocessor import DEFAULT_LENGTH, Encoder
-from gemma_keras.data.sample import Seen, source_hashes
+from gemma_keras.data.sample import TrainingSample, source_hashes
 from gemma_keras.data.template import Template
 from gemma_keras.data.tokens import Tokens, tokenise
 from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.errors import UserError
-from gemma_keras.model.stored import Source
+from gemma_keras.model.stored import StoredModel
 
 logger = logging.getLogger(__name__)
 
@@ -36,26 +36,26 @@ class TrainingData:
     template: Template
     max_seq_len: int
     train: Tokens
-    seen: Seen
+    seen: TrainingSample
     validation: Tokens | None
     validation_pairs: list[Pair]
     dropped: bytes = b""
 
 
-def load(data: DataConfig, prompt: PromptConfig, source: Source | None) -> TrainingData:
+def load(data: DataConfig, prompt: PromptConfig, stored: StoredModel | None) -> TrainingData:
     """`source` is None for `tiny`, whose vocabulary comes with the data."""
     if train := _token_set(data.data, prepared.TRAIN):
-        return _from_sets(train, data, prompt, source)
-    data = source.with_own_languages(data, prompt) if source else data
+        return _from_sets(train, data, prompt, stored)
+    data = stored.with_own_languages(data, prompt) if stored else data
     with load_corpus(data) as corpus, tempfile.TemporaryDirectory() as scratch:
         logger.info("%s", corpus.summary())
         parts = (prepared.TRAIN, prepared.VALIDATION)[: 2 if corpus.validation_count else 1]
         folders, dropped = {part: Path(scratch, part) for part in parts}, Path(scratch, prepared.DROPPED)
         for folder in folders.values():
             folder.mkdir()
-        write_sets(corpus, source, data, prompt, folders, dropped)
+        write_sets(corpus, stored, data, prompt, folders, dropped)
         whole = DataConfig(data=scratch, seed=data.seed)
-        result = _from_sets(folders[prepared.TRAIN], whole, PromptConfig(), source)
+        result = _from_sets(folders[prepared.TRAIN], whole, PromptConfig(), stored)
         return dataclasses.replace(result, dropped=dropped.read_bytes())
 
 
@@ -72,9 +72,9 @@ def _token_set(location: str, part: str) -> Path | None:
     return None
 
 
-def _from_sets(train: Path, data: DataConfig, prompt: PromptConfig, source: Source | None) -> TrainingData:
+def _from_sets(train: Path, data: DataConfig, prompt: PromptConfig, stored: StoredModel | None) -> TrainingData:
     manifest = prepared.read_manifest(train)
-    encoder = _encoder(train, manifest, prompt, source)
+    encoder = _encoder(train, manifest, prompt, stored)
     if data.clean and not (manifest and manifest.corpus["clean"]):
         raise UserError(f"{data.data} is already tokenised, so --clean cannot apply. Preprocess it with --clean.")
     max_seq_len = prompt.max_seq_len or (manifest.max_seq_len if manifest else DEFAULT_LENGTH)
@@ -88,7 +88,7 @@ def _from_sets(train: Path, data: DataConfig, prompt: PromptConfig, source: Sour
     order = np.random.default_rng(data.seed).permutation(len(pairs))
     held_out_sources = source_hashes(pair.source for pair in pairs)
 
-    seen, parts, leaks = Seen(), [], 0
+    seen, parts, leaks = TrainingSample(), [], 0
     for batch, tokens in _fitting(_first(_batches(train, encoder), data.max_pairs), max_seq_len, "training"):
         clean = ~np.isin(source_hashes(pair.source for pair in batch), held_out_sources)
         leaks += len(batch) - clean.sum()
@@ -109,9 +109,11 @@ def _from_sets(train: Path, data: DataConfig, prompt: PromptConfig, source: Sour
     )
 
 
-def _encoder(folder: Path, manifest: prepared.Manifest | None, prompt: PromptConfig, source: Source | None) -> Encoder:
-    if source:
-        vocabulary = source.vocabulary
+def _encoder(
+    folder: Path, manifest: prepared.Manifest | None, prompt: PromptConfig, stored: StoredModel | None
+) -> Encoder:
+    if stored:
+        vocabulary = stored.vocabulary
     elif (folder / prepared.TOKENIZER).exists():
         vocabulary = Vocabulary((folder / prepared.TOKENIZER).read_bytes())
     else:
@@ -123,11 +125,11 @@ def _encoder(folder: Path, manifest: prepared.Manifest | None, prompt: PromptCon
     template = Template(**manifest.template)
     template.check(prompt, str(folder))
     if (
-        source
-        and source.chat
+        stored
+        and stored.chat
         and template.style == "plain"
         and prompt.template is None
-        and manifest.model != source.location
+        and manifest.model != stored.location
     ):
         logger.warning(
             "%s has the plain template, and this model expects chat. Preprocess with it to use that.", folder

@@ -8,7 +8,7 @@ from typing import Any, Self
 from gemma_keras import runs
 from gemma_keras.errors import UserError
 from gemma_keras.formats import chat_templates, tiny
-from gemma_keras.formats.exported import Subject
+from gemma_keras.formats.exported import ExportedModel
 from gemma_keras.secrets import redact
 
 FOLDER_LINE = 'folder = "./"  # The folder that holds this card.'
@@ -24,15 +24,15 @@ def public_name(location: str) -> str:
     return ",".join(p if p.startswith(("hf://", "kaggle://")) else p.rstrip("/").rpartition("/")[2] for p in parts)
 
 
-def title(subject: Subject) -> str:
-    name, record = public_name(_base(subject)), subject.record
+def title(model: ExportedModel) -> str:
+    name, record = public_name(_base(model)), model.record
     if name != tiny.NAME and "gemma" not in name.lower():  # A folder's name may say little.
-        name = f"Gemma {subject.generation} ({name})"
-    if not record or not subject.template:
+        name = f"Gemma {model.generation} ({name})"
+    if not record or not model.template:
         return name
     if not record.translation:
         return f"{name}, fine-tuned"
-    return f"{name}, fine-tuned to translate {subject.template.source_lang} to {subject.template.target_lang}"
+    return f"{name}, fine-tuned to translate {model.template.source_lang} to {model.template.target_lang}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,17 +43,17 @@ class Card:
     tail: str
 
     @classmethod
-    def describe(cls, subject: Subject, *, form: str, precision: str) -> Self:
+    def describe(cls, model: ExportedModel, *, form: str, precision: str) -> Self:
         summary = f"Exported by gemma-keras in the {form} format, in {precision}."
         sections = {
-            "Template": _template(subject),
-            "Vocabulary": _vocabulary(subject),
-            "Training": _training(subject),
-            "Scores": _scores(subject),
-            "Base model and terms": _terms(subject),
+            "Template": _template(model),
+            "Vocabulary": _vocabulary(model),
+            "Training": _training(model),
+            "Scores": _scores(model),
+            "Base model and terms": _terms(model),
         }
         return cls(
-            head="\n\n".join([_metadata(subject, form), f"# {_plain(title(subject))}", summary]),
+            head="\n\n".join([_metadata(model, form), f"# {_plain(title(model))}", summary]),
             tail="\n\n".join(f"## {heading}\n\n{text}" for heading, text in sections.items() if text),
         )
 
@@ -61,8 +61,8 @@ class Card:
         return f"{self.head}\n\n## Use\n\n{usage}\n\n{self.tail}\n"
 
 
-def _base(subject: Subject) -> str:
-    return subject.record.base if subject.record else subject.source.location
+def _base(model: ExportedModel) -> str:
+    return model.record.base if model.record else model.stored.location
 
 
 def _plain(text: object) -> str:
@@ -76,35 +76,35 @@ def _table(rows: list[list[Any]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _metadata(subject: Subject, form: str) -> str:
+def _metadata(model: ExportedModel, form: str) -> str:
     """The YAML header that Hugging Face reads. JSON values are YAML."""
-    base = _base(subject)
+    base = _base(model)
     fields: dict[str, Any] = {"library_name": _LIBRARIES[form], "pipeline_tag": "text-generation"}
     if base != tiny.NAME:
-        fields["license"] = "apache-2.0" if subject.generation == 4 else "gemma"
+        fields["license"] = "apache-2.0" if model.generation == 4 else "gemma"
     if base.startswith("hf://"):
         fields["base_model"] = base.removeprefix("hf://").partition("@")[0]
-    fields["tags"] = ["gemma-keras", *(["translation"] if subject.record and subject.record.translation else [])]
+    fields["tags"] = ["gemma-keras", *(["translation"] if model.record and model.record.translation else [])]
     return "\n".join(["---", *(f"{name}: {json.dumps(value)}" for name, value in fields.items()), "---"])
 
 
-def _terms(subject: Subject) -> str:
-    if _base(subject) == tiny.NAME:
+def _terms(model: ExportedModel) -> str:
+    if _base(model) == tiny.NAME:
         return "The base model is tiny: Gemma's architecture with random weights. It holds none of Google's weights."
     terms = "the [Apache License 2.0](https://www.apache.org/licenses/LICENSE-2.0)"
-    if subject.generation < 4:
+    if model.generation < 4:
         terms = "the [Gemma Terms of Use](https://ai.google.dev/gemma/terms), which also bind models made from it"
     return (
-        f"The base model is a Gemma {subject.generation} named {_plain(public_name(_base(subject)))}. Google publishes "
-        f"Gemma {subject.generation} under {terms}. Check the base model's own page, and the data's, for other terms."
+        f"The base model is a Gemma {model.generation} named {_plain(public_name(_base(model)))}. Google publishes "
+        f"Gemma {model.generation} under {terms}. Check the base model's own page, and the data's, for other terms."
     )
 
 
-def _template(subject: Subject) -> str:
-    if not subject.template:
+def _template(model: ExportedModel) -> str:
+    if not model.template:
         return "None: this is an untuned base model, which continues text."
-    before, after = chat_templates.around(subject.template)
-    parts = {"before": before, "after": after, "stop": subject.template.stop_token}
+    before, after = chat_templates.around(model.template)
+    parts = {"before": before, "after": after, "stop": model.template.stop_token}
     # Indented, since a fence could be closed by the template's own text.
     lines = (f"    {name + ':':<8}{json.dumps(text, ensure_ascii=False)}" for name, text in parts.items())
     return "A prompt is one `<bos>`, `before`, the source and `after`. The output ends at `stop`.\n\n" + "\n".join(
@@ -112,17 +112,17 @@ def _template(subject: Subject) -> str:
     )
 
 
-def _vocabulary(subject: Subject) -> str:
-    if not (subject.run and subject.run.has(runs.KEPT_IDS)):
+def _vocabulary(model: ExportedModel) -> str:
+    if not (model.run and model.run.has(runs.KEPT_IDS)):
         return ""
     return (
-        f"The vocabulary was trimmed to {subject.source.vocabulary.size:,} tokens that suit the training data. "
+        f"The vocabulary was trimmed to {model.stored.vocabulary.size:,} tokens that suit the training data. "
         "Use this export's own tokenizer: the base model's gives other ids. Other kinds of text take more tokens."
     )
 
 
-def _training(subject: Subject) -> str:
-    if not (record := subject.record):
+def _training(model: ExportedModel) -> str:
+    if not (record := model.record):
         return ""
     method = "every weight trained"
     if lora := record.lora:
@@ -140,8 +140,8 @@ def _training(subject: Subject) -> str:
     return _table([["setting", "value"], *([name, value] for name, value in facts.items() if value is not None)])
 
 
-def _scores(subject: Subject) -> str:
-    if not (run := subject.run):
+def _scores(model: ExportedModel) -> str:
+    if not (run := model.run):
         return ""
     if not run.has(runs.SCORES):
         return "This run was not scored."

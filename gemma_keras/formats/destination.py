@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gemma_keras import storage
 from gemma_keras.errors import UserError
-from gemma_keras.formats.exported import Subject
+from gemma_keras.formats.exported import ExportedModel
 from gemma_keras.formats.files import TEMPLATE_FILE, write_json
 
 MARKER = "gemma_keras_export.json"
@@ -20,19 +20,23 @@ def folder(location: str) -> contextlib.AbstractContextManager[Path]:
     return storage.publish_folder(location, marker=MARKER)
 
 
-def label(path: Path, subject: Subject, *, form: str, precision: str, card: str) -> None:
+def label(path: Path, model: ExportedModel, *, form: str, precision: str, card: str) -> None:
     """Adds what every export folder holds beside its format's own files."""
     (path / CARD).write_bytes(card.encode())
     write_json(path / MARKER, {"format": form, "precision": precision})
-    if subject.source.template:
-        write_json(path / TEMPLATE_FILE, dataclasses.asdict(subject.source.template))
+    if model.stored.template:
+        write_json(path / TEMPLATE_FILE, dataclasses.asdict(model.stored.template))
 
 
-def check_apart(location: str, subject: Subject) -> None:
+def check_apart(location: str, model: ExportedModel) -> None:
     """An earlier export may be the model, or a run's base, and replacing it would lose that."""
-    needed = [subject.source.location, subject.config.base_model, subject.record.base if subject.record else None]
-    for model in filter(None, needed):
-        if storage.exists(location) and _resolved(model).startswith(_resolved(location)) and _is_place(model):
+    needed = [model.stored.location, model.config.base_model, model.record.base if model.record else None]
+    for location_of_model in filter(None, needed):
+        if (
+            storage.exists(location)
+            and _resolved(location_of_model).startswith(_resolved(location))
+            and _is_place(location_of_model)
+        ):
             raise UserError(f"{location} holds the model that this export is made from. Choose another --output.")
 
 

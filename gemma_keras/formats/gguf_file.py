@@ -10,7 +10,7 @@ import numpy as np
 
 from gemma_keras.errors import UserError
 from gemma_keras.formats import card, chat_templates, destination
-from gemma_keras.formats.exported import Subject, with_progress, with_query_scale
+from gemma_keras.formats.exported import ExportedModel, with_progress, with_query_scale
 from gemma_keras.formats.hf import config as hf_config
 from gemma_keras.formats.hf import names
 from gemma_keras.formats.hf import tokenizer as hf_tokenizer
@@ -25,25 +25,25 @@ _LAYERS_OF_27B = {2: 46, 3: 62}
 _ROWS_AT_ONCE = 4096
 
 
-def write(subject: Subject, path: Path, precision: str) -> None:
-    _check(subject)
-    backbone, architecture = subject.backbone, _ARCHITECTURES[subject.generation]
-    config = hf_config.describe(subject)
-    largest = backbone.num_layers == _LAYERS_OF_27B.get(subject.generation)
+def write(model: ExportedModel, path: Path, precision: str) -> None:
+    _check(model)
+    backbone, architecture = model.backbone, _ARCHITECTURES[model.generation]
+    config = hf_config.describe(model)
+    largest = backbone.num_layers == _LAYERS_OF_27B.get(model.generation)
     query_dim = backbone.hidden_dim // backbone.num_query_heads if largest else backbone.head_dim
-    source = with_query_scale(subject, query_dim**-0.5)
+    stored = with_query_scale(model, query_dim**-0.5)
     table = gguf.get_tensor_name_map(architecture, backbone.num_layers)
 
     with contextlib.closing(gguf.GGUFWriter(path, gguf.MODEL_ARCH_NAMES[architecture])) as writer:
-        writer.add_name(card.title(subject))
+        writer.add_name(card.title(model))
         writer.add_file_type(_FILE_TYPES[precision])
         writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
         writer.add_feed_forward_length(config["intermediate_size"])
-        _add_settings(writer, subject)
-        _add_tokenizer(writer, subject)
+        _add_settings(writer, model)
+        _add_tokenizer(writer, model)
         # The header describes every tensor first, so that each can be written as soon as it is read.
         types = {}
-        for name, weight_shape in source.shapes.items():
+        for name, weight_shape in stored.shapes.items():
             shape = names.tensor_shape(name, weight_shape)
             types[name] = _type_for(shape, precision)
             size = math.prod(gguf.quant_shape_to_byte_shape(shape, types[name]))
@@ -53,19 +53,18 @@ def write(subject: Subject, path: Path, precision: str) -> None:
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()
         for name in with_progress(types):
-            writer.write_tensor_data(_encode(names.to_tensor(name, source.read(name)), types[name]))
+            writer.write_tensor_data(_encode(names.to_tensor(name, stored.read(name)), types[name]))
 
 
-def _check(subject: Subject) -> None:
-    if subject.generation not in _ARCHITECTURES:
+def _check(model: ExportedModel) -> None:
+    if model.generation not in _ARCHITECTURES:
         raise UserError(
-            f"--format=gguf covers Gemma 1, 2 and 3, and {subject.source.location} is a Gemma {subject.generation}. "
+            f"--format=gguf covers Gemma 1, 2 and 3, and {model.stored.location} is a Gemma {model.generation}. "
             "Use --format=hf."
         )
-    if subject.generation == 2 and not (subject.architecture.attention_cap and subject.architecture.logit_cap):
+    if model.generation == 2 and not (model.architecture.attention_cap and model.architecture.logit_cap):
         raise UserError(
-            f"{subject.source.location} is a Gemma 2 without soft caps, which llama.cpp always applies. "
-            "Use --format=hf."
+            f"{model.stored.location} is a Gemma 2 without soft caps, which llama.cpp always applies. Use --format=hf."
         )
 
 
@@ -86,9 +85,9 @@ def _encode(tensor: np.ndarray, kind: _Type) -> np.ndarray:
     return encoded
 
 
-def _add_settings(writer: gguf.GGUFWriter, subject: Subject) -> None:
-    backbone, architecture = subject.backbone, subject.architecture
-    writer.add_context_length(subject.context_length)
+def _add_settings(writer: gguf.GGUFWriter, model: ExportedModel) -> None:
+    backbone, architecture = model.backbone, model.architecture
+    writer.add_context_length(model.context_length)
     writer.add_block_count(backbone.num_layers)
     writer.add_embedding_length(backbone.hidden_dim)
     writer.add_head_count(backbone.num_query_heads)
@@ -102,20 +101,20 @@ def _add_settings(writer: gguf.GGUFWriter, subject: Subject) -> None:
         writer.add_final_logit_softcapping(architecture.logit_cap)
     if window := architecture.blocks[0].window:
         writer.add_sliding_window(window)
-    elif subject.generation == 2:  # Left out, it would be 4,096.
-        writer.add_sliding_window(subject.context_length)
-    if subject.generation == 3:
+    elif model.generation == 2:  # Left out, it would be 4,096.
+        writer.add_sliding_window(model.context_length)
+    if model.generation == 3:
         writer.add_rope_freq_base(1e6)
         if backbone.global_rope_scaling_factor != 1:
             writer.add_rope_scaling_type(gguf.RopeScalingType.LINEAR)
             writer.add_rope_scaling_factor(backbone.global_rope_scaling_factor)
 
 
-def _add_tokenizer(writer: gguf.GGUFWriter, subject: Subject) -> None:
-    vocabulary = subject.source.vocabulary
+def _add_tokenizer(writer: gguf.GGUFWriter, model: ExportedModel) -> None:
+    vocabulary = model.stored.vocabulary
     pieces = hf_tokenizer.pieces(vocabulary)
     # llama.cpp wants a token for each row of the embedding.
-    padding = range(vocabulary.size, subject.backbone.vocabulary_size)
+    padding = range(vocabulary.size, model.backbone.vocabulary_size)
     pieces += [Piece(piece=f"[PAD{index}]", score=-1e9, type=Piece.UNUSED) for index in padding]
     writer.add_tokenizer_model("llama")
     writer.add_tokenizer_pre("default")
@@ -127,25 +126,25 @@ def _add_tokenizer(writer: gguf.GGUFWriter, subject: Subject) -> None:
     writer.add_eos_token_id(vocabulary.eos)
     writer.add_pad_token_id(vocabulary.pad)
     writer.add_unk_token_id(next(index for index, piece in enumerate(pieces) if piece.type == Piece.UNKNOWN))
-    writer.add_eot_token_id(subject.stop_ids[-1])
+    writer.add_eot_token_id(model.stop_ids[-1])
     writer.add_add_bos_token(True)
     writer.add_add_eos_token(False)
     writer.add_add_space_prefix(False)
-    if subject.template:
-        writer.add_chat_template(chat_templates.jinja(subject.template, tuned=subject.tuned))
+    if model.template:
+        writer.add_chat_template(chat_templates.jinja(model.template, tuned=model.tuned))
 
 
-def modelfile(subject: Subject, model_file: str) -> str:
-    template = chat_templates.go(subject.template, tuned=subject.tuned) if subject.template else "{{ .Prompt }}"
+def modelfile(model: ExportedModel, model_file: str) -> str:
+    template = chat_templates.go(model.template, tuned=model.tuned) if model.template else "{{ .Prompt }}"
     lines = [f"FROM ./{model_file}", f'TEMPLATE """{template}"""']
-    lines += [f'PARAMETER stop "{token}"' for token in subject.stop_tokens]
-    if subject.tuned:  # Greedy, as the run was scored. Ollama would otherwise sample, and penalise repeated words.
+    lines += [f'PARAMETER stop "{token}"' for token in model.stop_tokens]
+    if model.tuned:  # Greedy, as the run was scored. Ollama would otherwise sample, and penalise repeated words.
         lines += ["PARAMETER temperature 0", "PARAMETER repeat_penalty 1"]
     return destination.modelfile_heading(model_file) + "\n".join(lines) + "\n"
 
 
-def usage(subject: Subject, model_file: str, modelfile_name: str) -> str:
+def usage(model: ExportedModel, model_file: str, modelfile_name: str) -> str:
     return f"""```sh
-llama-server --model {shlex.quote(model_file)}{" --jinja --temp 0" if subject.template else ""}
+llama-server --model {shlex.quote(model_file)}{" --jinja --temp 0" if model.template else ""}
 ollama create my-model --file {shlex.quote(modelfile_name)} && ollama run my-model "Hello."
 ```"""

@@ -18,9 +18,9 @@ from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.errors import UserError
 from gemma_keras.formats import chat_templates, files
 from gemma_keras.formats.card import FOLDER_LINE
-from gemma_keras.formats.exported import Subject, with_progress, with_query_scale
+from gemma_keras.formats.exported import ExportedModel, with_progress, with_query_scale
 from gemma_keras.model import families, skeleton
-from gemma_keras.model.stored import Source
+from gemma_keras.model.stored import StoredModel
 
 # Keras files a model's own layers under their class, numbered in order, and a layer's sublayers under their attribute.
 _BLOCK_CLASSES = {
@@ -44,14 +44,14 @@ def matches(folder: Path) -> bool:
     return (folder / "config.json").exists() and "class_name" in files.read_json(folder / "config.json")
 
 
-def open_folder(folder: Path, location: str) -> Source:
+def open_folder(folder: Path, location: str) -> StoredModel:
     stored = files.read_json(folder / "config.json")
     config = families.text_config(stored, location)
     _check(config, stored["config"].get("dtype"), location)
     tokenizer = folder / "assets" / "tokenizer" / "vocabulary.spm"
     if not tokenizer.exists():
         raise UserError(f"{location} has no assets/tokenizer/vocabulary.spm. Save the preset with its tokenizer.")
-    return Source(
+    return StoredModel(
         location=location,
         config=config,
         vocabulary=Vocabulary(tokenizer.read_bytes()),
@@ -130,23 +130,23 @@ _STOCK_EPSILON = 1e-6
 _TASKS = {1: "GemmaCausalLM", 2: "GemmaCausalLM", 3: "Gemma3CausalLM", 4: "Gemma4CausalLM"}
 
 
-def write(subject: Subject, folder: Path, precision: str) -> None:
-    source, config = subject.source, subject.source.config
-    if subject.generation < 4:
-        if subject.architecture.epsilon != _STOCK_EPSILON:
+def write(model: ExportedModel, folder: Path, precision: str) -> None:
+    stored, config = model.stored, model.stored.config
+    if model.generation < 4:
+        if model.architecture.epsilon != _STOCK_EPSILON:
             raise UserError(
-                f"{source.location} has a norm epsilon of {subject.architecture.epsilon}, which KerasHub's blocks "
+                f"{stored.location} has a norm epsilon of {model.architecture.epsilon}, which KerasHub's blocks "
                 "ignore. Use --format=hf."
             )
-        source = with_query_scale(subject, subject.backbone.head_dim**-0.5)
+        stored = with_query_scale(model, model.backbone.head_dim**-0.5)
         config = config | {"config": config["config"] | {"query_head_dim_normalize": True}}
     with _on_host():
         backbone = skeleton.backbone(config, precision)
         weights = families.named_weights(backbone)
         for name in with_progress(weights):
-            skeleton.fill(weights[name], source.read(name))
+            skeleton.fill(weights[name], stored.read(name))
         with runtime.native_logs_held_back():
-            task = _task(subject, backbone)
+            task = _task(model, backbone)
         task.save_to_preset(str(folder))
 
 
@@ -158,27 +158,27 @@ def _on_host() -> contextlib.AbstractContextManager[Any]:
         return contextlib.nullcontext()
 
 
-def _task(subject: Subject, backbone: Any) -> Any:
-    models, proto = keras_hub.models, subject.source.vocabulary.proto
-    if subject.generation == 4:
+def _task(model: ExportedModel, backbone: Any) -> Any:
+    models, proto = keras_hub.models, model.stored.vocabulary.proto
+    if model.generation == 4:
         tokenizer = models.Gemma4Tokenizer(proto, has_vision_tokens=False, has_video_tokens=False)
-    elif subject.generation == 3:
+    elif model.generation == 3:
         tokenizer = models.Gemma3Tokenizer(proto, has_vision_tokens=False)
     else:
         tokenizer = models.GemmaTokenizer(proto)
-    task = getattr(models, _TASKS[subject.generation])
+    task = getattr(models, _TASKS[model.generation])
     return task(backbone=backbone, preprocessor=task.preprocessor_cls(tokenizer=tokenizer))
 
 
-def usage(subject: Subject) -> str:
-    before, after = chat_templates.around(subject.template) if subject.template else ("", "")
+def usage(model: ExportedModel) -> str:
+    before, after = chat_templates.around(model.template) if model.template else ("", "")
     # A backtick in the template must not end the code block.
     prompt = repr(f"{before}Hello.{after}").replace("`", r"\x60")
     return f"""```python
 
 {FOLDER_LINE}
-model = keras_hub.models.{_TASKS[subject.generation]}.from_preset(folder)
+model = keras_hub.models.{_TASKS[model.generation]}.from_preset(folder)
 model.compile(sampler="greedy")
 prompt = {prompt}
-print(model.generate(prompt, max_length=256, stop_token_ids={subject.stop_ids}, strip_prompt=True))
+print(model.generate(prompt, max_length=256, stop_token_ids={model.stop_ids}, strip_prompt=True))
 ```"""

@@ -14,7 +14,7 @@ from gemma_keras.formats.hf import folder as hf
 from gemma_keras.model import families, skeleton, trimming
 from gemma_keras.model.lora import Lora
 from gemma_keras.model.network import Network
-from gemma_keras.model.stored import Source
+from gemma_keras.model.stored import StoredModel
 from gemma_keras.services import models
 
 _FORMATS = (keras_preset, hf, flax)
@@ -46,7 +46,7 @@ def find_run(model: str) -> runs.Run | None:
     return run if run.exists() else None
 
 
-def open_source(config: ModelConfig) -> Source:
+def open_model(config: ModelConfig) -> StoredModel:
     """Fetches the settings and the tokenizer. The weights are fetched when the first is read."""
     if run := find_run(config.model):
         return run_folder.open_run(run, lambda: open_base(run, config.base_model))
@@ -66,13 +66,13 @@ def open_source(config: ModelConfig) -> Source:
     return dataclasses.replace(described, reader=lambda name, shape: whole().reader(name, shape))
 
 
-def open_base(run: runs.Run, moved_to: str | None = None) -> Source:
+def open_base(run: runs.Run, moved_to: str | None = None) -> StoredModel:
     """The model that a run started from, checked to be the same one still."""
     record = run.record()
     if run.has(runs.BASE_WEIGHTS):
         return run_folder.stored_base(run)
     if parent := run.parent():
-        base = open_source(ModelConfig(model=parent.location, base_model=moved_to))
+        base = open_model(ModelConfig(model=parent.location, base_model=moved_to))
     elif moved_to is None and record.base.startswith("/") and not storage.exists(record.base):
         named = record.settings.get("model", "")
         raise UserError(
@@ -80,7 +80,7 @@ def open_base(run: runs.Run, moved_to: str | None = None) -> Source:
             f"Name it with --base_model{f'={named}' if '://' in named else ''}."
         )
     else:
-        base = open_source(ModelConfig(model=moved_to or record.base))
+        base = open_model(ModelConfig(model=moved_to or record.base))
     if base.fingerprint != record.base_fingerprint:
         raise UserError(
             f"{base.location} does not hold the weights that {run.location} was trained on ({record.base}). "
@@ -91,7 +91,12 @@ def open_base(run: runs.Run, moved_to: str | None = None) -> Source:
 
 
 def load_network(
-    config: ModelConfig, prompt: PromptConfig, *, frozen: bool = True, remat: bool = False, source: Source | None = None
+    config: ModelConfig,
+    prompt: PromptConfig,
+    *,
+    frozen: bool = True,
+    remat: bool = False,
+    stored: StoredModel | None = None,
 ) -> Network:
     """A run exactly as it was trained, adapters apart from their base; or any other model as it is."""
     run = find_run(config.model)
@@ -105,11 +110,11 @@ def load_network(
         network.load()
         load_trained(network, run)
         return network
-    source = source or open_source(config)
-    if source.template:
-        source.template.check(prompt, source.location)
-    template = source.template or Template.choose(prompt, source.vocabulary, chat=source.chat)
-    network = Network(source, template, dtype=config.dtype, frozen=frozen, remat=remat)
+    stored = stored or open_model(config)
+    if stored.template:
+        stored.template.check(prompt, stored.location)
+    template = stored.template or Template.choose(prompt, stored.vocabulary, chat=stored.chat)
+    network = Network(stored, template, dtype=config.dtype, frozen=frozen, remat=remat)
     network.load()
     return network
 
@@ -120,14 +125,14 @@ def load_trained(network: Network, run: runs.Run) -> None:
             skeleton.fill(variable, file.get_tensor(name))
 
 
-def choose_lora(config: TuningConfig, source: Source) -> Lora | None:
+def choose_lora(config: TuningConfig, stored: StoredModel) -> Lora | None:
     rank = config.lora_rank
     if rank is None:
-        rank = 0 if source.location == tiny.NAME and not config.quantize else 16
+        rank = 0 if stored.location == tiny.NAME and not config.quantize else 16
     return Lora(rank=rank, alpha=config.lora_alpha or 2.0 * rank, targets=config.targets) if rank else None
 
 
-def _open_folder(handle: str, location: str, *, weights: bool) -> Source:
+def _open_folder(handle: str, location: str, *, weights: bool) -> StoredModel:
     folder = models.fetch_model(handle, weights=weights)
     for form in _FORMATS:
         if form.matches(folder):

@@ -9,7 +9,7 @@ import numpy as np
 from gemma_keras import runs, storage
 from gemma_keras.errors import UserError
 from gemma_keras.formats import loading, run_folder
-from gemma_keras.formats.exported import DTYPES, Subject
+from gemma_keras.formats.exported import DTYPES, ExportedModel
 from gemma_keras.formats.files import read_json, write_json
 from gemma_keras.formats.hf import config as hf_config
 from gemma_keras.formats.hf import folder as hf
@@ -33,23 +33,23 @@ class Base:
     revision: str | None = None
 
 
-def write(subject: Subject, folder: Path, precision: str, location: str) -> Base:
+def write(model: ExportedModel, folder: Path, precision: str, location: str) -> Base:
     """`location` is where `folder` will end up."""
-    run, record, lora = _adapters(subject)
-    model_type = hf_config.describe(subject)["model_type"]
+    run, record, lora = _adapters(model)
+    model_type = hf_config.describe(model)["model_type"]
     if run.has(runs.BASE_WEIGHTS):
-        _write_base(subject, run, folder / BASE_FOLDER, precision)
+        _write_base(model, run, folder / BASE_FOLDER, precision)
         base = Base(BASE_FOLDER if storage.is_remote(location) else storage.join(location, BASE_FOLDER))
     else:
-        model = subject.config.base_model or record.base
-        if subject.config.base_model or model.startswith("/"):
-            loading.open_base(run, subject.config.base_model)  # A folder may have moved, or hold other weights now.
-        base = find_base(model)
+        named = model.config.base_model or record.base
+        if model.config.base_model or named.startswith("/"):
+            loading.open_base(run, model.config.base_model)  # A folder may have moved, or hold other weights now.
+        base = find_base(named)
 
     prefix = "base_model.model." + (names.MULTIMODAL_PREFIX if base.multimodal else names.TEXT_PREFIX)
     modules = {
         name: names.key(name, model_type, prefix).removesuffix(".weight")
-        for name in filter(lora.adapts, subject.source.shapes)
+        for name in filter(lora.adapts, model.stored.shapes)
     }
     with runs.open_weights(run.weights_path()) as file:
         tensors = {
@@ -75,12 +75,12 @@ def write(subject: Subject, folder: Path, precision: str, location: str) -> Base
         "inference_mode": True,
     }
     write_json(folder / ADAPTER_CONFIG, settings)
-    hf_tokenizer.write(subject, folder)
+    hf_tokenizer.write(model, folder)
     return base
 
 
-def _adapters(subject: Subject) -> tuple[runs.Run, runs.Record, Lora]:
-    run, record, location = subject.run, subject.record, subject.source.location
+def _adapters(model: ExportedModel) -> tuple[runs.Run, runs.RunRecord, Lora]:
+    run, record, location = model.run, model.record, model.stored.location
     if not (run and record and (lora := run_folder.lora_of(record))):
         reason = "trained every weight" if run else "is not a run"
         raise UserError(f"{location} {reason}, so it has no adapters to export. Use --format=hf.")
@@ -92,7 +92,7 @@ def _adapters(subject: Subject) -> tuple[runs.Run, runs.Record, Lora]:
     return run, record, lora
 
 
-def _write_base(subject: Subject, run: runs.Run, folder: Path, precision: str) -> None:
+def _write_base(model: ExportedModel, run: runs.Run, folder: Path, precision: str) -> None:
     """The base that can be had nowhere else, as the adapters saw it."""
     stored, rounded = run_folder.stored_base(run), run.record().quantize
 
@@ -103,7 +103,7 @@ def _write_base(subject: Subject, run: runs.Run, folder: Path, precision: str) -
         return kernel
 
     folder.mkdir()
-    base = Subject(config=subject.config, source=dataclasses.replace(stored, reader=read), run=None)
+    base = ExportedModel(config=model.config, stored=dataclasses.replace(stored, reader=read), run=None)
     hf.write(base, folder, precision)
 
 
@@ -127,20 +127,20 @@ def find_base(model: str) -> Base:
     return Base(name, multimodal=version == "3" and size not in ("270m", "1b"))
 
 
-def usage(subject: Subject, base: Base) -> str:
-    notes = [hf.usage(subject, "peft.AutoPeftModelForCausalLM")]
+def usage(model: ExportedModel, base: Base) -> str:
+    notes = [hf.usage(model, "peft.AutoPeftModelForCausalLM")]
     if base.name is None:
         notes.insert(
             0,
             "transformers cannot open the base model as it is. Convert it with `gemma-keras export --model=BASE "
             f"--format=hf --output=FOLDER`, and set `base_model_name_or_path` in `{ADAPTER_CONFIG}` to that folder.",
         )
-    if subject.run and subject.run.has(runs.BASE_WEIGHTS):
+    if model.run and model.run.has(runs.BASE_WEIGHTS):
         notes.append(
             f"The base model is in `{BASE_FOLDER}/`. If you move this folder, update `base_model_name_or_path` in "
             f"`{ADAPTER_CONFIG}`."
         )
-    elif subject.record and subject.record.quantize:
+    elif model.record and model.record.quantize:
         notes.append(
             "These adapters were trained on the base model rounded to int8, so on the float model their outputs "
             "differ a little from the run's. The merged exports hold the rounded weights."

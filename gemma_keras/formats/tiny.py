@@ -16,7 +16,7 @@ from gemma_keras.corpus.pairs import Pair
 from gemma_keras.data.template import translation_prefix
 from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.model import matrices
-from gemma_keras.model.stored import Source
+from gemma_keras.model.stored import StoredModel
 
 NAME = "tiny"
 _SETTINGS = {
@@ -71,9 +71,11 @@ def train_vocabulary(pairs: Iterable[Pair], prompt: PromptConfig) -> Vocabulary:
     return Vocabulary(model.SerializeToString())
 
 
-def create(vocabulary: Vocabulary, seed: int) -> Source:
+def create(vocabulary: Vocabulary, seed: int) -> StoredModel:
     config = {"class_name": "Gemma3Backbone", "config": {"vocabulary_size": vocabulary.size, **_SETTINGS}}
-    return Source(location=NAME, config=config, vocabulary=vocabulary, reader=functools.partial(random_weight, seed))
+    return StoredModel(
+        location=NAME, config=config, vocabulary=vocabulary, reader=functools.partial(random_weight, seed)
+    )
 
 
 def random_weight(seed: int, name: str, shape: tuple[int, ...]) -> np.ndarray:

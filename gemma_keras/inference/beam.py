@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gemma_keras.inference.cache import Rows
+from gemma_keras.inference.cache import DecodeBatch
 from gemma_keras.inference.sampling import Limits, Output
 
 
@@ -21,7 +21,7 @@ class _Beam:
     finished: list[_Hypothesis] = dataclasses.field(default_factory=list)
 
 
-def search(rows: Rows, limits: Limits, *, size: int, length_penalty: float) -> list[Output]:
+def search(rows: DecodeBatch, limits: Limits, *, size: int, length_penalty: float) -> list[Output]:
     """For each prompt, the finished text with the best `log-probability / length ** length_penalty`.
 
     A prompt's search ends once `size` texts have finished and no live one scores above the worst of them.

@@ -73,7 +73,7 @@ class Prefix:
         return stores
 
 
-class Rows:
+class DecodeBatch:
     """Prompts being continued. Each call of `step` says which rows go on, and with which token."""
 
     def __init__(self, prefix: Prefix, prompts: Sequence[Sequence[int]]) -> None:

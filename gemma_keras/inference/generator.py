@@ -87,7 +87,7 @@ class Generator:
         for batch in self._batches(
             [len(prompt) - len(shared) + cap for prompt, cap in zip(prompts, caps, strict=True)]
         ):
-            rows = cache.Rows(self._prefix(tuple(shared)), [prompts[index] for index in batch])
+            rows = cache.DecodeBatch(self._prefix(tuple(shared)), [prompts[index] for index in batch])
             limits = sampling.Limits(stops=self._stops, lengths=[caps[index] for index in batch], on_step=self.on_step)
             outputs = self._search(rows, limits, [first_line + lines[index] for index in batch])
             for index, output in zip(batch, outputs, strict=True):
@@ -109,7 +109,7 @@ class Generator:
                         "Split it into sentences or paragraphs."
                     )
 
-    def _search(self, rows: cache.Rows, limits: sampling.Limits, lines: list[int]) -> list[sampling.Output]:
+    def _search(self, rows: cache.DecodeBatch, limits: sampling.Limits, lines: list[int]) -> list[sampling.Output]:
         config = self.config
         if config.decoding == "greedy":
             return sampling.greedy(rows, limits)

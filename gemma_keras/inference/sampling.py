@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gemma_keras.inference.cache import Rows
+from gemma_keras.inference.cache import DecodeBatch
 
 
 class Output(NamedTuple):
@@ -38,12 +38,12 @@ class Sampler:
         return int(np.searchsorted(totals, random.random() * totals[kept]))
 
 
-def greedy(rows: Rows, limits: Limits) -> list[Output]:
+def greedy(rows: DecodeBatch, limits: Limits) -> list[Output]:
     return _extend(rows, limits, list(range(len(limits.lengths))), 1, lambda _row, _logits: 0)
 
 
 def sample(
-    rows: Rows, limits: Limits, sampler: Sampler, randoms: Sequence[Sequence[np.random.Generator | None]]
+    rows: DecodeBatch, limits: Limits, sampler: Sampler, randoms: Sequence[Sequence[np.random.Generator | None]]
 ) -> list[list[Output]]:
     """For each prompt, an output for each of its generators; None stands for the greedy one.
 
@@ -61,7 +61,7 @@ def sample(
 
 
 def _extend(
-    rows: Rows, limits: Limits, prompts: list[int], count: int, choose: Callable[[int, np.ndarray], int]
+    rows: DecodeBatch, limits: Limits, prompts: list[int], count: int, choose: Callable[[int, np.ndarray], int]
 ) -> list[Output]:
     texts: list[list[int]] = [[] for _ in prompts]
     live, parents, tokens = list(range(len(prompts))), prompts, None

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from gemma_keras.config import DecodeConfig
 from gemma_keras.corpus.pairs import Pair
-from gemma_keras.data.pipeline import Rows
+from gemma_keras.data.pipeline import PackedRows
 from gemma_keras.data.preprocessor import DEFAULT_LENGTH
 from gemma_keras.data.tokens import Tokens, tokenise
 from gemma_keras.evaluation.comparison import System
@@ -58,7 +58,7 @@ class Subject:
         placement = network.decoder.placement
         lengths = np.array([bucket(length, DEFAULT_LENGTH) for length in tokens.lengths])
         for length in np.unique(lengths).tolist():
-            rows = Rows(tokens.select(np.flatnonzero(lengths == length)), length=length)
+            rows = PackedRows(tokens.select(np.flatnonzero(lengths == length)), length=length)
             batch_size = max(_TOKENS_A_DEVICE // length, 1) * placement.size(placement.data)
             for x, y, mask in rows.dataset(batch_size).as_numpy_iterator():
                 on_step()

@@ -55,13 +55,13 @@ def attend(
     """`[batch, length, heads, head_dim]` queries to `[batch, length, heads * head_dim]`."""
     scores = _scores(query, own[0])
     if shared is None:
-        return _mix(_shares(architecture, scores, mask, query.dtype), own[1])
+        return _mix(_probs(architecture, scores, mask, query.dtype), own[1])
     grouped = query.reshape(*query.shape[:2], own[0].shape[2], -1, query.shape[-1])
     first = jnp.einsum("btkgh,skh->bktgs", grouped, shared[0][0], preferred_element_type=jnp.float32)
-    shares = _shares(architecture, jnp.concatenate([first, scores], axis=-1), mask, query.dtype)
+    probs = _probs(architecture, jnp.concatenate([first, scores], axis=-1), mask, query.dtype)
     split = first.shape[-1]
-    result = _mix(shares[..., split:], own[1])
-    return result + jnp.einsum("bktgs,skh->btkgh", shares[..., :split], shared[1][0]).reshape(result.shape)
+    result = _mix(probs[..., split:], own[1])
+    return result + jnp.einsum("bktgs,skh->btkgh", probs[..., :split], shared[1][0]).reshape(result.shape)
 
 
 def attend_causally(
@@ -83,7 +83,7 @@ def attend_causally(
         return [_scores(query[:, start:end], key[:, :end]) for start, end in spans]
 
     results = [
-        _mix(_shares(architecture, scores, mask[:, start:end, :end], own[1].dtype), own[1][:, :end])
+        _mix(_probs(architecture, scores, mask[:, start:end, :end], own[1].dtype), own[1][:, :end])
         for scores, (start, end) in zip(recomputed(all_scores, *parts, own[0]), spans, strict=True)
     ]
     return jnp.concatenate(results, axis=1)
@@ -94,11 +94,11 @@ def _scores(query: jax.Array, key: jax.Array) -> jax.Array:
     return jnp.einsum("btkgh,bskh->bktgs", grouped, key, preferred_element_type=jnp.float32)
 
 
-def _shares(architecture: Architecture, scores: jax.Array, mask: jax.Array, dtype: jnp.dtype) -> jax.Array:
+def _probs(architecture: Architecture, scores: jax.Array, mask: jax.Array, dtype: jnp.dtype) -> jax.Array:
     scores = soft_cap(scores * architecture.query_scale, architecture.attention_cap)
     return jax.nn.softmax(jnp.where(mask[:, None, :, None, :], scores, -1e30)).astype(dtype)
 
 
-def _mix(shares: jax.Array, value: jax.Array) -> jax.Array:
-    result = jnp.einsum("bktgs,bskh->btkgh", shares, value)
+def _mix(probs: jax.Array, value: jax.Array) -> jax.Array:
+    result = jnp.einsum("bktgs,bskh->btkgh", probs, value)
     return result.reshape(*result.shape[:2], -1)

@@ -22,19 +22,19 @@ from gemma_keras.model.sharding import Placement
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Tiles:
-    """A block of logits is `words` by at most `tokens`. The last targets are rounded up to a multiple of `step`."""
+    """A block of logits is at most `tokens` by `columns`. The last targets are rounded up to a multiple of `step`."""
 
-    words: int
+    columns: int
     tokens: int
     step: int
 
     @classmethod
     def suited_to(cls, vocabulary: int) -> Self:
         if vocabulary < 8192:  # Each size is compiled, which a small vocabulary would never repay.
-            return cls(words=1024, tokens=256, step=256)
+            return cls(columns=1024, tokens=256, step=256)
         if jax.default_backend() == "cpu":  # A block and its embeddings stay in the cache.
-            return cls(words=1024, tokens=768, step=32)
-        return cls(words=8192, tokens=2048, step=512)
+            return cls(columns=1024, tokens=768, step=32)
+        return cls(columns=8192, tokens=2048, step=512)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -56,7 +56,7 @@ class _Axes(NamedTuple):
 
 
 class _Targets(NamedTuple):
-    """A device's tokens with the targets first, padded to whole tiles. Labels count from its first word."""
+    """A device's tokens with the targets first, padded to whole tiles. Labels count from its first id."""
 
     order: jax.Array
     number: jax.Array
@@ -65,25 +65,27 @@ class _Targets(NamedTuple):
     weights: jax.Array
 
 
-def _targets(axes: _Axes, tile: int, hidden: jax.Array, words: int, labels: jax.Array, weights: jax.Array) -> _Targets:
+def _targets(
+    axes: _Axes, tile: int, hidden: jax.Array, vocab_size: int, labels: jax.Array, weights: jax.Array
+) -> _Targets:
     weights = weights.reshape(-1)
     order = jnp.argsort(weights == 0, stable=True)
     order = jnp.pad(order, (0, -len(order) % tile), constant_values=len(order))
-    first_word = lax.axis_index(axes.vocabulary) * words if axes.vocabulary else 0
-    columns = (hidden.reshape(len(weights), -1), labels.reshape(-1) - first_word, weights)
+    first_id = lax.axis_index(axes.vocabulary) * vocab_size if axes.vocabulary else 0
+    columns = (hidden.reshape(len(weights), -1), labels.reshape(-1) - first_id, weights)
     taken = (jnp.take(column, order, axis=0, mode="fill", fill_value=0) for column in columns)
     return _Targets(order, jnp.count_nonzero(weights), *taken)
 
 
 def _walk_vocabulary(head: Head, hidden: jax.Array, embedding: jax.Array, carry: Any, visit: Callable[..., Any]) -> Any:
-    """Calls `visit(carry, first word, embeddings, logits, slope)` on each block.
+    """Calls `visit(carry, first id, embeddings, logits, slope)` on each block.
 
-    Logits are `[tokens, words]`: XLA's CPU has a slower kernel for a product whose left side is transposed.
+    Logits are `[tokens, columns]`: XLA's CPU has a slower kernel for a product whose left side is transposed.
     """
-    size = min(head.tiles.words, len(embedding))
+    size = min(head.tiles.columns, len(embedding))
 
     def step(index: jax.Array, carry: Any) -> Any:
-        # The last block is moved back to fit, and the words that it then repeats are masked.
+        # The last block is moved back to fit, and the ids that it then repeats are masked.
         start = jnp.minimum(index * size, len(embedding) - size)
         block = lax.dynamic_slice_in_dim(embedding, start, size).astype(hidden.dtype)
         logits = soft_cap(jnp.einsum("td,vd->tv", hidden, block, preferred_element_type=jnp.float32), head.cap)
@@ -157,10 +159,10 @@ def _device_loss(
     if not gradient:
         return (loss,)
 
-    pull = mean * jnp.exp(largest - log_total)[:, None] - rows * (is_here * _slope(head, logit))[:, None]
-    places = jnp.argsort(targets.order)[: labels.size]
-    pull = _sum_over(axes.vocabulary, (pull * targets.weights[:, None])[places])
-    return loss, pull.reshape(hidden.shape), log_total[places].reshape(labels.shape)
+    cotangent = mean * jnp.exp(largest - log_total)[:, None] - rows * (is_here * _slope(head, logit))[:, None]
+    inverse = jnp.argsort(targets.order)[: labels.size]
+    cotangent = _sum_over(axes.vocabulary, (cotangent * targets.weights[:, None])[inverse])
+    return loss, cotangent.reshape(hidden.shape), log_total[inverse].reshape(labels.shape)
 
 
 def _device_embedding_gradient(
@@ -226,17 +228,17 @@ def _summed_loss(head: Head, *arguments: jax.Array) -> jax.Array:
 
 def _forward(head: Head, *primals: CustomVJPPrimal) -> tuple[jax.Array, Any]:
     arguments = [primal.value for primal in primals]
-    loss, pull, log_total = _on_each_device(
+    loss, cotangent, log_total = _on_each_device(
         head,
         functools.partial(_device_loss, head, True),
         lambda axes: (PartitionSpec(), PartitionSpec(axes.batch), PartitionSpec(axes.batch)),
         *arguments,
     )
-    return loss, (pull.astype(arguments[0].dtype), (*arguments, log_total) if primals[1].perturbed else None)
+    return loss, (cotangent.astype(arguments[0].dtype), (*arguments, log_total) if primals[1].perturbed else None)
 
 
 def _backward(head: Head, saved: Any, scale: jax.Array) -> tuple[jax.Array | None, ...]:
-    pull, second_walk = saved
+    cotangent, second_walk = saved
     embedding_gradient = None
     if second_walk is not None:
         hidden, embedding, labels, weights, log_total = second_walk
@@ -246,7 +248,7 @@ def _backward(head: Head, saved: Any, scale: jax.Array) -> tuple[jax.Array | Non
             lambda axes: PartitionSpec(axes.vocabulary),
             *(hidden, embedding, labels, weights * scale, log_total),
         ).astype(embedding.dtype)
-    return (pull * scale).astype(pull.dtype), embedding_gradient, None, None
+    return (cotangent * scale).astype(cotangent.dtype), embedding_gradient, None, None
 
 
 _summed_loss.defvjp(_forward, _backward, symbolic_zeros=True)

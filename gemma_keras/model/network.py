@@ -14,7 +14,7 @@ from gemma_keras.model import families, matrices, sharding, skeleton
 from gemma_keras.model.decoder import Decoder
 from gemma_keras.model.head import Head, Tiles
 from gemma_keras.model.lora import Lora, initial_value
-from gemma_keras.model.stored import Source
+from gemma_keras.model.stored import StoredModel
 
 if TYPE_CHECKING:
     from gemma_keras.data.preprocessor import Encoder
@@ -24,8 +24,8 @@ def default_dtype() -> str:
     return "float32" if jax.default_backend() == "cpu" else "bfloat16"
 
 
-def default_learning_rate(source: Source, lora: Lora | None) -> float:
-    if source.location == tiny.NAME:
+def default_learning_rate(stored: StoredModel, lora: Lora | None) -> float:
+    if stored.location == tiny.NAME:
         return 2e-3
     return 5e-4 if lora else 3e-5
 
@@ -39,7 +39,7 @@ class Network(keras.Layer):
 
     def __init__(
         self,
-        source: Source,
+        stored: StoredModel,
         template: Template,
         *,
         dtype: str | None = None,
@@ -52,12 +52,12 @@ class Network(keras.Layer):
         dtype = dtype or default_dtype()
         frozen = frozen or lora is not None
         policy = dtype if frozen or dtype == "float32" else f"mixed_{dtype}"
-        self.source, self.template, self.lora, self.quantization = source, template, lora, quantize
-        self.backbone = skeleton.backbone(source.config, policy, int8=quantize == "int8")
+        self.stored, self.template, self.lora, self.quantization = stored, template, lora, quantize
+        self.backbone = skeleton.backbone(stored.config, policy, int8=quantize == "int8")
         if frozen:
             self.backbone.trainable = False
         with skeleton.no_values():
-            for name, shape in lora.shapes(source.shapes).items() if lora else ():
+            for name, shape in lora.shapes(stored.shapes).items() if lora else ():
                 self.add_weight(name=name, shape=shape, initializer="zeros")
         placement = sharding.Placement.current()
         for name, variable in self.named().items():
@@ -68,18 +68,18 @@ class Network(keras.Layer):
         self.decoder = Decoder(
             architecture=architecture, dtype=dtype, lora_scale=scale, remat=remat, placement=placement
         )
-        self.head = Head(tiles=Tiles.suited_to(self.words), cap=architecture.logit_cap, placement=placement)
+        self.head = Head(tiles=Tiles.suited_to(self.vocab_size), cap=architecture.logit_cap, placement=placement)
         self.built = True
 
     @property
-    def words(self) -> int:
+    def vocab_size(self) -> int:
         return self.backbone.vocabulary_size
 
     @functools.cached_property
     def encoder(self) -> "Encoder":
         from gemma_keras.data.preprocessor import Encoder  # Only text needs TensorFlow; the model runs without it.
 
-        return Encoder(self.source.vocabulary, self.template)
+        return Encoder(self.stored.vocabulary, self.template)
 
     def named(self) -> dict[str, keras.Variable]:
         adapters = {variable.name: variable for variable in self.weights if ".lora_" in variable.name}
@@ -100,11 +100,11 @@ class Network(keras.Layer):
             if ".lora_" in name:
                 skeleton.fill(variable, initial_value(name, variable.shape, seed))
             elif f"{name}.scale" in named:
-                kernel, scale = matrices.quantise(name, self.source.read(name))
+                kernel, scale = matrices.quantise(name, self.stored.read(name))
                 skeleton.fill(variable, kernel)
                 skeleton.fill(named[f"{name}.scale"], scale)
             elif not name.endswith(".scale"):
-                skeleton.fill(variable, self.source.read(name))
+                skeleton.fill(variable, self.stored.read(name))
 
     def trained_on_host(self) -> dict[str, np.ndarray]:
         return {name: sharding.to_host(variable.value) for name, variable in self.trained().items()}
@@ -117,4 +117,4 @@ class Network(keras.Layer):
         return self.decoder.logits(weights, self.decoder.hidden(weights, x))
 
     def compute_output_spec(self, x: Mapping[str, keras.KerasTensor]) -> keras.KerasTensor:
-        return keras.KerasTensor((*x["token_ids"].shape, self.words), "float32")
+        return keras.KerasTensor((*x["token_ids"].shape, self.vocab_size), "float32")

@@ -20,7 +20,7 @@ Reader = Callable[[str, tuple[int, ...]], np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Source:
+class StoredModel:
     """Nothing but the settings and the tokenizer is read until a weight is asked for.
 
     Attributes:
@@ -40,7 +40,7 @@ class Source:
     chat: bool = False
     template: Template | None = None
     run: runs.Run | None = None
-    trimmed_from: "tuple[Source, np.ndarray] | None" = None
+    trimmed_from: "tuple[StoredModel, np.ndarray] | None" = None
 
     def __post_init__(self) -> None:
         rows = self.config["config"]["vocabulary_size"]

@@ -9,7 +9,7 @@ from sentencepiece import sentencepiece_model_pb2
 
 from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.errors import UserError
-from gemma_keras.model.stored import Source
+from gemma_keras.model.stored import StoredModel
 
 # So many tokens are kept, or more where the corpus's own would leave less than the margin.
 LEAST, MARGIN = 50_000, 10_000
@@ -88,9 +88,9 @@ def _merge_path(piece: str, scores: dict[str, float]) -> set[str]:
     return path
 
 
-def trim(source: Source, kept: np.ndarray) -> Source:
+def trim(stored: StoredModel, kept: np.ndarray) -> StoredModel:
     """The model with only these rows of its embeddings, and a SentencePiece file to match."""
-    model = _Model.FromString(source.vocabulary.proto)
+    model = _Model.FromString(stored.vocabulary.proto)
     pieces = [model.pieces[index] for index in kept.tolist()]
     del model.pieces[:]
     model.pieces.extend(pieces)
@@ -98,12 +98,12 @@ def trim(source: Source, kept: np.ndarray) -> Source:
     if "self_test_data" in model.DESCRIPTOR.fields_by_name:  # Its samples would no longer tokenise as recorded.
         model.ClearField("self_test_data")
     sizes = {
-        key: len(kept) for key in ("vocabulary_size", "vocab_size_per_layer_input") if source.config["config"].get(key)
+        key: len(kept) for key in ("vocabulary_size", "vocab_size_per_layer_input") if stored.config["config"].get(key)
     }
     return dataclasses.replace(
-        source,
-        config=source.config | {"config": source.config["config"] | sizes},
+        stored,
+        config=stored.config | {"config": stored.config["config"] | sizes},
         vocabulary=Vocabulary(model.SerializeToString()),
-        reader=lambda name, _: source.read(name)[kept] if name.endswith("embedding") else source.read(name),
-        trimmed_from=(source, kept),
+        reader=lambda name, _: stored.read(name)[kept] if name.endswith("embedding") else stored.read(name),
+        trimmed_from=(stored, kept),
     )

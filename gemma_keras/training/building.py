@@ -20,7 +20,7 @@ from gemma_keras.formats import loading, tiny
 from gemma_keras.model import trimming
 from gemma_keras.model.lora import Lora
 from gemma_keras.model.network import Network
-from gemma_keras.model.stored import Source
+from gemma_keras.model.stored import StoredModel
 from gemma_keras.services import artifacts, tracking
 from gemma_keras.training import devices, hosts, optimizers
 from gemma_keras.training.trainer import Trainer
@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 def open_inputs(
     job: TrainJob, tracker: tracking.Tracker, *, resumed: runs.Run | None = None, weights: bool = True
-) -> tuple[Source, TrainingData]:
+) -> tuple[StoredModel, TrainingData]:
     """The model's settings and tokenizer on every host, and the data from the leader.
 
     Trimming reads the embedding, unless the `resumed` run has its tokens already. With `weights` off it keeps as many
@@ -38,27 +38,27 @@ def open_inputs(
     """
     if job.model.model.startswith(artifacts.SCHEME) and jax.process_count() > 1:
         raise UserError("On several hosts, --model cannot be a W&B artifact. Download it to a bucket, and name that.")
-    source = open_unless_tiny(artifacts.fetch(job.model, tracker))
-    data = hosts.from_leader(lambda: training_data.load(artifacts.fetch(job.data, tracker), job.prompt, source))
-    source = source or tiny.create(Vocabulary(data.tokenizer), job.data.seed)
+    stored = open_unless_tiny(artifacts.fetch(job.model, tracker))
+    data = hosts.from_leader(lambda: training_data.load(artifacts.fetch(job.data, tracker), job.prompt, stored))
+    stored = stored or tiny.create(Vocabulary(data.tokenizer), job.data.seed)
     if not job.tuning.trim_vocabulary:
-        return source, data
-    return _trimmed(source, data, hosts.from_leader(lambda: _ids_to_keep(source, data, resumed, weights)))
+        return stored, data
+    return _trimmed(stored, data, hosts.from_leader(lambda: _ids_to_keep(stored, data, resumed, weights)))
 
 
-def _ids_to_keep(source: Source, data: TrainingData, resumed: runs.Run | None, weights: bool) -> np.ndarray:
+def _ids_to_keep(stored: StoredModel, data: TrainingData, resumed: runs.Run | None, weights: bool) -> np.ndarray:
     """Only the training text chooses the tokens, so that validation shows what the trimming costs on other text."""
-    stored = resumed.array(runs.KEPT_IDS) if resumed else None
+    kept = resumed.array(runs.KEPT_IDS) if resumed else None
     # Stored ids that do not fit mean other data or another model, which the check of the run's settings then names.
-    if stored is not None and stored[-1] < source.vocabulary.size and np.isin(data.train.ids, stored).all():
-        return stored
-    return trimming.choose_ids(source.vocabulary, data.train.ids, source.read("embedding") if weights else None)
+    if kept is not None and kept[-1] < stored.vocabulary.size and np.isin(data.train.ids, kept).all():
+        return kept
+    return trimming.choose_ids(stored.vocabulary, data.train.ids, stored.read("embedding") if weights else None)
 
 
-def _trimmed(source: Source, data: TrainingData, kept: np.ndarray) -> tuple[Source, TrainingData]:
-    source.vocabulary.drop_tokenizer()
-    small = trimming.trim(source, kept)
-    logger.info("Kept %s of %s tokens.", f"{len(kept):,}", f"{source.vocabulary.size:,}")
+def _trimmed(stored: StoredModel, data: TrainingData, kept: np.ndarray) -> tuple[StoredModel, TrainingData]:
+    stored.vocabulary.drop_tokenizer()
+    small = trimming.trim(stored, kept)
+    logger.info("Kept %s of %s tokens.", f"{len(kept):,}", f"{stored.vocabulary.size:,}")
     train = dataclasses.replace(data.train, ids=np.searchsorted(kept, data.train.ids).astype(np.int32))
     parts = [tokens for _, tokens in tokenise(data.validation_pairs, Encoder(small.vocabulary, data.template))]
     return small, dataclasses.replace(
@@ -66,23 +66,25 @@ def _trimmed(source: Source, data: TrainingData, kept: np.ndarray) -> tuple[Sour
     )
 
 
-def build_model(job: TrainJob, source: Source, data: TrainingData, steps: int, memory: float | None = None) -> Trainer:
+def build_model(
+    job: TrainJob, stored: StoredModel, data: TrainingData, steps: int, memory: float | None = None
+) -> Trainer:
     """The compiled model on its mesh, with no weights loaded yet."""
-    lora = loading.choose_lora(job.tuning, source)
+    lora = loading.choose_lora(job.tuning, stored)
     # A trained weight comes with a gradient and AdamW's two moments, all in float32.
     size = np.dtype(job.model.dtype).itemsize if lora else 16
     distribution = devices.distribution(
-        job.devices, source, batch_size=job.training.batch_size, bytes_a_weight=size, memory=memory
+        job.devices, stored, batch_size=job.training.batch_size, bytes_a_weight=size, memory=memory
     )
     keras.distribution.set_distribution(distribution)
-    return build_on_current_mesh(job, source, data, steps, lora, job.model.dtype)
+    return build_on_current_mesh(job, stored, data, steps, lora, job.model.dtype)
 
 
 def build_on_current_mesh(
-    job: TrainJob, source: Source, data: TrainingData, steps: int, lora: Lora | None, dtype: str | None
+    job: TrainJob, stored: StoredModel, data: TrainingData, steps: int, lora: Lora | None, dtype: str | None
 ) -> Trainer:
     tuning, training = job.tuning, job.training
-    network = Network(source, data.template, dtype=dtype, lora=lora, quantize=tuning.quantize, remat=tuning.remat)
+    network = Network(stored, data.template, dtype=dtype, lora=lora, quantize=tuning.quantize, remat=tuning.remat)
     network.decoder.placement.check_rows(training.batch_size or 1)
     model = Trainer(network)
     model.compile(

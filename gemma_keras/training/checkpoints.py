@@ -20,7 +20,7 @@ from gemma_keras.errors import UserError
 from gemma_keras.model import sharding, skeleton
 from gemma_keras.training import checkpoint_files, hosts
 from gemma_keras.training.trainer import Trainer
-from gemma_keras.training.updates import Record, Updates, check_finite
+from gemma_keras.training.updates import StepMetrics, Updates, check_finite
 
 logger = logging.getLogger(__name__)
 _SECONDS_BETWEEN = 300
@@ -124,7 +124,7 @@ class Checkpoints(Updates):
         if self._saved_step is None and hosts.from_leader(functools.partial(checkpoint_files.steps, self.folder)):
             raise UserError(f"{self.folder} holds checkpoints. Call restore(model) first, or use another folder.")
 
-    def on_update(self, record: Record) -> None:
+    def on_update(self, record: StepMetrics) -> None:
         check_finite(record)
         step = int(record["step"])
         if self.every:
@@ -205,7 +205,7 @@ def _variables(model: Trainer) -> dict[str, keras.Variable]:
 def _identity(model: Trainer) -> dict[str, Any]:
     network = model.network
     identity = {
-        "base model": network.source.fingerprint,
+        "base model": network.stored.fingerprint,
         "LoRA settings": network.lora and dataclasses.asdict(network.lora),
         "quantisation": network.quantization,
         "template": dataclasses.asdict(network.template),

@@ -7,7 +7,7 @@ import jax
 from gemma_keras.config import DeviceConfig
 from gemma_keras.errors import UserError
 from gemma_keras.model import sharding
-from gemma_keras.model.stored import Source
+from gemma_keras.model.stored import StoredModel
 
 _FEWEST_ROWS, _MOST_ROWS_A_DEVICE, _STEPS_AN_EPOCH = 4, 8, 200
 
@@ -35,7 +35,12 @@ def mesh_shape(config: DeviceConfig, batch_size: int | None) -> tuple[int, int]:
 
 
 def distribution(
-    config: DeviceConfig, source: Source, *, batch_size: int | None, bytes_a_weight: int, memory: float | None = None
+    config: DeviceConfig,
+    stored: StoredModel,
+    *,
+    batch_size: int | None,
+    bytes_a_weight: int,
+    memory: float | None = None,
 ) -> sharding.Distribution | None:
     """None on one device. Weights are split over DATA too if a copy would take over half of a device's `memory`."""
     data, model = mesh_shape(config, batch_size)
@@ -49,5 +54,5 @@ def distribution(
     shard_weights = config.shard_weights
     if shard_weights is None:
         memory = memory or (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)
-        shard_weights = sum(map(math.prod, source.shapes.values())) * bytes_a_weight / model > memory / 2
+        shard_weights = sum(map(math.prod, stored.shapes.values())) * bytes_a_weight / model > memory / 2
     return sharding.Distribution(data, model, shard_weights=shard_weights)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gemma_keras import flagfile, runs
 from gemma_keras.config import TrainJob
-from gemma_keras.data.pipeline import Rows
+from gemma_keras.data.pipeline import PackedRows
 from gemma_keras.data.training_data import TrainingData
 from gemma_keras.errors import UserError
 from gemma_keras.formats import run_folder
@@ -25,11 +25,11 @@ logger = logging.getLogger(__name__)
 def fit(
     job: TrainJob,
     run: runs.Run,
-    record: runs.Record,
-    earlier: runs.Record | None,
+    record: runs.RunRecord,
+    earlier: runs.RunRecord | None,
     model: Trainer,
     data: TrainingData,
-    rows: Rows,
+    rows: PackedRows,
     tracker: tracking.Tracker,
 ) -> None:
     """Trains from the newest checkpoint to the end, and leaves the run's weights in its folder."""
@@ -82,7 +82,12 @@ def fit(
 
 
 def _validation(
-    job: TrainJob, run: runs.Run, data: TrainingData, rows: Rows, tracker: tracking.Tracker, checkpoints: RunCheckpoints
+    job: TrainJob,
+    run: runs.Run,
+    data: TrainingData,
+    rows: PackedRows,
+    tracker: tracking.Tracker,
+    checkpoints: RunCheckpoints,
 ) -> Validation | None:
     if data.validation is None:
         if job.monitor.early_stopping:
@@ -107,7 +112,7 @@ def _validation(
     )
 
 
-def sample_size(job: TrainJob, data: TrainingData, rows: Rows) -> int:
+def sample_size(job: TrainJob, data: TrainingData, rows: PackedRows) -> int:
     """One pair for each 25 trained on keeps the verdict, which translates each twice, near a tenth of the run."""
     if job.monitor.sample_pairs is not None:
         return job.monitor.sample_pairs
@@ -115,7 +120,7 @@ def sample_size(job: TrainJob, data: TrainingData, rows: Rows) -> int:
     return min(max(int(epochs * len(data.train) / 25), 32), 500)
 
 
-def _announce(job: TrainJob, run: runs.Run, record: runs.Record, model: Trainer, start: int) -> None:
+def _announce(job: TrainJob, run: runs.Run, record: runs.RunRecord, model: Trainer, start: int) -> None:
     trained = sum(math.prod(variable.shape) for variable in model.trainable_variables)
     logger.info(
         "Training %s weights in %s on %s: %s pairs, %s steps of %d rows. The run folder is %s.",

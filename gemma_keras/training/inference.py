@@ -12,11 +12,11 @@ from gemma_keras.training import devices
 
 
 def load_subject(model: ModelConfig, prompt: PromptConfig, device_config: DeviceConfig) -> Subject:
-    source = loading.open_source(model)
+    stored = loading.open_model(model)
     size = np.dtype(model.dtype or default_dtype()).itemsize
     keras.distribution.set_distribution(
-        devices.distribution(device_config, source, batch_size=None, bytes_a_weight=size)
+        devices.distribution(device_config, stored, batch_size=None, bytes_a_weight=size)
     )
-    network, run = loading.load_network(model, prompt, source=source), loading.find_run(model.model)
+    network, run = loading.load_network(model, prompt, stored=stored), loading.find_run(model.model)
     longest = run.record().max_seq_len if run else DEFAULT_LENGTH
-    return Subject(network=network, weights=network.values(), tuned=source.template is not None, longest_output=longest)
+    return Subject(network=network, weights=network.values(), tuned=stored.template is not None, longest_output=longest)

@@ -17,7 +17,7 @@ from gemma_keras import runs, storage
 from gemma_keras.errors import UserError
 from gemma_keras.model import sharding
 from gemma_keras.services import tracking
-from gemma_keras.training.updates import Record, Updates
+from gemma_keras.training.updates import StepMetrics, Updates
 
 logger = logging.getLogger(__name__)
 _SECONDS_BETWEEN = 30
@@ -30,13 +30,13 @@ class MetricsFile:
         self._location = location
         self._lines = storage.LineLog(location)
 
-    def rewind(self, step: int, added: Record | None = None) -> None:
+    def rewind(self, step: int, added: StepMetrics | None = None) -> None:
         """Drops the lines after `step`, which a resumed run will write again, and adds to that step's line."""
         kept = [line for line in runs.read_metrics(self._location) if line["step"] <= step]
         lines = (json.dumps(line | (added or {}) if line["step"] == step else line) + "\n" for line in kept)
         storage.write_bytes(self._location, "".join(lines).encode())
 
-    def on_update(self, record: Record) -> None:
+    def on_update(self, record: StepMetrics) -> None:
         self._lines.append(json.dumps(record))
 
     def flush(self) -> None:
@@ -59,7 +59,7 @@ class Progress:
         self._compiled = False
         self._printed = -float("inf")
 
-    def on_update(self, record: Record) -> None:
+    def on_update(self, record: StepMetrics) -> None:
         step = int(record["step"])
         text = f"step {step}/{self._steps}, loss {record['loss']:.4f}"
         if self._compiled:  # The first step's time is mostly the compiler's.
@@ -90,7 +90,7 @@ class TensorBoardLog:
         self._write(file_version="brain.Event:2")
         self._copied = time.monotonic()
 
-    def on_update(self, record: Record) -> None:
+    def on_update(self, record: StepMetrics) -> None:
         values = [{"tag": name, "simple_value": value} for name, value in record.items() if name != "step"]
         self._write(step=int(record["step"]), summary={"value": values})
         if time.monotonic() - self._copied > _SECONDS_BETWEEN:
@@ -133,7 +133,7 @@ class WandbLogger(Updates):
         super().__init__()
         self._tracker = _tracker(run)
 
-    def on_update(self, record: Record) -> None:
+    def on_update(self, record: StepMetrics) -> None:
         self._tracker.log(record, int(record["step"]))
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:

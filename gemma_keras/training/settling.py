@@ -8,12 +8,12 @@ from typing import Any
 
 from gemma_keras import flagfile, runs, secrets, storage
 from gemma_keras.config import TrainJob
-from gemma_keras.data.pipeline import Rows
+from gemma_keras.data.pipeline import PackedRows
 from gemma_keras.data.training_data import TrainingData
 from gemma_keras.errors import UserError
 from gemma_keras.formats import loading, tiny
 from gemma_keras.model.network import default_dtype, default_learning_rate
-from gemma_keras.model.stored import Source
+from gemma_keras.model.stored import StoredModel
 from gemma_keras.services import artifacts, vertex
 from gemma_keras.training import checkpoint_files, devices
 
@@ -39,11 +39,17 @@ def output_folder(job: TrainJob) -> str:
 
 
 def settle(
-    job: TrainJob, source: Source, data: TrainingData, rows: Rows, earlier: runs.Record | None, *, accelerated: bool
+    job: TrainJob,
+    stored: StoredModel,
+    data: TrainingData,
+    rows: PackedRows,
+    earlier: runs.RunRecord | None,
+    *,
+    accelerated: bool,
 ) -> TrainJob:
     """The job with its defaults filled in. A resumed run keeps those that depend on the machine."""
     before = earlier.settings if earlier else {}
-    template, lora, training = data.template, loading.choose_lora(job.tuning, source), job.training
+    template, lora, training = data.template, loading.choose_lora(job.tuning, stored), job.training
     languages: dict[str, Any] = {"source_lang": template.source_lang, "target_lang": template.target_lang}
     prompt = {"prefix": template.prefix, "suffix": template.suffix, "template": template.style, **languages}
     tuning = {"lora_rank": lora.rank, "lora_alpha": lora.alpha} if lora else {"lora_rank": 0, "lora_alpha": None}
@@ -51,8 +57,8 @@ def settle(
     training = dataclasses.replace(
         training,
         batch_size=batch_size or devices.default_batch_size(job.devices, rows.plan.rows, accelerated=accelerated),
-        epochs=training.epochs or (5 if source.location == tiny.NAME else 1),
-        learning_rate=default_learning_rate(source, lora) if training.learning_rate is None else training.learning_rate,
+        epochs=training.epochs or (5 if stored.location == tiny.NAME else 1),
+        learning_rate=default_learning_rate(stored, lora) if training.learning_rate is None else training.learning_rate,
     )
     return dataclasses.replace(
         job,
@@ -68,7 +74,7 @@ def rows_a_step(job: TrainJob) -> int:
     return (job.training.batch_size or 1) * job.training.accumulation_steps
 
 
-def total_steps(job: TrainJob, rows: Rows) -> int:
+def total_steps(job: TrainJob, rows: PackedRows) -> int:
     return job.training.steps or (job.training.epochs or 1) * rows.plan.steps(rows_a_step(job))
 
 
@@ -89,19 +95,19 @@ def _absolute(locations: str) -> str:
     return absolute(locations) if os.path.exists(locations) else ",".join(map(absolute, locations.split(",")))
 
 
-def course(record: runs.Record) -> dict[str, Any]:
+def course(record: runs.RunRecord) -> dict[str, Any]:
     """What a checkpoint must agree with. How an update's rows are split into micro-batches is not part of it."""
     settings = record.settings
     rows = settings.get("batch_size", 0) * settings.get("accumulation_steps", 0)
     return {f"--{name}": settings.get(name) for name in _FIXED} | {"--batch_size times --accumulation_steps": rows}
 
 
-def has_progress(run: runs.Run, record: runs.Record) -> bool:
+def has_progress(run: runs.Run, record: runs.RunRecord) -> bool:
     """Whether there is anything to resume. A run that failed before it saved may start again with other settings."""
     return run.has(runs.WEIGHTS) or bool(checkpoint_files.steps(record.checkpoint_dir or run.file(runs.CHECKPOINTS)))
 
 
-def check_continues(earlier: runs.Record, record: runs.Record, run: runs.Run) -> None:
+def check_continues(earlier: runs.RunRecord, record: runs.RunRecord, run: runs.Run) -> None:
     """Refuses to resume a run with anything changed that would make it another run."""
     before = course(earlier)
     changed = {name: value for name, value in course(record).items() if before[name] != value}
@@ -118,7 +124,7 @@ def check_continues(earlier: runs.Record, record: runs.Record, run: runs.Run) ->
         )
 
 
-def _other_inputs(earlier: runs.Record, record: runs.Record) -> list[str]:
+def _other_inputs(earlier: runs.RunRecord, record: runs.RunRecord) -> list[str]:
     """How the model or the data differ. Another model may bring other tokens, and other data another vocabulary."""
     data = []
     for key, what in (("train", "training"), ("validation", "validation")):

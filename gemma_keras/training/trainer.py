@@ -48,7 +48,7 @@ class Trainer(keras.Model):
             accumulation_steps: split each batch into this many micro-batches. The update is the whole batch's.
         """
         if isinstance(optimizer, str) and optimizer == "auto":
-            rate = default_learning_rate(self.network.source, self.network.lora)
+            rate = default_learning_rate(self.network.stored, self.network.lora)
             optimizer = keras.optimizers.AdamW(rate, global_clipnorm=1.0)
         optimizer = keras.optimizers.get(optimizer)
         if optimizer is not None and optimizer.gradient_accumulation_steps:

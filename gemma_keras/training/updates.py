@@ -8,13 +8,13 @@ import keras
 
 from gemma_keras.errors import UserError
 
-Record = dict[str, float]
+StepMetrics = dict[str, float]
 
 
 class Updates(keras.callbacks.Callback):
     """Calls `on_update` with that update's own figures. Keras's batch logs hold the epoch's running mean."""
 
-    def on_update(self, record: Record) -> None:
+    def on_update(self, record: StepMetrics) -> None:
         raise NotImplementedError
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
@@ -33,7 +33,7 @@ class Updates(keras.callbacks.Callback):
         self.on_update(record)
 
 
-def check_finite(record: Record) -> None:
+def check_finite(record: StepMetrics) -> None:
     for key, what in (("loss", "loss"), ("gradient_norm", "gradient"), ("val_loss", "validation loss")):
         if not math.isfinite(record.get(key, 0)):
             raise UserError(

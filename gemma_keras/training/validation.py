@@ -17,7 +17,7 @@ from gemma_keras.model import sharding
 from gemma_keras.model.network import Network
 from gemma_keras.services import tracking, vertex
 from gemma_keras.training import hosts
-from gemma_keras.training.updates import Record, Updates, check_finite
+from gemma_keras.training.updates import StepMetrics, Updates, check_finite
 
 logger = logging.getLogger(__name__)
 _SHOWN = 3
@@ -54,7 +54,7 @@ class Validation:
     def exhausted(self) -> bool:
         return 0 < self.patience <= self.state.get("since_best", 0)
 
-    def __call__(self, network: Network, step: int) -> Record:
+    def __call__(self, network: Network, step: int) -> StepMetrics:
         def give_up_if_signalled() -> None:
             if self.signalled():
                 raise _GivenUp
@@ -88,7 +88,7 @@ class Validation:
             if sharding.is_leader():
                 self.run.write_weights(runs.WEIGHTS, weights, step=step, val_loss=loss)
 
-    def _show(self, step: int, record: Record, outputs: list[str]) -> None:
+    def _show(self, step: int, record: StepMetrics, outputs: list[str]) -> None:
         rows: list[list[Any]] = [
             [step, pair.source, pair.target, output] for pair, output in zip(self.samples, outputs, strict=True)
         ]
@@ -104,11 +104,11 @@ class Validation:
 class Monitor(Updates):
     """Checks each update, validates when that is due, and hands the joint record to each listener."""
 
-    def __init__(self, validation: Validation | None, listeners: Sequence[Callable[[Record], None]]) -> None:
+    def __init__(self, validation: Validation | None, listeners: Sequence[Callable[[StepMetrics], None]]) -> None:
         super().__init__()
         self._validation, self._listeners = validation, listeners
 
-    def on_update(self, record: Record) -> None:
+    def on_update(self, record: StepMetrics) -> None:
         check_finite(record)
         step = int(record["step"])
         if self._validation and self._validation.due(step):

@@ -12,14 +12,14 @@ from gemma_keras.evaluation.report import render_report
 from gemma_keras.inference.generator import one_line
 from gemma_keras.inference.systems import Subject
 from gemma_keras.model.network import Network
-from gemma_keras.model.stored import Source
+from gemma_keras.model.stored import StoredModel
 from gemma_keras.services import tracking
 
 
 def base_subject(
-    source: Source,
+    stored: StoredModel,
     template: Template,
-    record: runs.Record,
+    record: runs.RunRecord,
     *,
     dtype: str | None,
     shots: int,
@@ -30,10 +30,10 @@ def base_subject(
 
     Unless it was itself tuned, it is shown training pairs: with a bare prompt it would only copy.
     """
-    if loaded is None or source.trimmed_from:
-        loaded = Network(source.trimmed_from[0] if source.trimmed_from else source, template, dtype=dtype, frozen=True)
+    if loaded is None or stored.trimmed_from:
+        loaded = Network(stored.trimmed_from[0] if stored.trimmed_from else stored, template, dtype=dtype, frozen=True)
         loaded.load()
-    tuned, sources = source.template is not None, {pair.source for pair in test}
+    tuned, sources = stored.template is not None, {pair.source for pair in test}
     examples = [] if tuned else [example for example in record.examples if example[0] not in sources][:shots]
     weights = loaded.values(adapters=False)
     return Subject(network=loaded, weights=weights, tuned=tuned, examples=examples, longest_output=record.max_seq_len)

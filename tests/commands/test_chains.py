@@ -34,7 +34,7 @@ def german(preset, tmp_path_factory):
 
 
 def query(run, **options):
-    return loading.open_source(ModelConfig(model=str(run), **options)).read("blocks.0.query")
+    return loading.open_model(ModelConfig(model=str(run), **options)).read("blocks.0.query")
 
 
 def test_a_run_keeps_its_parents_language_and_sources_and_outlives_it(cli, preset, tmp_path):
@@ -55,11 +55,11 @@ def test_a_run_keeps_its_parents_language_and_sources_and_outlives_it(cli, prese
 
 
 def test_only_what_the_flags_name_changes_in_a_parents_template(preset, german, tmp_path):
-    source = loading.open_source(ModelConfig(model=str(german)))
-    assert source.template_for(PromptConfig(suffix=" = ")).prefix == "Translate this into German:\n"
-    assert source.template_for(PromptConfig(target_lang="it")).prefix == "Translate this into Italian:\n"
-    assert source.template_for(PromptConfig(), translation=False).prefix == ""
-    own = loading.open_source(ModelConfig(model=str(save_german(preset("gemma1"), tmp_path, prefix="Deutsch: "))))
+    stored = loading.open_model(ModelConfig(model=str(german)))
+    assert stored.template_for(PromptConfig(suffix=" = ")).prefix == "Translate this into German:\n"
+    assert stored.template_for(PromptConfig(target_lang="it")).prefix == "Translate this into Italian:\n"
+    assert stored.template_for(PromptConfig(), translation=False).prefix == ""
+    own = loading.open_model(ModelConfig(model=str(save_german(preset("gemma1"), tmp_path, prefix="Deutsch: "))))
     assert own.template_for(PromptConfig(suffix=" = ")).prefix == "Deutsch: "
     with pytest.raises(gemma_keras.UserError, match="Pass a --prefix for it"):
         own.template_for(PromptConfig(target_lang="it"))
@@ -69,8 +69,8 @@ def test_pairs_are_decoded_with_the_prompt_that_they_would_be_trained_with(germa
     from gemma_keras.data.tokens import tokenise
     from gemma_keras.inference import cache
 
-    network, prompts, real = gemma_keras.load(german).network, [], cache.Rows
-    monkeypatch.setattr(cache, "Rows", lambda prefix, rows: prompts.extend(rows) or real(prefix, rows))
+    network, prompts, real = gemma_keras.load(german).network, [], cache.DecodeBatch
+    monkeypatch.setattr(cache, "DecodeBatch", lambda prefix, rows: prompts.extend(rows) or real(prefix, rows))
     pairs = [gemma_keras.Pair("Answer: ", "x", whole_prompt=True), gemma_keras.Pair("A cat.", "x", "en", "it")]
     Subject(network=network, weights=network.values()).generator(DecodeConfig(max_new_tokens=1)).translate(pairs)
     [(_, tokens)] = tokenise(pairs, network.encoder)

@@ -35,8 +35,8 @@ def prepare(cli, preset, tmp_path):
 
 
 def load(preset, data, prompt=None, **options):
-    source = loading.open_source(ModelConfig(model=str(preset("gemma1"))))
-    return training_data.load(DataConfig(data=str(data), **options), prompt or PromptConfig(), source)
+    stored = loading.open_model(ModelConfig(model=str(preset("gemma1"))))
+    return training_data.load(DataConfig(data=str(data), **options), prompt or PromptConfig(), stored)
 
 
 def test_the_sets_open_with_datasets_and_what_was_dropped_is_written_down(prepare, tmp_path):

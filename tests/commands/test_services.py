@@ -126,7 +126,7 @@ def test_a_vertex_job_keeps_everything_in_a_bucket_and_resumes_from_it(cli, tmp_
         lines = [json.loads(line) for line in storage.read_bytes(f"{remote.url}/model/metrics.jsonl").splitlines()]
         assert [line["step"] for line in lines] == [1, 2, 3, 4, 5]
         assert storage.list_names(f"{remote.url}/checkpoint") == ["3", "5"]
-        assert gemma_keras.load(f"{remote.url}/model").network.source.vocabulary.size > 256
+        assert gemma_keras.load(f"{remote.url}/model").network.stored.vocabulary.size > 256
         newest = sorted(storage.local_copy(f"{remote.url}/tensorboard_log").glob("events.*"))[-1]
     *_, event = tf.compat.v1.train.summary_iterator(str(newest))
     assert event.step == 5

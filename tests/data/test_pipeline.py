@@ -3,7 +3,7 @@ import collections
 import numpy as np
 import pytest
 
-from gemma_keras.data.pipeline import Rows
+from gemma_keras.data.pipeline import PackedRows
 from gemma_keras.data.tokens import Tokens
 
 LENGTH = 32
@@ -47,7 +47,7 @@ def frozen(examples):
 @pytest.mark.parametrize("rows_a_step", [1, 7, 500])
 def test_each_epoch_holds_every_pair_once_in_a_new_order(packing, rows_a_step):
     examples = random_examples(101)
-    rows = Rows(tokens_of(examples), length=LENGTH, packing=packing)
+    rows = PackedRows(tokens_of(examples), length=LENGTH, packing=packing)
     steps = rows.plan.steps(rows_a_step)
     first = unpack(rows.dataset(rows_a_step))
     second = unpack(rows.dataset(rows_a_step, steps=2 * steps, start_step=steps))
@@ -59,20 +59,20 @@ def test_each_epoch_holds_every_pair_once_in_a_new_order(packing, rows_a_step):
 def test_the_order_depends_on_seed_and_step_alone():
     # Enough steps that they are built in several runs.
     tokens = tokens_of(random_examples(5000))
-    rows = Rows(tokens, length=LENGTH, seed=3)
+    rows = PackedRows(tokens, length=LENGTH, seed=3)
     steps = rows.plan.steps(4) + 20
     ids = lambda dataset: [x["token_ids"].tolist() for x, _, _ in dataset.as_numpy_iterator()]  # noqa: E731
     whole = rows.dataset(4, steps=steps)
     assert whole.cardinality() == steps
     assert ids(whole) == ids(whole)
-    assert ids(Rows(tokens, length=LENGTH, seed=3).dataset(4, steps=steps, start_step=5)) == ids(whole)[5:]
-    assert ids(Rows(tokens, length=LENGTH, seed=4).dataset(4, steps=3)) != ids(whole)[:3]
+    assert ids(PackedRows(tokens, length=LENGTH, seed=3).dataset(4, steps=steps, start_step=5)) == ids(whole)[5:]
+    assert ids(PackedRows(tokens, length=LENGTH, seed=4).dataset(4, steps=3)) != ids(whole)[:3]
     halves = [ids(rows.dataset(4, steps=steps, share=(index, 2))) for index in (0, 1)]
     assert [first + second for first, second in zip(*halves, strict=True)] == ids(whole)
 
 
 def test_rows_are_nearly_full_and_hold_the_shared_start_once():
-    x, _, _ = next(Rows(tokens_of(random_examples(2000)), length=64).dataset(300).as_numpy_iterator())
+    x, _, _ = next(PackedRows(tokens_of(random_examples(2000)), length=64).dataset(300).as_numpy_iterator())
     used = x["padding_mask"].any(axis=1)
     assert x["padding_mask"][used].mean() > 0.96
     assert ((x["token_ids"][used] == 5).sum(axis=1) == 1).all()
@@ -90,4 +90,4 @@ def test_rows_are_nearly_full_and_hold_the_shared_start_once():
 def test_a_prompts_last_token_is_never_shared(examples, shared):
     tokens = tokens_of(examples)
     assert tokens.shared_length() == shared
-    assert collections.Counter(unpack(Rows(tokens, length=8).dataset(2))) == frozen(examples)
+    assert collections.Counter(unpack(PackedRows(tokens, length=8).dataset(2))) == frozen(examples)

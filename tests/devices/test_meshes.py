@@ -118,7 +118,9 @@ def test_each_devices_work_falls_with_the_device_count_and_the_embedding_is_neve
         keras.distribution.set_distribution(distribution)
         model = gemma_keras.load(wide, lora_rank=rank)
         # XLA counts a loop's body once. With one tile for everything, that is all of the head's work.
-        model.network.head = dataclasses.replace(model.network.head, tiles=Tiles(words=10**6, tokens=10**6, step=10**6))
+        model.network.head = dataclasses.replace(
+            model.network.head, tiles=Tiles(columns=10**6, tokens=10**6, step=10**6)
+        )
         model.compile(keras.optimizers.SGD())
         return compile_step(model, 8, 64)
 
@@ -132,11 +134,11 @@ def test_each_devices_work_falls_with_the_device_count_and_the_embedding_is_neve
 
 def test_with_remat_sharded_weights_are_gathered_a_block_at_a_time():
     keras.distribution.set_distribution(Distribution(8, 1, shard_weights=True))
-    source = shapes.random_source("toy")
+    stored = shapes.random_model("toy")
     sizes = {"num_layers": 10, "hidden_dim": 512, "intermediate_dim": 8192}
-    source = dataclasses.replace(source, config=source.config | {"config": source.config["config"] | sizes})
+    stored = dataclasses.replace(stored, config=stored.config | {"config": stored.config["config"] | sizes})
     lora = Lora(rank=2, alpha=2, targets=("query",))
-    model = Trainer(Network(source, source.template_for(PromptConfig()), lora=lora, remat=True))
+    model = Trainer(Network(stored, stored.template_for(PromptConfig()), lora=lora, remat=True))
     model.compile(keras.optimizers.SGD())
     memory = Memory.of(model, compile_step(model, 8, 8))
     assert memory.activations < 0.4 * 8 * memory.weights

@@ -51,8 +51,8 @@ def export(model, form, output, precision=None, base_model=None):
     return output
 
 
-def open_source(folder):
-    return loading.open_source(ModelConfig(model=str(folder)))
+def open_model(folder):
+    return loading.open_model(ModelConfig(model=str(folder)))
 
 
 def token_ids():

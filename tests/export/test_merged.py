@@ -13,6 +13,7 @@ import pytest
 import gemma_keras
 from gemma_keras import UserError
 from gemma_keras.formats import chat_templates
+from gemma_keras.formats.hf import folder as hf
 from tests import tiny_models
 from tests.export import exports
 
@@ -48,21 +49,21 @@ def test_an_export_loads_back_as_the_run_with_its_template(tuned, name, form):
 
     np.testing.assert_allclose(exports.logits(again), exports.logits(run.model), rtol=0, atol=1e-4)
     assert again.network.template == run.model.network.template
-    assert again.network.source.vocabulary.proto == tiny_models.vocabulary().proto
+    assert again.network.stored.vocabulary.proto == tiny_models.vocabulary().proto
 
 
 @pytest.mark.parametrize("form", ["keras", "hf"])
 def test_bfloat16_rounds_once_after_merging(tuned, form):
     run = tuned("gemma4")
-    merged, written = exports.open_source(run.run), exports.open_source(run.export(form, "bfloat16"))
+    merged, written = exports.open_model(run.run), exports.open_model(run.export(form, "bfloat16"))
     for name in merged.shapes:
         assert written.read(name).tobytes() == merged.read(name).astype(ml_dtypes.bfloat16).tobytes(), name
 
 
 def test_large_models_are_written_in_shards(tuned, tmp_path, monkeypatch):
-    monkeypatch.setattr(huggingface, "SHARD_BYTES", 30_000)
+    monkeypatch.setattr(hf, "SHARD_BYTES", 30_000)
     run = tuned("gemma1").run
-    merged, written = exports.open_source(run), exports.open_source(exports.export(run, "hf", tmp_path))
+    merged, written = exports.open_model(run), exports.open_model(exports.export(run, "hf", tmp_path))
 
     assert len(list(tmp_path.glob("model-*.safetensors"))) > 3
     assert all(np.array_equal(written.read(name), merged.read(name)) for name in merged.shapes)
@@ -82,14 +83,14 @@ def test_the_chat_template_keeps_its_text_literal_and_shows_only_the_last_exchan
 def test_a_plain_run_is_not_taken_for_a_chat_model(tuned):
     folder = tuned("gemma1").export("hf")
     assert render(folder, ("user", "Hi")) == "<bos>Translate this into French:\nHi\n"
-    assert not exports.open_source(folder).chat
+    assert not exports.open_model(folder).chat
 
 
 def test_an_untuned_model_is_converted_without_a_template(tuned, tmp_path):
     base = tuned("gemma1").base
-    converted = exports.open_source(exports.export(base, "hf", tmp_path / "plain"))
+    converted = exports.open_model(exports.export(base, "hf", tmp_path / "plain"))
     assert (converted.fingerprint, converted.template, converted.chat) == (
-        exports.open_source(base).fingerprint,
+        exports.open_model(base).fingerprint,
         None,
         False,
     )
@@ -100,7 +101,7 @@ def test_an_untuned_model_is_converted_without_a_template(tuned, tmp_path):
         "<bos><start_of_turn>user\ns\n\na<end_of_turn>\n<start_of_turn>model\nA<end_of_turn>\n"
         "<start_of_turn>user\nb<end_of_turn>\n<start_of_turn>model\n"
     )
-    assert exports.open_source(folder).chat
+    assert exports.open_model(folder).chat
 
 
 @pytest.mark.parametrize(

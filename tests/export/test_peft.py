@@ -72,4 +72,4 @@ def test_adapters_that_are_absent_or_do_not_fit_their_base_are_refused(tuned, tm
 
 def test_an_adapter_is_not_taken_for_a_model(tuned):
     with pytest.raises(UserError, match="PEFT adapter"):
-        exports.open_source(tuned("gemma2-27b").export("peft"))
+        exports.open_model(tuned("gemma2-27b").export("peft"))

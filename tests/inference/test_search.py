@@ -33,7 +33,7 @@ def uncached(family, backbone, length):
 def rows_of(backbone, prompts, shared):
     weights = {name: jax.numpy.array(variable.numpy()) for name, variable in families.named_weights(backbone).items()}
     prefix = cache.Prefix.compute(Decoder(architecture=families.architecture(backbone)), weights, prompts[0][:shared])
-    return cache.Rows(prefix, prompts)
+    return cache.DecodeBatch(prefix, prompts)
 
 
 @pytest.mark.parametrize("family", tiny_models.FAMILIES)

@@ -31,18 +31,18 @@ def logits(model, ids):
 
 
 def assert_their_logits(model, name):
-    words = model.network.source.vocabulary.size
+    words = model.network.stored.vocabulary.size
     assert words < THEIRS[name].shape[-1]
     np.testing.assert_allclose(logits(model, THEIRS["short"]), THEIRS[name][..., :words], atol=1e-4)
 
 
 def opened(model):
-    return loading.open_source(ModelConfig(model=str(model)))
+    return loading.open_model(ModelConfig(model=str(model)))
 
 
 def weights(model):
-    source = opened(model)
-    return {name: source.read(name) for name in source.shapes}
+    stored = opened(model)
+    return {name: stored.read(name) for name in stored.shapes}
 
 
 def flat_tree():
@@ -139,13 +139,13 @@ def kaggle(tmp_path):
 
 def test_a_handle_fetches_weights_only_when_they_are_read_and_survives_a_cut(kaggle, monkeypatch):
     monkeypatch.setitem(flax_settings.RELEASES, "2b", SMALL_2B)
-    source = opened(kaggle.handle)
-    assert source.shapes["blocks.1.gate"] == (16, 24)
+    stored = opened(kaggle.handle)
+    assert stored.shapes["blocks.1.gate"] == (16, 24)
     assert kaggle.downloads == ["tokenizer.model"]
 
     kaggle.cut = "2b/manifest.ocdbt"
     with pytest.raises(UserError, match="not fully downloaded"):
-        source.read("embedding")
+        stored.read("embedding")
     kaggle.cut = None
     assert_their_logits(gemma_keras.load(kaggle.handle), "2b")
 

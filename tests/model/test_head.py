@@ -18,7 +18,7 @@ def test_the_head_equals_the_plain_loss_for_every_number_of_targets(cap):
     # Logits of some hundreds, which overflow a softmax that is not shifted.
     hidden, embedding = 20 * random.standard_normal((2, 10, 8), np.float32), random.standard_normal((53, 8), np.float32)
     labels = random.integers(0, 53, (2, 10))
-    head = Head(tiles=Tiles(words=16, tokens=7, step=3), cap=cap)
+    head = Head(tiles=Tiles(columns=16, tokens=7, step=3), cap=cap)
     fused = jax.jit(jax.value_and_grad(lambda *arguments: 0.5 * head(*arguments), (0, 1)))
     simple = jax.jit(jax.value_and_grad(lambda *arguments: 0.5 * plain(*arguments, cap), (0, 1)))
     for count in range(21):
@@ -29,7 +29,7 @@ def test_the_head_equals_the_plain_loss_for_every_number_of_targets(cap):
 
 
 def test_a_label_outside_the_vocabulary_gives_no_finite_loss():
-    head, arguments = Head(tiles=Tiles(words=4, tokens=4, step=4)), (jnp.ones((1, 2, 3)), jnp.ones((5, 3)))
+    head, arguments = Head(tiles=Tiles(columns=4, tokens=4, step=4)), (jnp.ones((1, 2, 3)), jnp.ones((5, 3)))
     assert np.isnan(head(*arguments, jnp.array([[1, 5]]), jnp.array([[1.0, 1.0]])))
     np.testing.assert_allclose(head(*arguments, jnp.array([[1, -100]]), jnp.array([[1.0, 0.0]])), np.log(5), rtol=1e-6)
 

@@ -45,8 +45,8 @@ def settings(config):
 
 @pytest.mark.parametrize("prefix", ["model.language_model.", "language_model.model."])
 def test_the_text_part_is_read_from_shards_in_either_layout(tmp_path, monkeypatch, prefix):
-    monkeypatch.setattr(huggingface, "_VALUES_AT_ONCE", 56)  # 7 rows, which divides neither tensor.
-    source = opened(tmp_path, {"model_type": "gemma3", "text_config": SMALL, "vision_config": {}})
+    monkeypatch.setattr(hf, "_VALUES_AT_ONCE", 56)  # 7 rows, which divides neither tensor.
+    stored = opened(tmp_path, {"model_type": "gemma3", "text_config": SMALL, "vision_config": {}})
     shards = {
         "a.safetensors": {prefix + "embed_tokens.weight": EMBEDDING, f"vision_tower.{QUERY_KEY}": -QUERY},
         "b.safetensors": {prefix + QUERY_KEY: QUERY, "lm_head.weight": EMBEDDING},
@@ -56,8 +56,8 @@ def test_the_text_part_is_read_from_shards_in_either_layout(tmp_path, monkeypatc
     weight_map = {key: name for name, tensors in shards.items() for key in tensors}
     (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": weight_map}))
 
-    assert source.read("embedding").tobytes() == EMBEDDING.tobytes()
-    query = source.read("blocks.0.query")
+    assert stored.read("embedding").tobytes() == EMBEDDING.tobytes()
+    query = stored.read("blocks.0.query")
     assert query.dtype == ml_dtypes.bfloat16
     np.testing.assert_array_equal(query[1, 3], QUERY[6:, 3])  # The second head's weights on the fourth input.
 
@@ -134,18 +134,18 @@ def test_settings_that_we_cannot_reproduce_are_refused_by_name(change, words):
 def test_weights_that_contradict_the_config_are_refused(tmp_path, change, words):
     tensors = {"model.embed_tokens.weight": EMBEDDING, f"model.{QUERY_KEY}": QUERY}
     save_file(tensors | change, tmp_path / "model.safetensors")
-    source = opened(tmp_path)
+    stored = opened(tmp_path)
     with pytest.raises(UserError, match=words):
-        list(map(source.read, ["embedding", "blocks.0.query", "final_norm"]))
+        list(map(stored.read, ["embedding", "blocks.0.query", "final_norm"]))
 
 
 def test_absent_or_damaged_weights_are_reported_when_first_read(tmp_path):
-    source = opened(tmp_path)
+    stored = opened(tmp_path)
     with pytest.raises(UserError, match=r"has no model\.safetensors"):
-        source.read("embedding")
+        stored.read("embedding")
     (tmp_path / "model.safetensors").write_text("version https://git-lfs.github.com/spec/v1")
     with pytest.raises(UserError, match="damaged"):
-        source.read("embedding")
+        stored.read("embedding")
 
 
 def test_chat_goes_by_the_chat_template_or_the_name(tmp_path):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import gemma_keras
-from gemma_keras.data.pipeline import Rows
+from gemma_keras.data.pipeline import PackedRows
 from gemma_keras.data.tokens import Tokens, tokenise
 from gemma_keras.model import families, matrices
 from gemma_keras.model.head import Tiles
@@ -56,7 +56,7 @@ def expected(family, folder, model, tokens):
     """The stock loss on the merged weights, and by the chain rule the gradient of each weight that we train."""
     values = {name: np.array(value) for name, value in model.network.values().items()}
     lora, merged = model.network.lora, {}
-    for name in model.network.source.shapes:
+    for name in model.network.stored.shapes:
         merged[name] = values[name]
         if f"{name}.scale" in values:
             merged[name] = matrices.dequantise(name, values[name], values[f"{name}.scale"])
@@ -80,14 +80,14 @@ def load(folder, **options):
         if name.endswith("lora_b"):
             variable.assign(0.1 * random.standard_normal(variable.shape, np.float32))
     # Neither divides the vocabulary or the number of targets.
-    model.network.head = dataclasses.replace(model.network.head, tiles=Tiles(words=100, tokens=24, step=13))
+    model.network.head = dataclasses.replace(model.network.head, tiles=Tiles(columns=100, tokens=24, step=13))
     return model
 
 
 def fit_once(model, tokens, *, packing, accumulation, length=LENGTH):
     """The loss and the gradient, which is the step that SGD takes at a rate of 1."""
     before = {name: np.array(variable) for name, variable in model.network.named().items() if variable.trainable}
-    rows = Rows(tokens, length=length, packing=packing)
+    rows = PackedRows(tokens, length=length, packing=packing)
     assert (rows.plan.rows < len(tokens)) == packing
     model.compile(keras.optimizers.SGD(1.0), accumulation_steps=accumulation)
     # With empty rows, so that the micro-batches hold very different numbers of targets.

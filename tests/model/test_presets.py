@@ -27,12 +27,12 @@ VISION = {"image_size": 8, "patch_size": 4, "num_heads": 2, "hidden_dim": 8, "nu
 
 
 def opened(model):
-    return loading.open_source(ModelConfig(model=str(model)))
+    return loading.open_model(ModelConfig(model=str(model)))
 
 
 def weights(model):
-    source = opened(model)
-    return {name: source.read(name).astype(np.float32) for name in source.shapes}
+    stored = opened(model)
+    return {name: stored.read(name).astype(np.float32) for name in stored.shapes}
 
 
 def stock_weights(folder):
@@ -293,9 +293,9 @@ def test_gemma_4_gets_its_own_turn_markers(preset):
     model = sentencepiece_model_pb2.ModelProto.FromString(tiny_models.vocabulary().proto)
     for piece in model.pieces:
         piece.piece = {"<start_of_turn>": "<|turn>", "<end_of_turn>": "<turn|>"}.get(piece.piece, piece.piece)
-    source = keras_preset.open_folder(preset("gemma4"), "gemma4_instruct_2b")
+    stored = keras_preset.open_folder(preset("gemma4"), "gemma4_instruct_2b")
 
-    template = dataclasses.replace(source, vocabulary=Vocabulary(model.SerializeToString())).template_for(
+    template = dataclasses.replace(stored, vocabulary=Vocabulary(model.SerializeToString())).template_for(
         PromptConfig()
     )
 

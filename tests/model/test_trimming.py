@@ -24,7 +24,7 @@ def small_margin(monkeypatch):
 
 @pytest.mark.parametrize("family", ["gemma1", "gemma4"])
 def test_the_corpus_tokenises_as_before_and_other_text_still_round_trips(preset, family):
-    whole = loading.open_source(ModelConfig(model=str(preset(family))))
+    whole = loading.open_model(ModelConfig(model=str(preset(family))))
     before = whole.vocabulary.tokenizer.tokenize(TEXTS)
     kept = trimming.choose_ids(whole.vocabulary, np.concatenate(before), whole.read("embedding"))
     small = trimming.trim(whole, kept)
@@ -86,8 +86,8 @@ def test_a_trimmed_run_trains_continues_translates_and_exports(cli, preset, tmp_
     cli("export", f"--model={run}", "--format=hf", f"--output={tmp_path}/hf")
 
     model, exported = gemma_keras.load(run), gemma_keras.load(tmp_path / "hf")
-    assert json.loads((tmp_path / "hf/config.json").read_text())["vocab_size"] == model.network.words
-    assert model.network.words < tiny_models.vocabulary().size
-    assert f"trimmed to {model.network.words:,} tokens" in (tmp_path / "hf/README.md").read_text()
+    assert json.loads((tmp_path / "hf/config.json").read_text())["vocab_size"] == model.network.vocab_size
+    assert model.network.vocab_size < tiny_models.vocabulary().size
+    assert f"trimmed to {model.network.vocab_size:,} tokens" in (tmp_path / "hf/README.md").read_text()
     assert exported.translate(TEXTS, max_new_tokens=3) == model.translate(TEXTS, max_new_tokens=3)
     assert "trim" in cli("export", f"--model={run}", "--format=peft", f"--output={tmp_path}/peft", status=1).err

@@ -46,4 +46,4 @@ def test_a_folder_that_transformers_saved_gives_its_logits_and_tokens_here(writt
     model = gemma_keras.load(written[name]["folder"], lora_rank=0)
 
     np.testing.assert_allclose(exports.logits(model), written[name]["logits"], rtol=0, atol=1e-4)
-    assert model.network.source.vocabulary.tokenizer.tokenize(exports.SOURCES) == written[name]["tokens"]
+    assert model.network.stored.vocabulary.tokenizer.tokenize(exports.SOURCES) == written[name]["tokens"]

@@ -68,7 +68,7 @@ def test_other_losses_and_metrics_get_real_logits(model):
 
 def test_the_fused_step_holds_no_logits(model):
     model.compile()
-    logits = re.compile(rf"f32\[(16,40|640),{model.network.words}\]|f32\[{model.network.words},640\]")
+    logits = re.compile(rf"f32\[(16,40|640),{model.network.vocab_size}\]|f32\[{model.network.vocab_size},640\]")
     assert not logits.search(compile_step(model, 16, 40).as_text())
     model.compile(loss="sparse_categorical_crossentropy")
     assert logits.search(compile_step(model, 16, 40).as_text())
@@ -86,9 +86,9 @@ def test_remat_lowers_the_steps_memory(preset):
 def test_with_remat_a_block_costs_little_more_than_its_input(preset):
     whole, sizes = gemma_keras.load(preset("gemma3"), lora_rank=2).network, []
     for blocks in (2, 4):
-        config = whole.source.config | {"config": whole.source.config["config"] | {"num_layers": blocks}}
-        source = dataclasses.replace(whole.source, config=config)
-        model = Trainer(Network(source, whole.template, lora=whole.lora, remat=True))
+        config = whole.stored.config | {"config": whole.stored.config["config"] | {"num_layers": blocks}}
+        stored = dataclasses.replace(whole.stored, config=config)
+        model = Trainer(Network(stored, whole.template, lora=whole.lora, remat=True))
         model.compile()
         sizes.append(Memory.of(model, compile_step(model, 16, 128)).activations)
     assert (sizes[1] - sizes[0]) / 2 < 3 * (16 * 128 * config["config"]["hidden_dim"] * 4)

@@ -11,7 +11,7 @@ from gemma_keras.errors import UserError
 from gemma_keras.formats import files
 from gemma_keras.formats.flax import arrays as flax_arrays
 from gemma_keras.formats.flax import settings as flax_settings
-from gemma_keras.model.stored import Source
+from gemma_keras.model.stored import StoredModel
 from gemma_keras.services import models
 
 _TOKENIZER = "tokenizer.model"
@@ -39,7 +39,7 @@ def matches(folder: Path) -> bool:
     )
 
 
-def open_folder(folder: Path, location: str) -> Source:
+def open_folder(folder: Path, location: str) -> StoredModel:
     vocabulary = _vocabulary(folder, location)
     if location.startswith(_HUBS):
         # The weights are not here yet, or only some of them are.
@@ -50,7 +50,7 @@ def open_folder(folder: Path, location: str) -> Source:
         checkpoint = _Checkpoint(models.fetch_model(location, weights=True) if "://" in location else folder, location)
         sizes, name = checkpoint.sizes, checkpoint.arrays.folder.name
         opened = functools.cache(lambda: checkpoint)
-    return Source(
+    return StoredModel(
         location=location,
         # The rows past the vocabulary are padding for TPUs. KerasHub's presets leave them out too.
         config=flax_settings.backbone_config(sizes, vocabulary.size, name),

@@ -66,11 +66,11 @@ def sizes_by_shapes(shapes: Mapping[str, tuple[int, ...]], location: str) -> Siz
     return Sizes(generation, layers, hidden, feed_forward, heads, key_value_heads, head_dim)
 
 
-def backbone_config(sizes: Sizes, words: int, name: str = "") -> dict[str, Any]:
+def backbone_config(sizes: Sizes, vocab_size: int, name: str = "") -> dict[str, Any]:
     """KerasHub's settings. `name` counts only for sizes that no release has, since the query's scale has no shape."""
     release = next((known for known, its in RELEASES.items() if its == sizes), name.lower())
     settings = {
-        "vocabulary_size": words,
+        "vocabulary_size": vocab_size,
         "num_layers": sizes.layers,
         "num_query_heads": sizes.heads,
         "num_key_value_heads": sizes.key_value_heads,

@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from gemma_keras.errors import UserError
-from gemma_keras.formats.exported import Subject
+from gemma_keras.formats.exported import ExportedModel
 from gemma_keras.model import families, skeleton
 
 SLIDING, FULL = "sliding_attention", "full_attention"
@@ -256,32 +256,32 @@ def _global_heads(text: dict[str, Any], types: list[str]) -> tuple[int, int | No
 MODEL_TYPES = {1: "gemma", 2: "gemma2", 3: "gemma3_text", 4: "gemma4_text"}
 
 
-def describe(subject: Subject) -> dict[str, Any]:
+def describe(model: ExportedModel) -> dict[str, Any]:
     """Refuses a backbone that mixes the generations' features in a way that transformers has no model for."""
-    generation, backbone = subject.generation, subject.backbone
+    generation, backbone = model.generation, model.backbone
     config = {
         "architectures": [f"Gemma{generation if generation > 1 else ''}ForCausalLM"],
         "model_type": MODEL_TYPES[generation],
         **{theirs: getattr(backbone, ours) for theirs, ours in RENAMED.items()},
-        "intermediate_size": subject.source.shapes["blocks.0.gate"][-1],
+        "intermediate_size": model.stored.shapes["blocks.0.gate"][-1],
         "hidden_act" if generation == 1 else "hidden_activation": "gelu_pytorch_tanh",
-        "max_position_embeddings": subject.context_length,
+        "max_position_embeddings": model.context_length,
         "attention_bias": False,
         "tie_word_embeddings": True,
     }
     if generation > 1:
         config |= {
-            "layer_types": [FULL if block.window is None else SLIDING for block in subject.architecture.blocks],
+            "layer_types": [FULL if block.window is None else SLIDING for block in model.architecture.blocks],
             "sliding_window": backbone.sliding_window_size,
             "final_logit_softcapping": backbone.final_logit_soft_cap,
         }
     if generation in (2, 3):
-        config["query_pre_attn_scalar"] = round(subject.architecture.query_scale**-2)
+        config["query_pre_attn_scalar"] = round(model.architecture.query_scale**-2)
         config["attn_logit_softcapping"] = backbone.attention_logit_soft_cap
     config |= _gemma4(backbone) if generation == 4 else _gemma3(backbone) if generation == 3 else {"rope_theta": 1e4}
-    if difference := _difference(config, subject):
+    if difference := _difference(config, model):
         raise UserError(
-            f"{subject.source.location} has {difference}, unlike any Gemma {generation} that other runtimes know. "
+            f"{model.stored.location} has {difference}, unlike any Gemma {generation} that other runtimes know. "
             "Use --format=keras."
         )
     return config
@@ -322,15 +322,15 @@ def _gemma4(backbone: Any) -> dict[str, Any]:
     }
 
 
-def _difference(config: dict[str, Any], subject: Subject) -> str | None:
+def _difference(config: dict[str, Any], model: ExportedModel) -> str | None:
     """Reads the config back, and says what it has lost."""
     try:
         again = skeleton.backbone(backbone_config(config))
     except UnsupportedError as error:
         return str(error)
     shapes = {name: weight.shape for name, weight in families.named_weights(again).items()}
-    if odd := sorted(shapes.items() ^ subject.source.shapes.items()):
+    if odd := sorted(shapes.items() ^ model.stored.shapes.items()):
         return f"a different set of layers ({odd[0][0]})"
-    ours, theirs = dataclasses.asdict(subject.architecture), dataclasses.asdict(families.architecture(again))
+    ours, theirs = dataclasses.asdict(model.architecture), dataclasses.asdict(families.architecture(again))
     odd_settings = [name for name in ours if ours[name] != theirs[name]]
     return f"its own attention settings ({odd_settings[0]})" if odd_settings else None

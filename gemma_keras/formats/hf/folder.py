@@ -16,11 +16,11 @@ from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.errors import UserError
 from gemma_keras.formats import files
 from gemma_keras.formats.card import FOLDER_LINE
-from gemma_keras.formats.exported import DTYPES, Subject, with_progress
+from gemma_keras.formats.exported import DTYPES, ExportedModel, with_progress
 from gemma_keras.formats.hf import config as hf_config
 from gemma_keras.formats.hf import names
 from gemma_keras.formats.hf import tokenizer as hf_tokenizer
-from gemma_keras.model.stored import Source
+from gemma_keras.model.stored import StoredModel
 
 CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
@@ -34,7 +34,7 @@ def matches(folder: Path) -> bool:
     return (folder / CONFIG).exists() and "model_type" in files.read_json(folder / CONFIG)
 
 
-def open_folder(folder: Path, location: str) -> Source:
+def open_folder(folder: Path, location: str) -> StoredModel:
     if (folder / ADAPTER_CONFIG).exists():
         raise UserError(
             f"{location} is a PEFT adapter, not a whole model. Pass the run that it came from, or merge it into its "
@@ -45,7 +45,7 @@ def open_folder(folder: Path, location: str) -> Source:
     template = files.stored_template(folder)
     # Our exports have a chat template even when they were tuned without turns.
     chat = template.style == "chat" if template else _has_chat_template(folder)
-    return Source(
+    return StoredModel(
         location=location,
         config=config,
         vocabulary=Vocabulary(_tokenizer(folder, config["config"]["vocabulary_size"], location)),
@@ -160,19 +160,19 @@ class _Checkpoint:
 SHARD_BYTES = 2 * 10**9
 
 
-def write(subject: Subject, folder: Path, precision: str) -> None:
-    config = hf_config.describe(subject) | hf_tokenizer.token_ids(subject)
+def write(model: ExportedModel, folder: Path, precision: str) -> None:
+    config = hf_config.describe(model) | hf_tokenizer.token_ids(model)
     files.write_json(folder / CONFIG, config | {"dtype": precision, "torch_dtype": precision})
-    hf_tokenizer.write(subject, folder)
+    hf_tokenizer.write(model, folder)
 
-    source, dtype = subject.source, DTYPES[precision]
-    sizes = {name: math.prod(shape) * dtype.itemsize for name, shape in source.shapes.items()}
+    stored, dtype = model.stored, DTYPES[precision]
+    sizes = {name: math.prod(shape) * dtype.itemsize for name, shape in stored.shapes.items()}
     shards = _plan_shards(sizes)
     keys = {name: names.key(name, config["model_type"]) for name in sizes}
     last = {file: name for name, file in shards.items()}
     shard = {}
     for name in with_progress(sizes):
-        shard[keys[name]] = np.ascontiguousarray(names.to_tensor(name, source.read(name)), dtype)
+        shard[keys[name]] = np.ascontiguousarray(names.to_tensor(name, stored.read(name)), dtype)
         if name == last[shards[name]]:
             save_tensors(shard, folder / shards[name])
             shard.clear()
@@ -199,9 +199,9 @@ def save_tensors(tensors: dict[str, np.ndarray], path: Path) -> None:
     path.chmod(path.parent.stat().st_mode & 0o666)  # safetensors makes its files private, and a server must read them.
 
 
-def usage(subject: Subject, loader: str = "transformers.AutoModelForCausalLM") -> str:
+def usage(model: ExportedModel, loader: str = "transformers.AutoModelForCausalLM") -> str:
     prompt = 'tokenizer("Hello.", return_tensors="pt")'
-    if subject.template:
+    if model.template:
         prompt = (
             'tokenizer.apply_chat_template(\n    [{"role": "user", "content": "Hello."}], '
             'add_generation_prompt=True, return_dict=True, return_tensors="pt"\n)'
@@ -214,6 +214,6 @@ def usage(subject: Subject, loader: str = "transformers.AutoModelForCausalLM") -
 tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
 model = {loader}.from_pretrained(folder)
 inputs = {prompt}
-output = model.generate(**inputs, max_new_tokens=256, do_sample=False, eos_token_id={subject.stop_ids})
+output = model.generate(**inputs, max_new_tokens=256, do_sample=False, eos_token_id={model.stop_ids})
 print(tokenizer.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True))
 ```"""

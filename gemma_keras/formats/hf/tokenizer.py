@@ -10,7 +10,7 @@ from sentencepiece import sentencepiece_model_pb2
 from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.errors import UserError
 from gemma_keras.formats import chat_templates
-from gemma_keras.formats.exported import Subject
+from gemma_keras.formats.exported import ExportedModel
 from gemma_keras.formats.files import write_json
 
 SPACE = "▁"
@@ -100,13 +100,13 @@ def pieces(vocabulary: Vocabulary) -> list[Any]:
     return list(model.pieces)
 
 
-def token_ids(subject: Subject) -> dict[str, Any]:
-    vocabulary = subject.source.vocabulary
-    return {"bos_token_id": vocabulary.bos, "eos_token_id": subject.stop_ids, "pad_token_id": vocabulary.pad}
+def token_ids(model: ExportedModel) -> dict[str, Any]:
+    vocabulary = model.stored.vocabulary
+    return {"bos_token_id": vocabulary.bos, "eos_token_id": model.stop_ids, "pad_token_id": vocabulary.pad}
 
 
-def write(subject: Subject, folder: Path) -> None:
-    vocabulary = subject.source.vocabulary
+def write(model: ExportedModel, folder: Path) -> None:
+    vocabulary = model.stored.vocabulary
     tokenizer = tokenizer_json(vocabulary)
     (folder / "tokenizer.model").write_bytes(vocabulary.proto)
     (folder / "tokenizer.json").write_bytes(json.dumps(tokenizer, ensure_ascii=False).encode())
@@ -120,12 +120,12 @@ def write(subject: Subject, folder: Path) -> None:
         "clean_up_tokenization_spaces": False,
         "padding_side": "left",
         "model_input_names": ["input_ids", "attention_mask"],
-        "model_max_length": subject.context_length,
+        "model_max_length": model.context_length,
     }
-    if subject.template:
-        settings["chat_template"] = chat_templates.jinja(subject.template, tuned=subject.tuned)
+    if model.template:
+        settings["chat_template"] = chat_templates.jinja(model.template, tuned=model.tuned)
     write_json(folder / "tokenizer_config.json", settings)
-    write_json(folder / "generation_config.json", token_ids(subject) | {"do_sample": False})
+    write_json(folder / "generation_config.json", token_ids(model) | {"do_sample": False})
 
 
 def tokenizer_json(vocabulary: Vocabulary) -> dict[str, Any]:
