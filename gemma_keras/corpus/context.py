@@ -20,10 +20,9 @@ class MismatchError(UserError):
 class Reading:
     """One pass over the data."""
 
-    def __init__(self, config: DataConfig) -> None:
+    def __init__(self, config: DataConfig, direction: languages.Direction) -> None:
         self.config = config
-        self.source_lang = languages.normalise(config.source_lang)
-        self.target_lang = languages.normalise(config.target_lang)
+        self.source_lang, self.target_lang = map(languages.normalise, direction)
         self.notes: dict[str, list[str]] = {}
         self.left_out: collections.Counter[str] = collections.Counter()
         self._first_left_out: dict[str, str] = {}

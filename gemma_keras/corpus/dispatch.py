@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from gemma_keras.corpus import limits
 from gemma_keras.corpus.context import MismatchError, Reading, listing
-from gemma_keras.corpus.files import InputFile, open_zip, zip_members
+from gemma_keras.corpus.files.input_file import InputFile, open_zip, zip_members
+from gemma_keras.corpus.files.text import peek
 from gemma_keras.corpus.formats import aligned, delimited, json_records
 from gemma_keras.corpus.pairs import Pair
-from gemma_keras.corpus.text import peek
 from gemma_keras.errors import UserError
 
 _BY_SUFFIX = {
@@ -96,9 +96,9 @@ def _read(file: InputFile, kind: str, reading: Reading, depth: int) -> Iterator[
         yield from json_records.read(file, reading)
     # The other readers' libraries are slow to import, so each waits for a file of its own.
     elif kind == "xml":
-        from gemma_keras.corpus.formats import bitext_xml
+        from gemma_keras.corpus.formats import xml
 
-        yield from bitext_xml.read(file, reading)
+        yield from xml.read(file, reading)
     elif kind == "po":
         from gemma_keras.corpus.formats import po
 

@@ -8,6 +8,7 @@ from gemma_keras.corpus.checks import TITLES, Check
 from gemma_keras.corpus.context import printable
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.corpus.split import Corpus, examine_corpus
+from gemma_keras.text.languages import Direction
 
 _EXAMPLES = 3
 _MOST_INPUTS = 20
@@ -15,9 +16,9 @@ _TEXT_WIDTH = 100
 _BAR_WIDTH = 24
 
 
-def describe(config: DataConfig) -> str:
+def describe(config: DataConfig, direction: Direction) -> str:
     """What was read and from where, how long the pairs are, and what the checks found."""
-    with examine_corpus(config) as corpus:
+    with examine_corpus(config, direction) as corpus:
         sections = [_inputs(corpus), _first_pairs(corpus), _lengths(corpus), _checks(corpus), [corpus.headline()]]
     return "\n\n".join("\n".join(section) for section in sections if section)
 

@@ -2,12 +2,10 @@
 
 import codecs
 import contextlib
-import json
 import queue
-import re
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import BinaryIO
 
 from gemma_keras import storage
@@ -15,14 +13,6 @@ from gemma_keras.errors import UserError
 
 _PATIENCE_SECONDS = 0.25
 _BYTES_A_READ = 1 << 16
-
-
-def json_line(fields: Mapping[str, str]) -> str:
-    """Readable JSON that no reader can take for two lines."""
-    return (
-        re.sub("[\x85\u2028\u2029]", lambda match: f"\\u{ord(match[0]):04x}", json.dumps(fields, ensure_ascii=False))
-        + "\n"
-    )
 
 
 def open_input(location: str) -> BinaryIO:

@@ -11,7 +11,7 @@ from pathlib import Path
 from gemma_keras.corpus import dispatch
 from gemma_keras.corpus.context import Reading, listing, printable
 from gemma_keras.corpus.demo import DEMO_SIZE, demo_pairs
-from gemma_keras.corpus.files import InputFile, is_hidden
+from gemma_keras.corpus.files.input_file import InputFile, is_hidden
 from gemma_keras.corpus.formats import saved
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.errors import UserError

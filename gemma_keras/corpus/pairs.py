@@ -1,7 +1,9 @@
 """The unit of a corpus."""
 
 import functools
-from collections.abc import Callable
+import json
+import re
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 
@@ -20,3 +22,11 @@ class Pair(NamedTuple):
 
 # A pair from a tuple of all its fields, in half the time of `Pair(...)`, for the loops that make millions.
 make_pair: Callable[[tuple[str, str, str, str, bool, str]], Pair] = functools.partial(tuple.__new__, Pair)
+
+
+def json_line(fields: Mapping[str, str]) -> str:
+    """Readable JSON that no reader can take for two lines."""
+    return (
+        re.sub("[\x85\u2028\u2029]", lambda match: f"\\u{ord(match[0]):04x}", json.dumps(fields, ensure_ascii=False))
+        + "\n"
+    )

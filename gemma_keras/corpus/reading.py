@@ -10,16 +10,17 @@ from gemma_keras.corpus.context import Reading
 from gemma_keras.corpus.locations import Reader, locate
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.errors import UserError
+from gemma_keras.text.languages import Direction
 
 logger = logging.getLogger(__name__)
 
 
-def read_pairs(config: DataConfig, *, splits: Sequence[str] = ()) -> Iterator[Pair]:
+def read_pairs(config: DataConfig, direction: Direction, *, splits: Sequence[str] = ()) -> Iterator[Pair]:
     """Every pair of `config.data`, in order and before any cleaning. Having none is an error.
 
     `splits` are preferred to a set's training split, in their order.
     """
-    reading = Reading(config)
+    reading = Reading(config, direction)
     readers = [found.read for found in locate(config.data, reading, preferred=splits)]
     count = 0
     for pair in stream(readers, reading, config.max_pairs):

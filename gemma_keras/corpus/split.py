@@ -18,6 +18,7 @@ from gemma_keras.corpus.pairs import Pair
 from gemma_keras.corpus.reading import no_pairs, stream
 from gemma_keras.corpus.spool import Spool
 from gemma_keras.errors import UserError
+from gemma_keras.text.languages import Direction
 
 _BATCH_PAIRS = 500
 # Detecting languages costs more than all the rest, so a report makes do with a sample. Dropping needs every pair.
@@ -106,9 +107,9 @@ class Corpus:
 
 
 @contextlib.contextmanager
-def load_corpus(config: DataConfig) -> Iterator[Corpus]:
+def load_corpus(config: DataConfig, direction: Direction) -> Iterator[Corpus]:
     """A corpus with something to train on, valid inside the `with` block."""
-    with examine_corpus(config) as corpus:
+    with examine_corpus(config, direction) as corpus:
         if not corpus.train_count:
             raise UserError(f"No pair of {config.data} is left to train on.\n{corpus.summary()}")
         if config.validation_data and not corpus.validation_count:
@@ -117,9 +118,9 @@ def load_corpus(config: DataConfig) -> Iterator[Corpus]:
 
 
 @contextlib.contextmanager
-def examine_corpus(config: DataConfig) -> Iterator[Corpus]:
+def examine_corpus(config: DataConfig, direction: Direction) -> Iterator[Corpus]:
     """Like `load_corpus`, but every pair may have been dropped: that is when a report is needed most."""
-    reading = Reading(config)
+    reading = Reading(config, direction)
     inputs = locate(config.data, reading)
     if config.validation_data:
         held_out = [found.read for found in locate(config.validation_data, reading, preferred=VALIDATION_SPLITS)]

@@ -1,7 +1,6 @@
 import pytest
 
-from gemma_keras.config import DataConfig
-from gemma_keras.corpus.reading import read_pairs
+import gemma_keras
 
 
 @pytest.fixture
@@ -21,4 +20,4 @@ def write(tmp_path, monkeypatch):
 @pytest.fixture
 def read():
     """The source and target of each pair."""
-    return lambda data, **flags: [pair[:2] for pair in read_pairs(DataConfig(data=data, **flags))]
+    return lambda data, **flags: [pair[:2] for pair in gemma_keras.read_pairs(data, **flags)]

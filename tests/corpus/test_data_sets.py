@@ -12,17 +12,19 @@ from gemma_keras.config import DataConfig
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.corpus.split import load_corpus
 from gemma_keras.errors import UserError
+from gemma_keras.text.languages import Direction
 from tests.servers.hub_datasets import serve_dataset
 
 CLIENT = """
 import json, sys
 from gemma_keras.config import DataConfig
+from gemma_keras.text.languages import Direction
 from gemma_keras.corpus.split import load_corpus
 from gemma_keras.errors import UserError
 
 for flags in json.loads(sys.argv[1]):
     try:
-        with load_corpus(DataConfig(**flags)) as corpus:
+        with load_corpus(DataConfig(**flags), Direction()) as corpus:
             print(json.dumps([[pair.source for pair in side] for side in (corpus.train(), corpus.validation())]))
     except UserError as error:
         print(json.dumps(str(error)))
@@ -40,7 +42,7 @@ CONFIGS = {
 
 
 def sources(data, **flags):
-    with load_corpus(DataConfig(data=data, **flags)) as corpus:
+    with load_corpus(DataConfig(data=data, **flags), Direction()) as corpus:
         return ["".join(pair.source for pair in side) for side in (corpus.train(), corpus.validation())]
 
 
@@ -70,7 +72,7 @@ def test_a_prepared_folder_is_read_as_the_text_it_was_made_from(tmp_path):
     for name, pair in pairs.items():
         row = {**dict(zip(Pair._fields[:5], pair, strict=False)), "input_tokens": [2, 7], "target_mask": [False, True]}
         datasets.Dataset.from_list([row]).save_to_disk(tmp_path / name)
-    with load_corpus(DataConfig(data=str(tmp_path))) as corpus:
+    with load_corpus(DataConfig(data=str(tmp_path)), Direction()) as corpus:
         assert [pair[:5] for pair in (*corpus.train(), *corpus.validation())] == [pair[:5] for pair in pairs.values()]
 
 

@@ -8,6 +8,7 @@ from gemma_keras.config import DataConfig
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.corpus.reading import read_pairs
 from gemma_keras.errors import UserError
+from gemma_keras.text.languages import Direction
 
 GOOD = '{"en": "Hi", "fr": "Salut"}\n'
 
@@ -34,7 +35,7 @@ def chat(*turns, role="role", text="content"):
     ],
 )
 def test_shapes_of_translation_records(content, write):
-    (pair,) = read_pairs(DataConfig(data=write("a.json", json.dumps(content))))
+    (pair,) = read_pairs(DataConfig(data=write("a.json", json.dumps(content))), Direction())
     assert pair[:5] == ("Hi", "Salut", "en", "fr", False)
 
 
@@ -67,18 +68,20 @@ def test_shapes_of_translation_records(content, write):
     ],
 )
 def test_records_with_a_whole_prompt(record, prompt, response, write):
-    pairs = list(read_pairs(DataConfig(data=write("a.jsonl", json.dumps(record)))))
+    pairs = list(read_pairs(DataConfig(data=write("a.jsonl", json.dumps(record))), Direction()))
     assert pairs == [Pair(prompt, response, "en", "fr", True, "a.jsonl:1")]
 
 
 def test_a_table_can_hold_whole_prompts(write):
-    (pair,) = read_pairs(DataConfig(data=write("a.csv", "Instruction,Input,Output\nTranslate.,Hi,Salut\n")))
+    (pair,) = read_pairs(
+        DataConfig(data=write("a.csv", "Instruction,Input,Output\nTranslate.,Hi,Salut\n")), Direction()
+    )
     assert pair == Pair("Translate.\nHi", "Salut", "en", "fr", True, "a.csv:2")
 
 
 def test_each_record_knows_its_line(write):
     write("a.jsonl", GOOD * 3000 + "\n" + GOOD * 3000)
-    origins = [pair.origin for pair in read_pairs(DataConfig(data="a.jsonl"))]
+    origins = [pair.origin for pair in read_pairs(DataConfig(data="a.jsonl"), Direction())]
     assert origins == [f"a.jsonl:{line}" for line in range(1, 6002) if line != 3001]
 
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from gemma_keras.corpus import files
+from gemma_keras.corpus.files import input_file
 
 PIECES = [
     *["cat", "été", "naïve", "東京", "Привет", "😀", "e\u0301", "None", "007", "a\u2028b", "a\x85b", "a\u00a0b"],
@@ -107,10 +107,10 @@ def saved_somehow(name, content, rng):
     return name + packing, gzip.compress(content) if packing else content
 
 
-@pytest.fixture(params=[37, files.CHUNK_BYTES], ids=["small chunks", "one chunk"])
+@pytest.fixture(params=[37, input_file.CHUNK_BYTES], ids=["small chunks", "one chunk"])
 def _chunk_size(request, monkeypatch):
     """Small chunks put a boundary inside characters, line ends, escapes and records."""
-    monkeypatch.setattr(files, "CHUNK_BYTES", request.param)
+    monkeypatch.setattr(input_file, "CHUNK_BYTES", request.param)
 
 
 @pytest.mark.usefixtures("_chunk_size")

@@ -9,6 +9,7 @@ from gemma_keras.config import DataConfig
 from gemma_keras.corpus.inspection import describe
 from gemma_keras.corpus.split import load_corpus
 from gemma_keras.errors import UserError
+from gemma_keras.text.languages import Direction
 
 ENGLISH = "We spent the whole day by the river with the children and their friends."
 FRENCH = "Nous avons passé toute la journée au bord de la rivière avec les enfants."
@@ -36,7 +37,7 @@ def numbered(count):
 
 
 def sides(data, **flags):
-    with load_corpus(DataConfig(data=data, **flags)) as corpus:
+    with load_corpus(DataConfig(data=data, **flags), Direction()) as corpus:
         train, validation = ([pair[:2] for pair in side] for side in (corpus.train(), corpus.validation()))
         assert (len(train), len(validation)) == (corpus.train_count, corpus.validation_count)
         return train, validation
@@ -50,7 +51,7 @@ def test_each_fault_is_counted_and_only_the_useless_dropped_unasked(clean, write
         for line, (_, reason) in enumerate(FAULTS, 1)
         if reason in ("empty_side", "duplicate") or (clean and reason)
     ]
-    with load_corpus(config) as corpus:
+    with load_corpus(config, Direction()) as corpus:
         assert [(pair.origin, reason) for pair, reason in corpus.dropped()] == expected
         counts, reasons = json.loads(json.dumps(corpus.counts())), [reason for _, reason in FAULTS if reason]
         assert {reason: counts[reason] for reason in reasons} == {reason: reasons.count(reason) for reason in reasons}
@@ -72,10 +73,10 @@ def test_a_response_may_have_any_length_and_language(write):
 
 def test_languages_are_sampled_for_the_report_and_all_checked_for_cleaning(write):
     write("a.tsv", tsv([*numbered(6001), (ENGLISH, GERMAN)]))
-    with load_corpus(DataConfig(data="a.tsv")) as corpus:
+    with load_corpus(DataConfig(data="a.tsv"), Direction()) as corpus:
         assert corpus.counts()["wrong_language"] == 0
         assert "checked on a sample" in corpus.summary()
-    with load_corpus(DataConfig(data="a.tsv", clean=True)) as corpus:
+    with load_corpus(DataConfig(data="a.tsv", clean=True), Direction()) as corpus:
         assert corpus.counts()["wrong_language"] == 1
         assert "sample" not in corpus.summary()
 
@@ -110,14 +111,16 @@ def test_validation_data_replaces_the_split_and_its_sources_leave_training(write
     write("a.tsv", tsv(numbered(30)))
     held = [("cat 1", "minou"), *numbered(30)[2:3], *numbered(30)[20:]]
     config = DataConfig(data="a.tsv", validation_data=write("b.tsv", tsv(held)), max_pairs=4)
-    with load_corpus(config) as corpus:
+    with load_corpus(config, Direction()) as corpus:
         assert [pair.source for pair in corpus.train()] == ["cat 0", "cat 3"]
         assert [pair[:2] for pair in corpus.validation()] == held
         assert [reason for _, reason in corpus.dropped()] == ["in_validation"] * 2
 
 
 def test_iterations_can_be_repeated_and_interleaved(write):
-    with load_corpus(DataConfig(data=write("a.tsv", tsv(numbered(1700))), validation_fraction=0)) as corpus:
+    with load_corpus(
+        DataConfig(data=write("a.tsv", tsv(numbered(1700))), validation_fraction=0), Direction()
+    ) as corpus:
         twice = [(first[:2], second[:2]) for first, second in zip(corpus.train(), corpus.train(), strict=True)]
     assert twice == [(pair, pair) for pair in numbered(1700)]
 
@@ -136,7 +139,7 @@ def test_nothing_to_train_on_is_an_error(content, flags, message, write):
 
 def test_the_report_shows_columns_lengths_and_examples(write):
     write("a.tsv", "Title\nEnglish\tFrench\n" + tsv([("Red \x1b[31m\u202e", "Rouge"), *(pair for pair, _ in FAULTS)]))
-    report = " ".join(describe(DataConfig(data="a.tsv", validation_fraction=0)).split())
+    report = " ".join(describe(DataConfig(data="a.tsv", validation_fraction=0), Direction()).split())
     assert 'source from "English", target from "French"' in report
     assert "Left out title rows: 1 (first: a.tsv:1)" in report
     assert "64 to 127 3 ################## 4 ########################" in report
@@ -146,14 +149,16 @@ def test_the_report_shows_columns_lengths_and_examples(write):
 
 
 def test_a_corpus_with_nothing_left_still_gets_its_report(write):
-    assert "The sides look swapped" in describe(DataConfig(data=write("a.tsv", tsv([(FRENCH, ENGLISH)])), clean=True))
+    assert "The sides look swapped" in describe(
+        DataConfig(data=write("a.tsv", tsv([(FRENCH, ENGLISH)])), clean=True), Direction()
+    )
 
 
 def test_inspecting_a_text_file_imports_nothing_heavy(tmp_path):
     (tmp_path / "a.tsv").write_text(tsv(numbered(3)))
     program = (
         "import sys; from gemma_keras.config import DataConfig; from gemma_keras.corpus.inspection import describe;"
-        "describe(DataConfig(data=sys.argv[1])); print(*sys.modules)"
+        "describe(DataConfig(data=sys.argv[1]), ('en', 'fr')); print(*sys.modules)"
     )
     run = subprocess.run(
         [sys.executable, "-c", program, tmp_path / "a.tsv"], capture_output=True, text=True, check=True

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 
 from gemma_keras.corpus.context import Reading, listing
-from gemma_keras.corpus.files import InputFile
+from gemma_keras.corpus.files.input_file import InputFile
+from gemma_keras.corpus.files.text import read_lines
 from gemma_keras.corpus.pairs import Pair
-from gemma_keras.corpus.text import read_lines
 from gemma_keras.errors import UserError
 from gemma_keras.text import languages
 

@@ -6,9 +6,9 @@ from typing import Any
 import pyarrow as pa
 
 from gemma_keras.corpus.context import Reading
-from gemma_keras.corpus.files import InputFile
+from gemma_keras.corpus.files.input_file import InputFile
 from gemma_keras.corpus.pairs import Pair
-from gemma_keras.corpus.records import record_pairs
+from gemma_keras.corpus.tables.records import record_pairs
 from gemma_keras.errors import UserError
 
 _BATCH_ROWS = 2048

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator
 
 from gemma_keras.corpus import limits
 from gemma_keras.corpus.context import Reading
-from gemma_keras.corpus.files import InputFile
+from gemma_keras.corpus.files.input_file import InputFile
+from gemma_keras.corpus.files.text import read_lines
 from gemma_keras.corpus.pairs import Pair
-from gemma_keras.corpus.tables import Row, open_table
-from gemma_keras.corpus.text import read_lines
+from gemma_keras.corpus.tables.rows import Row, open_table
 from gemma_keras.errors import UserError
 
 BARS = " ||| "

@@ -7,10 +7,10 @@ from typing import Any
 
 from gemma_keras.corpus import limits
 from gemma_keras.corpus.context import Reading
-from gemma_keras.corpus.files import InputFile
+from gemma_keras.corpus.files.input_file import InputFile
+from gemma_keras.corpus.files.text import read_text
 from gemma_keras.corpus.pairs import Pair
-from gemma_keras.corpus.records import record_pairs
-from gemma_keras.corpus.text import read_text
+from gemma_keras.corpus.tables.records import record_pairs
 from gemma_keras.errors import UserError
 
 _GAP = re.compile(r"[\s,\ufeff]*")

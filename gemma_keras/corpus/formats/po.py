@@ -9,9 +9,9 @@ from pathlib import Path
 import polib
 
 from gemma_keras.corpus.context import Reading
-from gemma_keras.corpus.files import InputFile
+from gemma_keras.corpus.files.input_file import InputFile
+from gemma_keras.corpus.files.text import peek, read_lines
 from gemma_keras.corpus.pairs import Pair
-from gemma_keras.corpus.text import peek, read_lines
 from gemma_keras.errors import UserError
 from gemma_keras.text import languages
 

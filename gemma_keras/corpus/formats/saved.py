@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gemma_keras.corpus.context import Reading
-from gemma_keras.corpus.files import InputFile
+from gemma_keras.corpus.files.input_file import InputFile
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.errors import UserError
 

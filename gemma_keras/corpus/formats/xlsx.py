@@ -9,9 +9,9 @@ import openpyxl
 from openpyxl.utils.escape import unescape
 
 from gemma_keras.corpus.context import MismatchError, Reading, listing, printable
-from gemma_keras.corpus.files import InputFile
+from gemma_keras.corpus.files.input_file import InputFile
 from gemma_keras.corpus.pairs import Pair
-from gemma_keras.corpus.tables import Row, Table, open_table
+from gemma_keras.corpus.tables.rows import Row, Table, open_table
 from gemma_keras.errors import UserError
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element
 
 from gemma_keras.corpus.context import Reading
-from gemma_keras.corpus.formats.xml_units import Unit, plain_text
+from gemma_keras.corpus.formats.xml.units import Unit, plain_text
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.text import languages
 

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 
 from gemma_keras.corpus.context import Reading, listing
-from gemma_keras.corpus.formats.xml_units import Unit, plain_text
+from gemma_keras.corpus.formats.xml.units import Unit, plain_text
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.errors import UserError
 from gemma_keras.text import languages

@@ -4,10 +4,10 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from gemma_keras.corpus import columns, prompts
 from gemma_keras.corpus.context import MismatchError, Reading, listing
 from gemma_keras.corpus.pairs import Pair
-from gemma_keras.corpus.prompts import as_text
+from gemma_keras.corpus.tables import columns, prompts
+from gemma_keras.corpus.tables.prompts import as_text
 from gemma_keras.text import languages
 
 _CHATS = ("messages", "conversations", "conversation", "contents")

@@ -6,9 +6,9 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from gemma_keras.corpus import columns, layouts
 from gemma_keras.corpus.context import MismatchError, Reading, listing
 from gemma_keras.corpus.pairs import Pair
+from gemma_keras.corpus.tables import columns, layouts
 from gemma_keras.errors import UserError
 from gemma_keras.text import detection, languages
 

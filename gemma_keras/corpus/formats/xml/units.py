@@ -8,8 +8,8 @@ from xml.parsers import expat
 
 from gemma_keras.corpus import limits
 from gemma_keras.corpus.context import MismatchError, Reading, printable
-from gemma_keras.corpus.files import InputFile
-from gemma_keras.corpus.text import peek, read_text
+from gemma_keras.corpus.files.input_file import InputFile
+from gemma_keras.corpus.files.text import peek, read_text
 from gemma_keras.errors import UserError
 
 _UNITS = {"tmx": ("tu",), "xliff": ("trans-unit", "unit")}

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from gemma_keras.corpus import limits
 from gemma_keras.corpus.context import Reading
-from gemma_keras.corpus.files import InputFile
+from gemma_keras.corpus.files.input_file import InputFile
 from gemma_keras.errors import UserError
 from gemma_keras.text import languages
 

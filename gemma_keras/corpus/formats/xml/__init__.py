@@ -4,9 +4,9 @@ import itertools
 from collections.abc import Iterator
 
 from gemma_keras.corpus.context import Reading
-from gemma_keras.corpus.files import InputFile
-from gemma_keras.corpus.formats import tmx, xliff
-from gemma_keras.corpus.formats.xml_units import Document
+from gemma_keras.corpus.files.input_file import InputFile
+from gemma_keras.corpus.formats.xml import tmx, xliff
+from gemma_keras.corpus.formats.xml.units import Document
 from gemma_keras.corpus.pairs import Pair
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from gemma_keras.corpus import columns, layouts
 from gemma_keras.corpus.context import MismatchError, Reading, printable
 from gemma_keras.corpus.pairs import Pair
+from gemma_keras.corpus.tables import columns, layouts
 from gemma_keras.errors import UserError
 
 # A record's keys. An inner object stands as its own key followed by those inside it.

@@ -1,0 +1,1 @@
+"""From rows and records to pairs: which column or key holds what."""
