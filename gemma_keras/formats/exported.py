@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -20,11 +21,18 @@ DTYPES = {"float32": np.dtype(np.float32), "bfloat16": np.dtype(ml_dtypes.bfloat
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ExportedModel:
-    """`run` is None for a plain conversion of a model."""
+    """A run, or any other model that is only being converted."""
 
     config: ModelConfig
     stored: StoredModel
-    run: runs.Run | None
+
+    @property
+    def run(self) -> runs.Run | None:
+        return self.stored.run
+
+    @property
+    def has_generated_base(self) -> bool:
+        return bool(self.run and self.run.has(runs.BASE_WEIGHTS))
 
     @functools.cached_property
     def record(self) -> runs.RunRecord | None:
@@ -42,8 +50,9 @@ class ExportedModel:
     @property
     def generation(self) -> int:
         """1 for Gemma 1, and so on."""
-        later = {"Gemma3Backbone": 3, "Gemma4Backbone": 4}.get(self.stored.config["class_name"])
-        return later or (2 if self.backbone.use_post_attention_norm else 1)
+        if numbered := re.match(r"Gemma(\d)", self.stored.config["class_name"]):
+            return int(numbered[1])
+        return 2 if self.backbone.use_post_attention_norm else 1  # These two share a class.
 
     @property
     def context_length(self) -> int:
@@ -72,22 +81,6 @@ class ExportedModel:
     @property
     def stop_ids(self) -> list[int]:
         return [self.stored.vocabulary.special[token] for token in self.stop_tokens]
-
-
-def with_query_scale(model: ExportedModel, runtime_scale: float) -> StoredModel:
-    """The weights that give our attention scores in a runtime that scales its queries by `runtime_scale`."""
-    stored, factor = model.stored, np.float32(model.architecture.query_scale / runtime_scale)
-    if factor == 1:
-        return stored
-    # A norm after the projection would undo a factor in the projection.
-    part = "query_norm" if "blocks.0.query_norm" in stored.shapes else "query"
-    offset = np.float32(model.architecture.norm_offset if part == "query_norm" else 0)
-
-    def read(name: str, _: tuple[int, ...]) -> np.ndarray:
-        weight = stored.read(name)
-        return (weight.astype(np.float32) + offset) * factor - offset if name.endswith(f".{part}") else weight
-
-    return dataclasses.replace(stored, reader=read)
 
 
 def with_progress(names: Iterable[str]) -> Iterable[str]:

@@ -1,5 +1,6 @@
 """What the formats' readers and writers share."""
 
+import dataclasses
 import json
 import math
 import re
@@ -10,6 +11,7 @@ import numpy as np
 
 from gemma_keras.data.template import Template
 from gemma_keras.errors import UserError
+from gemma_keras.model.stored import StoredModel
 
 # An export holds the template that it was trained with in this file.
 TEMPLATE_FILE = "gemma_keras_template.json"
@@ -19,6 +21,21 @@ def named_as_instruction_tuned(location: str) -> bool:
     """Goes by the model's own name, before any version or snapshot. The `it` of `en-it` is Italian."""
     name = re.sub(r"(/\d+|/snapshots/\w+|@.*)$", "", location.lower().rstrip("/")).rpartition("/")[2]
     return bool(re.search(r"([-_]instruct|(?<![-_][a-z]{2})(?<!^[a-z]{2})[-_]it)($|[-_])", name))
+
+
+def scale_queries(stored: StoredModel, factor: float) -> StoredModel:
+    """A Gemma 1, 2 or 3 with `factor` folded into its queries' weights, for a runtime that cannot be told of it."""
+
+    def read(name: str, _: tuple[int, ...]) -> np.ndarray:
+        weight = stored.read(name)
+        # A norm after the projection would undo a factor in the projection. It multiplies by 1 + its weight.
+        if name.endswith(".query_norm"):
+            return (weight.astype(np.float32) + 1) * np.float32(factor) - 1
+        if name.endswith(".query") and f"{name}_norm" not in stored.shapes:
+            return weight.astype(np.float32) * np.float32(factor)
+        return weight
+
+    return stored if math.isclose(factor, 1) else dataclasses.replace(stored, reader=read)
 
 
 def aligned_array(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:

@@ -9,8 +9,8 @@ import gguf
 import numpy as np
 
 from gemma_keras.errors import UserError
-from gemma_keras.formats import card, chat_templates, destination
-from gemma_keras.formats.exported import ExportedModel, with_progress, with_query_scale
+from gemma_keras.formats import card, chat_templates, destination, files
+from gemma_keras.formats.exported import ExportedModel, with_progress
 from gemma_keras.formats.hf import config as hf_config
 from gemma_keras.formats.hf import names
 from gemma_keras.formats.hf import tokenizer as hf_tokenizer
@@ -28,10 +28,10 @@ _ROWS_AT_ONCE = 4096
 def write(model: ExportedModel, path: Path, precision: str) -> None:
     _check(model)
     backbone, architecture = model.backbone, _ARCHITECTURES[model.generation]
-    config = hf_config.describe(model)
+    config = hf_config.from_keras(model)
     largest = backbone.num_layers == _LAYERS_OF_27B.get(model.generation)
     query_dim = backbone.hidden_dim // backbone.num_query_heads if largest else backbone.head_dim
-    stored = with_query_scale(model, query_dim**-0.5)
+    stored = files.scale_queries(model.stored, model.architecture.query_scale * query_dim**0.5)
     table = gguf.get_tensor_name_map(architecture, backbone.num_layers)
 
     with contextlib.closing(gguf.GGUFWriter(path, gguf.MODEL_ARCH_NAMES[architecture])) as writer:

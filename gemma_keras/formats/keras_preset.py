@@ -4,6 +4,7 @@ import contextlib
 import functools
 import inspect
 import json
+import math
 from pathlib import Path
 from typing import Any
 
@@ -18,16 +19,11 @@ from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.errors import UserError
 from gemma_keras.formats import chat_templates, files
 from gemma_keras.formats.card import FOLDER_LINE
-from gemma_keras.formats.exported import ExportedModel, with_progress, with_query_scale
+from gemma_keras.formats.exported import ExportedModel, with_progress
 from gemma_keras.model import families, skeleton
 from gemma_keras.model.stored import StoredModel
 
 # Keras files a model's own layers under their class, numbered in order, and a layer's sublayers under their attribute.
-_BLOCK_CLASSES = {
-    "GemmaBackbone": "gemma_decoder_block",
-    "Gemma3Backbone": "gemma3_decoder_block",
-    "Gemma4Backbone": "gemma4_text_decoder_block",
-}
 _MODEL_LAYERS = {
     "embedding": "reversible_embedding",
     "final_norm": "rms_normalization",
@@ -38,6 +34,10 @@ _MODEL_LAYERS = {
 # The group of those layers, and what Keras 2.13 called it.
 _GROUPS = ("layers", "_layer_checkpoint_dependencies")
 _WEIGHTS, _SHARD_INDEX = "model.weights.h5", "model.weights.json"
+SHARD_GIB = 10
+# KerasHub 0.32 builds the blocks of Gemma 1 to 3 with this epsilon, and with queries scaled by the head's size,
+# whatever the backbone's settings say.
+_STOCK_EPSILON = 1e-6
 
 
 def matches(folder: Path) -> bool:
@@ -76,9 +76,10 @@ def _keys(config: dict[str, Any], name: str) -> list[str]:
     """Where the stock loader looks for a weight: under its class and, outside the blocks, under its attribute."""
     if name.startswith("blocks."):
         _, index, part = name.split(".")
-        block = _BLOCK_CLASSES[config["class_name"]] + ("" if index == "0" else f"_{index}")
+        family, number = config["class_name"].removesuffix("Backbone").lower(), "" if index == "0" else f"_{index}"
+        blocks = [f"{family}_{kind}{number}" for kind in ("decoder_block", "text_decoder_block")]
         inside = [] if part == "scalar" else families.BLOCK_PARTS[part].split(".")
-        layers = ["/".join([group, block, *inside]) for group in _GROUPS]
+        layers = ["/".join([group, block, *inside]) for group in _GROUPS for block in blocks]
     else:
         second_norm = name == "final_norm" and config["config"].get("hidden_size_per_layer_input")
         layers = [f"{group}/{_MODEL_LAYERS[name]}{'_1' if second_norm else ''}" for group in _GROUPS]
@@ -123,13 +124,6 @@ def _values(file: h5py.File, key: str) -> np.ndarray:
     return value.view(ml_dtypes.bfloat16) if value.dtype.kind == "V" else value
 
 
-# KerasHub 0.32 builds the blocks of Gemma 1 to 3 with this epsilon, and with queries scaled by the head's size,
-# whatever the backbone's settings say.
-_STOCK_EPSILON = 1e-6
-# The card names the class: for Gemma 4, plain `CausalLM.from_preset` picks this or the assistant's by chance.
-_TASKS = {1: "GemmaCausalLM", 2: "GemmaCausalLM", 3: "Gemma3CausalLM", 4: "Gemma4CausalLM"}
-
-
 def write(model: ExportedModel, folder: Path, precision: str) -> None:
     stored, config = model.stored, model.stored.config
     if model.generation < 4:
@@ -138,7 +132,7 @@ def write(model: ExportedModel, folder: Path, precision: str) -> None:
                 f"{stored.location} has a norm epsilon of {model.architecture.epsilon}, which KerasHub's blocks "
                 "ignore. Use --format=hf."
             )
-        stored = with_query_scale(model, model.backbone.head_dim**-0.5)
+        stored = files.scale_queries(stored, model.architecture.query_scale * model.backbone.head_dim**0.5)
         config = config | {"config": config["config"] | {"query_head_dim_normalize": True}}
     with _on_host():
         backbone = skeleton.backbone(config, precision)
@@ -147,7 +141,9 @@ def write(model: ExportedModel, folder: Path, precision: str) -> None:
             skeleton.fill(weights[name], stored.read(name))
         with runtime.native_logs_held_back():
             task = _task(model, backbone)
-        task.save_to_preset(str(folder))
+        # Keras cannot split a weight, and Gemma 4 E4B's per-layer embedding is larger than a usual shard.
+        largest = max(math.prod(weight.shape) * np.dtype(weight.dtype).itemsize for weight in weights.values())
+        task.save_to_preset(str(folder), max_shard_size=max(SHARD_GIB, largest / 2**30))
 
 
 def _on_host() -> contextlib.AbstractContextManager[Any]:
@@ -158,16 +154,17 @@ def _on_host() -> contextlib.AbstractContextManager[Any]:
         return contextlib.nullcontext()
 
 
+def _task_name(model: ExportedModel) -> str:
+    """The card names the class, since for Gemma 4 `CausalLM.from_preset` picks this or the assistant's by chance."""
+    return model.stored.config["class_name"].replace("Backbone", "CausalLM")
+
+
 def _task(model: ExportedModel, backbone: Any) -> Any:
-    models, proto = keras_hub.models, model.stored.vocabulary.proto
-    if model.generation == 4:
-        tokenizer = models.Gemma4Tokenizer(proto, has_vision_tokens=False, has_video_tokens=False)
-    elif model.generation == 3:
-        tokenizer = models.Gemma3Tokenizer(proto, has_vision_tokens=False)
-    else:
-        tokenizer = models.GemmaTokenizer(proto)
-    task = getattr(models, _TASKS[model.generation])
-    return task(backbone=backbone, preprocessor=task.preprocessor_cls(tokenizer=tokenizer))
+    task = getattr(keras_hub.models, _task_name(model))
+    tokenizer = task.preprocessor_cls.tokenizer_cls
+    text_only = {name: False for name in inspect.signature(tokenizer.__init__).parameters if name.startswith("has_")}
+    preprocessor = task.preprocessor_cls(tokenizer=tokenizer(model.stored.vocabulary.proto, **text_only))
+    return task(backbone=backbone, preprocessor=preprocessor)
 
 
 def usage(model: ExportedModel) -> str:
@@ -177,7 +174,7 @@ def usage(model: ExportedModel) -> str:
     return f"""```python
 
 {FOLDER_LINE}
-model = keras_hub.models.{_TASKS[model.generation]}.from_preset(folder)
+model = keras_hub.models.{_task_name(model)}.from_preset(folder)
 model.compile(sampler="greedy")
 prompt = {prompt}
 print(model.generate(prompt, max_length=256, stop_token_ids={model.stop_ids}, strip_prompt=True))

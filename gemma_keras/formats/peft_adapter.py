@@ -26,17 +26,21 @@ _PRESET = re.compile(r"gemma(?P<version>|_1\.1|2|3)(?P<chat>_instruct)?_(?P<size
 
 @dataclasses.dataclass(frozen=True)
 class Base:
-    """Where transformers finds the model under the adapters. `name` is None if it must be converted first."""
+    """Where transformers finds the model under the adapters. `name` is None if it must be converted first.
+
+    `query_factor` is what loading that model folded into its queries.
+    """
 
     name: str | None
     multimodal: bool = False
     revision: str | None = None
+    query_factor: float = 1.0
 
 
 def write(model: ExportedModel, folder: Path, precision: str, location: str) -> Base:
     """`location` is where `folder` will end up."""
     run, record, lora = _adapters(model)
-    model_type = hf_config.describe(model)["model_type"]
+    model_type = hf_config.from_keras(model)["model_type"]
     if run.has(runs.BASE_WEIGHTS):
         _write_base(model, run, folder / BASE_FOLDER, precision)
         base = Base(BASE_FOLDER if storage.is_remote(location) else storage.join(location, BASE_FOLDER))
@@ -51,14 +55,13 @@ def write(model: ExportedModel, folder: Path, precision: str, location: str) -> 
         name: names.key(name, model_type, prefix).removesuffix(".weight")
         for name in filter(lora.adapts, model.stored.shapes)
     }
-    with runs.open_weights(run.weights_path()) as file:
-        tensors = {
-            f"{module}.lora_{half.upper()}.weight": np.ascontiguousarray(
-                file.get_tensor(f"{name}.lora_{half}").T, DTYPES[precision]
-            )
-            for name, module in modules.items()
-            for half in "ab"
-        }
+    tensors = {}
+    for name, module in modules.items():
+        a, b = (run.read_weight(runs.WEIGHTS, f"{name}.lora_{half}").T for half in "ab")
+        if name.endswith(".query") and f"{name}_norm" not in model.stored.shapes:
+            b = b / base.query_factor
+        for half, matrix in (("A", a), ("B", b)):
+            tensors[f"{module}.lora_{half}.weight"] = np.ascontiguousarray(matrix, DTYPES[precision])
     hf.save_tensors(tensors, folder / WEIGHTS)
     targets = sorted({module.rpartition(".")[2] for module in modules.values()})
     settings = {
@@ -81,7 +84,7 @@ def write(model: ExportedModel, folder: Path, precision: str, location: str) -> 
 
 def _adapters(model: ExportedModel) -> tuple[runs.Run, runs.RunRecord, Lora]:
     run, record, location = model.run, model.record, model.stored.location
-    if not (run and record and (lora := run_folder.lora_of(record))):
+    if not (run and record and (lora := Lora.from_record(record.lora))):
         reason = "trained every weight" if run else "is not a run"
         raise UserError(f"{location} {reason}, so it has no adapters to export. Use --format=hf.")
     if run.has(runs.KEPT_IDS):
@@ -103,7 +106,7 @@ def _write_base(model: ExportedModel, run: runs.Run, folder: Path, precision: st
         return kernel
 
     folder.mkdir()
-    base = ExportedModel(config=model.config, stored=dataclasses.replace(stored, reader=read), run=None)
+    base = ExportedModel(config=model.config, stored=dataclasses.replace(stored, reader=read))
     hf.write(base, folder, precision)
 
 
@@ -113,11 +116,11 @@ def find_base(model: str) -> Base:
         folder = models.fetch_model(model, weights=False)
         if not matches(folder):
             return Base(None)
-        multimodal = read_json(folder / CONFIG)["model_type"] in hf_config.MULTIMODAL
-        if not on_hub:
-            return Base(storage.absolute(model), multimodal)
-        name, _, revision = model.removeprefix("hf://").rstrip("/").partition("@")
-        return Base(name, multimodal, revision or None)
+        config, name, revision = read_json(folder / CONFIG), storage.absolute(model), ""
+        if on_hub:
+            name, _, revision = model.removeprefix("hf://").rstrip("/").partition("@")
+        multimodal = config["model_type"] in hf_config.MULTIMODAL
+        return Base(name, multimodal, revision or None, hf_config.query_factor(config))
     if not (preset := _PRESET.fullmatch(model)):
         return Base(None)
     # Google publishes these presets' weights for transformers too.
@@ -135,7 +138,7 @@ def usage(model: ExportedModel, base: Base) -> str:
             "transformers cannot open the base model as it is. Convert it with `gemma-keras export --model=BASE "
             f"--format=hf --output=FOLDER`, and set `base_model_name_or_path` in `{ADAPTER_CONFIG}` to that folder.",
         )
-    if model.run and model.run.has(runs.BASE_WEIGHTS):
+    if model.has_generated_base:
         notes.append(
             f"The base model is in `{BASE_FOLDER}/`. If you move this folder, update `base_model_name_or_path` in "
             f"`{ADAPTER_CONFIG}`."

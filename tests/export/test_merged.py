@@ -9,10 +9,11 @@ import jinja2.sandbox
 import ml_dtypes
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 import gemma_keras
 from gemma_keras import UserError
-from gemma_keras.formats import chat_templates
+from gemma_keras.formats import chat_templates, keras_preset
 from gemma_keras.formats.hf import folder as hf
 from tests import tiny_models
 from tests.export import exports
@@ -67,6 +68,27 @@ def test_large_models_are_written_in_shards(tuned, tmp_path, monkeypatch):
 
     assert len(list(tmp_path.glob("model-*.safetensors"))) > 3
     assert all(np.array_equal(written.read(name), merged.read(name)) for name in merged.shapes)
+
+
+def test_a_weight_larger_than_a_keras_shard_gets_a_shard_of_its_size(tuned, tmp_path, monkeypatch):
+    run = tuned("gemma4").run
+    merged = exports.open_model(run)
+    monkeypatch.setattr(keras_preset, "SHARD_GIB", merged.read("per_layer_embedding").nbytes / 2 / 2**30)
+    written = exports.open_model(exports.export(run, "keras", tmp_path))
+
+    assert len(list(tmp_path.glob("model_*.weights.h5"))) > 1
+    assert all(np.array_equal(written.read(name), merged.read(name)) for name in merged.shapes)
+
+
+def test_vllm_finds_a_temperature_of_zero_and_a_key_norm_in_every_layer(tuned):
+    folder = tuned("gemma4").export("hf")
+    config, tensors = json.loads((folder / "config.json").read_bytes()), load_file(folder / "model.safetensors")
+
+    assert json.loads((folder / "generation_config.json").read_bytes())["temperature"] == 0
+    assert config["num_kv_shared_layers"]
+    for layer in range(config["num_hidden_layers"]):
+        key_norm, query_norm = (tensors[f"model.layers.{layer}.self_attn.{each}_norm.weight"] for each in "kq")
+        assert key_norm.shape == query_norm.shape
 
 
 def test_the_chat_template_keeps_its_text_literal_and_shows_only_the_last_exchange(tuned):

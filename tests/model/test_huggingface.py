@@ -87,12 +87,28 @@ def test_gemma_4s_global_layers_are_read_in_either_spelling():
     assert (old["global_head_dim"], old["num_global_key_value_heads"]) == (384, 2)
 
 
+def test_gemma_4_12b_is_a_gemma_4_with_defaults_of_its_own():
+    text = {"hidden_size": 3840, "num_hidden_layers": 48, "attention_k_eq_v": True, "num_global_key_value_heads": 1}
+    unified = settings({"model_type": "gemma4_unified", "text_config": text | {"model_type": "gemma4_unified_text"}})
+    spelt_out = {"model_type": "gemma4_text", "sliding_window": 1024, "hidden_size_per_layer_input": 0}
+    assert unified == settings(text | spelt_out)
+
+
+def test_a_query_scale_that_keras_hub_cannot_be_told_is_folded_into_the_weights(tmp_path):
+    save_file({f"model.{QUERY_KEY}": QUERY}, tmp_path / "model.safetensors")
+    plain = opened(tmp_path, SMALL | {"model_type": "gemma2"})
+    scaled = opened(tmp_path, SMALL | {"model_type": "gemma2", "query_pre_attn_scalar": 24})
+
+    assert scaled.config == plain.config
+    np.testing.assert_array_equal(scaled.read("blocks.0.query"), plain.read("blocks.0.query") / 2)
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [
         ({"model_type": "llama"}, "type llama"),
         ({"model_type": "gemma3n"}, "type gemma3n"),
-        ({"query_pre_attn_scalar": 7}, "query_pre_attn_scalar=7"),
+        ({"query_pre_attn_scalar": 0}, "query_pre_attn_scalar=0"),
         ({"rope_theta": 5e5}, "rope_theta of 500,000"),
         ({"rope_local_base_freq": 5e5}, "rope_theta of 500,000"),
         ({"model_type": "gemma", "rope_parameters": {"rope_theta": 5e5}}, "rope_theta of 500,000"),

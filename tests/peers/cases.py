@@ -33,6 +33,8 @@ _GEMMA3_MULTIMODAL = {
 WRITTEN = {
     "gemma": {"config": {"model_type": "gemma", **_SIZES}},
     "gemma2-27b": {"config": {"model_type": "gemma2", "query_pre_attn_scalar": 8, **_GEMMA2}, "dtype": "float16"},
+    "gemma2-jpn": {"config": {"model_type": "gemma2", "query_pre_attn_scalar": 11, **_GEMMA2}},
+    "gemma3-own-scale": {"config": _GEMMA3 | {"model_type": "gemma3_text", "query_pre_attn_scalar": 11}},
     "gemma3-27b-sharded": {
         "config": _GEMMA3 | {"model_type": "gemma3_text", "query_pre_attn_scalar": 8},
         "dtype": "bfloat16",
@@ -47,6 +49,13 @@ WRITTEN = {
             "hidden_size_per_layer_input": 0,
             "attention_k_eq_v": True,
             "num_global_key_value_heads": 1,
+        }
+    },
+    "gemma4-12b": {
+        "config": {
+            "model_type": "gemma4_unified",
+            "text_config": _GEMMA4 | {"attention_k_eq_v": True, "num_global_key_value_heads": 1},
+            "vision_config": {"mm_embed_dim": 32, "output_proj_dims": 32, "mm_posemb_size": 8, "patch_size": 2},
         }
     },
     "gemma4-multimodal": {
@@ -70,9 +79,11 @@ TRAINED = {
     "gemma3-27b": {"lora_rank": 2, "lora_targets": "query,value", "template": "chat"},
     "gemma2": {"lora_rank": 0, "template": "chat"},
     "gemma4": {"lora_rank": 2, "template": "chat"},
+    "gemma2-jpn": {"lora_rank": 2},
     "gemma3-multimodal": {"lora_rank": 2},
+    "gemma4-12b": {"lora_rank": 2},
     "gemma4-multimodal": {"lora_rank": 2, "prefix": "", "suffix": ""},
     "tiny": {"lora_rank": 2, "quantize": "int8", "vocabulary_from": tiny_models.PAIRS},
 }
 EXPORTS = [(name, form) for name in TRAINED for form in ("hf", "peft") if form == "hf" or TRAINED[name]["lora_rank"]]
-ON_WRITTEN = ("gemma3-multimodal", "gemma4-multimodal")
+ON_WRITTEN = ("gemma2-jpn", "gemma3-multimodal", "gemma4-12b", "gemma4-multimodal")

@@ -3,12 +3,13 @@
 import contextlib
 import functools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import ml_dtypes
 import numpy as np
+from huggingface_hub import split_state_dict_into_shards_factory
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
@@ -26,6 +27,8 @@ CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
 _FLOATS = {"F32": np.float32, "BF16": ml_dtypes.bfloat16, "F16": np.float16, "F64": np.float64}
 _VALUES_AT_ONCE = 2**24
+# An export holds one shard in memory at a time.
+SHARD_BYTES = 2 * 10**9
 
 
 def matches(folder: Path) -> bool:
@@ -45,7 +48,7 @@ def open_folder(folder: Path, location: str) -> StoredModel:
     template = files.stored_template(folder)
     # Our exports have a chat template even when they were tuned without turns.
     chat = template.style == "chat" if template else _has_chat_template(folder)
-    return StoredModel(
+    stored = StoredModel(
         location=location,
         config=config,
         vocabulary=Vocabulary(_tokenizer(folder, config["config"]["vocabulary_size"], location)),
@@ -53,6 +56,7 @@ def open_folder(folder: Path, location: str) -> StoredModel:
         chat=chat or (not template and files.named_as_instruction_tuned(location)),
         template=template,
     )
+    return files.scale_queries(stored, hf_config.query_factor(settings))
 
 
 def _has_chat_template(folder: Path) -> bool:
@@ -156,39 +160,32 @@ class _Checkpoint:
                 )
 
 
-# One shard is in memory at a time.
-SHARD_BYTES = 2 * 10**9
-
-
 def write(model: ExportedModel, folder: Path, precision: str) -> None:
-    config = hf_config.describe(model) | hf_tokenizer.token_ids(model)
+    config = hf_config.from_keras(model) | hf_tokenizer.token_ids(model)
     files.write_json(folder / CONFIG, config | {"dtype": precision, "torch_dtype": precision})
     hf_tokenizer.write(model, folder)
 
     stored, dtype = model.stored, DTYPES[precision]
-    sizes = {name: math.prod(shape) * dtype.itemsize for name, shape in stored.shapes.items()}
-    shards = _plan_shards(sizes)
-    keys = {name: names.key(name, config["model_type"]) for name in sizes}
-    last = {file: name for name, file in shards.items()}
-    shard = {}
-    for name in with_progress(sizes):
-        shard[keys[name]] = np.ascontiguousarray(names.to_tensor(name, stored.read(name)), dtype)
-        if name == last[shards[name]]:
-            save_tensors(shard, folder / shards[name])
-            shard.clear()
-    if len(last) > 1:
-        weight_map = {keys[name]: file for name, file in shards.items()}
-        files.write_json(folder / INDEX, {"metadata": {"total_size": sum(sizes.values())}, "weight_map": weight_map})
+    # Older vLLM demands a key norm even in a layer that shares another's keys, where no runtime uses it.
+    sharing = [index for index, block in enumerate(model.architecture.blocks) if block.keys_from is not None]
+    unused = {f"blocks.{index}.key_norm": stored.shapes[f"blocks.{index}.query_norm"] for index in sharing}
+    shapes = stored.shapes | unused
+    keys = {names.key(name, config["model_type"]): name for name in shapes}
+    split = split_state_dict_into_shards_factory(
+        {key: shapes[name] for key, name in keys.items()},
+        get_storage_size=lambda shape: math.prod(shape) * dtype.itemsize,
+        filename_pattern="model{suffix}.safetensors",
+        max_shard_size=SHARD_BYTES,
+    )
 
+    def tensor(name: str) -> np.ndarray:
+        weight = np.ones(unused[name]) if name in unused else stored.read(name)
+        return np.ascontiguousarray(names.to_tensor(name, weight), dtype)
 
-def _plan_shards(sizes: Mapping[str, int]) -> dict[str, str]:
-    """The file of each weight."""
-    numbers, count, filled = {}, 1, 0
-    for name, size in sizes.items():
-        if filled and filled + size > SHARD_BYTES:
-            count, filled = count + 1, 0
-        numbers[name], filled = count, filled + size
-    return {name: WEIGHTS if count == 1 else f"model-{n:05}-of-{count:05}.safetensors" for name, n in numbers.items()}
+    for file, shard in split.filename_to_tensors.items():
+        save_tensors({key: tensor(keys[key]) for key in with_progress(shard)}, folder / file)
+    if split.is_sharded:
+        files.write_json(folder / INDEX, {"metadata": split.metadata, "weight_map": split.tensor_to_filename})
 
 
 def save_tensors(tensors: dict[str, np.ndarray], path: Path) -> None:

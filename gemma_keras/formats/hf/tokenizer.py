@@ -125,7 +125,8 @@ def write(model: ExportedModel, folder: Path) -> None:
     if model.template:
         settings["chat_template"] = chat_templates.jinja(model.template, tuned=model.tuned)
     write_json(folder / "tokenizer_config.json", settings)
-    write_json(folder / "generation_config.json", token_ids(model) | {"do_sample": False})
+    # transformers decodes greedily by `do_sample`, and vLLM by `temperature`.
+    write_json(folder / "generation_config.json", token_ids(model) | {"do_sample": False, "temperature": 0.0})
 
 
 def tokenizer_json(vocabulary: Vocabulary) -> dict[str, Any]:
