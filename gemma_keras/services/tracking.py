@@ -226,31 +226,31 @@ def start(
         return Tracker()
     import wandb
 
-    key = access.key or ""
+    key, home = access.key or "", Path(os.environ.get("WANDB_DIR") or directory or cache_folder()).absolute()
     try:
         client = wandb.Settings(**_client_settings(access))
         mode = access.mode
         if mode == "online" and not _comes_up(client.base_url):
             logger.warning("Cannot reach W&B at %s, so this run is logged offline.", client.base_url)
             mode = "offline"
-        options: dict[str, Any] = {"mode": mode}
+        options: dict[str, Any] = {"mode": mode, "resume": "allow" if run_id else None}
         # A sweep's agent names the run and its project in the environment.
         if not os.environ.get("WANDB_SWEEP_ID"):
             options["project"] = config.wandb_project or os.environ.get("WANDB_PROJECT") or "gemma"
             options["entity"] = config.wandb_entity or os.environ.get("WANDB_ENTITY") or None
             options["id"] = run_id
-        if run_id:
-            options["resume"] = "allow"
+            # "must" fails at once for a deleted run. With "allow" the client tries to create it until it times out.
+            if run_id and mode == "online" and not any(home.glob(f"wandb/offline-run-*-{run_id}")):
+                options["resume"] = "must"
         # The client talks about its credentials even when it is told to be silent.
         with contextlib.redirect_stderr(io.StringIO()):
             run = wandb.init(
-                job_type=job_type,
-                config=secrets.scrub(settings, key),
-                dir=Path(os.environ.get("WANDB_DIR") or directory or cache_folder()).absolute(),
-                settings=client,
-                **options,
+                job_type=job_type, config=secrets.scrub(settings, key), dir=home, settings=client, **options
             )
     except (wandb.Error, ValueError, OSError) as error:
+        if run_id and re.search("requires an existing run|created and deleted", str(error)):
+            logger.warning("W&B no longer has the run %s, so this goes on in a new W&B run.", run_id)
+            return start(config, job_type=job_type, settings=settings, directory=directory)
         # The client's own error is not chained, because it may quote the key.
         raise UserError(_why_not_started(error, key)) from None
     if mode == "online":

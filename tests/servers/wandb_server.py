@@ -60,6 +60,8 @@ class WandbServer:
         self.env = {}
         self.strays = []
         self.runs = {}
+        # The ids of deleted runs, which can never be used again.
+        self.deleted = set()
         # Every request body, to search for what must not be sent.
         self.bodies = []
         # Answer 503 to everything.
@@ -79,6 +81,9 @@ class WandbServer:
         name, _, alias = reference.partition(":")
         named = [one for one in self._versions(name) if project in (None, one.project)]
         return next((one for one in named if (alias or "latest") in (*one.aliases, f"v{one.version}")), None)
+
+    def delete(self, run_id):
+        self.deleted.add(self.runs.pop(run_id).id)
 
     @contextlib.contextmanager
     def in_process(self):
@@ -111,6 +116,9 @@ class WandbServer:
             if self.full and operation == "CreateArtifact":
                 return Reply({"errors": [{"message": "storage quota exceeded"}]}, 400)
             variables = call.get("variables") or {}
+            if operation == "UpsertBucket" and (name := variables.get("name")) in self.deleted:
+                message = f"run {name} was previously created and deleted; try a new run id"
+                return Reply({"errors": [{"message": message}]}, 409)
             method = getattr(self, "_" + re.sub(r"(?<=[a-z])(?=[A-Z])", "_", operation).lower(), None)
             return Reply({"data": method(variables.get("input", variables)) if method else {}})
 

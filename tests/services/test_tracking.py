@@ -5,7 +5,8 @@ import shutil
 
 import pytest
 
-from gemma_keras import storage
+from gemma_keras import flagfile, storage
+from gemma_keras.cli.flags import GROUPS, Flags
 from gemma_keras.config import WandbConfig
 from gemma_keras.errors import UserError
 from gemma_keras.services import tracking
@@ -85,6 +86,36 @@ def test_a_run_is_logged_fails_and_resumes_with_its_repeated_steps(server, tmp_p
     assert (run.summary["best"], run.table("samples")["data"]) == (0.5, SAMPLES[1])
     assert (tmp_path / "run" / "wandb").is_dir()
     assert (*capfd.readouterr(), warnings(caplog)) == ("", "", [])
+
+
+def test_a_deleted_run_is_continued_in_a_new_one(server, tmp_path, caplog):
+    with start(directory=tmp_path / "run") as first:
+        pass
+    server.delete(first.run_id)
+    with start(directory=tmp_path / "run", run_id=first.run_id) as second:
+        second.log({"loss": 1.0}, 2)
+    assert list(server.runs) == [second.run_id] != [first.run_id]
+    assert curve(server.runs[second.run_id], "loss") == [(2, 1.0)]
+    assert f"W&B no longer has the run {first.run_id}, so this goes on in a new W&B run." in warnings(caplog)
+
+
+def test_a_run_that_began_offline_keeps_its_id_online(server, tmp_path):
+    with start(directory=tmp_path / "run", wandb_mode="offline") as first:
+        pass
+    with start(directory=tmp_path / "run", run_id=first.run_id):
+        pass
+    assert list(server.runs) == [first.run_id]
+
+
+def test_the_command_line_of_a_sweeps_agent_sets_switches_either_way():
+    from wandb.sdk.launch.sweeps import utils
+
+    for switch in (False, True):
+        trial = {"packing": switch, "remat": switch, "learning_rate": 3e-05, "batch_size": 8}
+        spellings = utils.create_sweep_command_args({"args": {name: {"value": trial[name]} for name in trial}})
+        assert utils.create_sweep_command(None)[-1] == "${args}"
+        parsed = flagfile.flatten(*map(Flags(spellings["args"]).config, GROUPS))
+        assert {name: parsed[name] for name in trial} == trial
 
 
 def test_lineage_runs_from_data_to_model(server, folder, tmp_path, monkeypatch):
