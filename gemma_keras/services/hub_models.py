@@ -1,5 +1,6 @@
 """Models from the Hugging Face Hub, with each refusal explained."""
 
+import glob
 import json
 import logging
 import os
@@ -32,8 +33,8 @@ def download(name: str, *, weights: bool) -> tuple[Path, list[str]]:
             f"hf://{name}", [file.rfilename for file in info.siblings or []], weights=weights
         )
         logger.info("Fetching %d files of hf://%s", len(names), name)
-        paths = [Path(hub.hf_hub_download(repo, file, revision=info.sha, cache_dir=cache)) for file in names]
-        return paths[0].parents[names[0].count("/")], names
+        exactly = [glob.escape(file) for file in names]
+        return Path(hub.snapshot_download(repo, revision=info.sha, allow_patterns=exactly, cache_dir=cache)), names
     except errors.HFValidationError as error:
         raise UserError(
             f"hf://{name} is not a model's name. Write hf://ORG/NAME or hf://ORG/NAME@REVISION, "

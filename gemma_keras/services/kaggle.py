@@ -130,18 +130,17 @@ def _status(response: Any) -> int:
 
 
 def _refusal(status: int, handle: Any, signed_in: bool) -> UserError:
-    model = f"kaggle://{handle}"
+    model, page = f"kaggle://{handle}", f"{_SITE}/models/{handle.owner}/{handle.model}"
+    # Kaggle also answers 403 for a model that does not exist, so as not to give private ones away.
+    two_causes = f"{_licence_fix(handle)}\nOr the handle is mistyped: check it against {page}"
     if status in (401, 403) and not signed_in:
         hint = secrets.colab_hint("KAGGLE_API_TOKEN")
-        return UserError(
-            f"{model} needs Kaggle credentials, and none are set up. {_KEY_FIX}{hint} {_licence_fix(handle)}"
-        )
+        return UserError(f"{model} needs Kaggle credentials, and none are set up. {_KEY_FIX}{hint} {two_causes}")
     if status == 401:
         return UserError(f"Kaggle rejected your credentials: they are wrong or have expired. {_KEY_FIX}")
     if status == 403:
-        return UserError(f"Your Kaggle account may not download {model}. {_licence_fix(handle)}")
+        return UserError(f"Your Kaggle account may not download {model}. {two_causes}")
     if status in (400, 404):
-        page = f"{_SITE}/models/{handle.owner}/{handle.model}"
         return UserError(f"Kaggle has no model {model}. Check the name and version against {page}")
     return UserError(f"Kaggle is not serving {model} just now (HTTP {status}). Try again later.")
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 import os
 import re
 from pathlib import Path
@@ -55,13 +56,16 @@ class HubServer:
         token = request.headers.get("Authorization")
         if token not in (None, f"Bearer {TOKEN}"):
             return Reply(status=401, headers={"X-Error-Message": "Invalid credentials in Authorization header"})
-        listing = re.fullmatch(rf"/api/models/{self.repo}(?:/revision/(?P<revision>.+))?", request.path)
+        listing = re.fullmatch(rf"/api/models/{self.repo}(?:/(?P<view>revision|tree)/(?P<revision>.+))?", request.path)
         asked = listing or re.fullmatch(rf"/{self.repo}/resolve/(?P<revision>[^/]+)/(?P<name>.+)", request.path)
         if not asked:
             return _error(404 if token else 401, "RepoNotFound")
         if asked["revision"] not in (None, "main", "v1", COMMIT):
             return _error(404, "RevisionNotFound")
         files = files_of(self.folder)
+        if listing and listing["view"] == "tree":
+            tree = [{"type": "file", "path": name, "size": files[name].stat().st_size, "oid": name} for name in files]
+            return Reply(json.dumps(tree).encode())
         if listing:
             return Reply({"id": self.repo, "sha": COMMIT, "siblings": [{"rfilename": name} for name in files]})
         if self.gated and not (token and self.licence_accepted):

@@ -137,6 +137,7 @@ def test_a_kaggle_version_is_the_one_asked_for_or_the_newest(kaggle):
         ("expired", None, "keras/gemma3/keras/gemma3_270m", "rejected your credentials"),
         (kaggle_server.TOKEN, None, "keras/gemma3/keras/gemma3_270", "has no model.*models/keras/gemma3"),
         (kaggle_server.TOKEN, None, "keras/gemma3/keras/gemma3_270m/9", "has no model"),
+        (kaggle_server.TOKEN, 403, "keras/gemma3/keras/gemma3_270", "license/consent\nOr the handle is mistyped"),
         (kaggle_server.TOKEN, 503, "keras/gemma3/keras/gemma3_270m", "HTTP 503.*Try again"),
         (kaggle_server.TOKEN, None, "keras/gemma3", "not a model's handle"),
         (kaggle_server.TOKEN, None, "keras/gemma3/kears/gemma3_270m", "not a model's handle"),
