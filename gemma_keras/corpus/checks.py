@@ -27,17 +27,13 @@ class Check(enum.IntEnum):
         """Its name in counts and in the file of dropped pairs."""
         return self.name.lower()
 
+    @property
+    def title(self) -> str:
+        """Its name in reports."""
+        longer = {Check.IN_VALIDATION: "source also in validation", Check.LENGTH_RATIO: "extreme length ratio"}
+        return longer.get(self, self.key.replace("_", " "))
 
-TITLES = {
-    Check.EMPTY_SIDE: "empty side",
-    Check.DUPLICATE: "duplicate",
-    Check.IN_VALIDATION: "source also in validation",
-    Check.IDENTICAL_SIDES: "identical sides",
-    Check.MOJIBAKE: "mojibake",
-    Check.SWAPPED_LANGUAGES: "swapped languages",
-    Check.WRONG_LANGUAGE: "wrong language",
-    Check.LENGTH_RATIO: "extreme length ratio",
-}
+
 ALWAYS_DROPPED = Check.EMPTY_SIDE | Check.DUPLICATE | Check.IN_VALIDATION
 
 _RATIO = 3

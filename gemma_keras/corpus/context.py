@@ -1,9 +1,10 @@
 """What a reader is asked for, and its account of what it chose and left out."""
 
 import collections
+import itertools
 import logging
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from gemma_keras.config import DataConfig
 from gemma_keras.corpus.pairs import Pair, make_pair
@@ -23,12 +24,16 @@ class Reading:
     def __init__(self, config: DataConfig, direction: languages.Direction) -> None:
         self.config = config
         self.source_lang, self.target_lang = map(languages.normalise, direction)
+        self.column_flags = [flag for flag in (config.source_column, config.target_column) if flag]
         self.notes: dict[str, list[str]] = {}
         self.left_out: collections.Counter[str] = collections.Counter()
         self._first_left_out: dict[str, str] = {}
+        self._other_languages: dict[str, None] = {}
 
-    def pair(self, source: str, target: str, origin: str) -> Pair:
+    def pair(self, source: str, target: str, origin: str, reverse: bool = False) -> Pair:
         """A translation pair. White space around a segment comes from the file's layout, and is not text."""
+        if reverse:
+            source, target = target, source
         return make_pair((source.strip(), target.strip(), self.source_lang, self.target_lang, False, origin))
 
     def note(self, name: str, fact: str, *, warn: bool = False) -> None:
@@ -39,10 +44,19 @@ class Reading:
             if warn:
                 logger.warning("%s", printable(f"{name}: {fact}"))
 
-    def leave_out(self, what: str, origin: str) -> None:
+    def leave_out(self, what: str, origin: str, in_languages: Iterable[str | None] = ()) -> None:
         """Counts something that is not a pair. `what` is a plural, such as `fuzzy entries`."""
         self.left_out[what] += 1
         self._first_left_out.setdefault(what, origin)
+        self._other_languages.update(dict.fromkeys(filter(None, in_languages)))
+
+    def in_our_languages(self, name: str, pairs: Iterator[Pair]) -> Iterator[Pair]:
+        """`pairs`, or an error that lists the languages of the input `name` if all it holds is in others."""
+        self._other_languages.clear()
+        first = list(itertools.islice(pairs, 1))
+        if not first and self._other_languages:
+            raise self.missing_language(name, self._other_languages)
+        return itertools.chain(first, pairs)
 
     def left_out_lines(self) -> list[str]:
         return [
@@ -64,10 +78,10 @@ class Reading:
         forward, backward = score(first, second), score(second, first)
         return backward > forward if forward or backward else None
 
-    def missing_language(self, name: str, present: Iterable[str]) -> MismatchError:
+    def missing_language(self, name: str, present: Iterable[str | None]) -> MismatchError:
         return MismatchError(
-            f"{name} has no {self.source_lang} to {self.target_lang} pairs. Languages present: {listing(present)}. "
-            "Choose two with --source_lang and --target_lang."
+            f"{name} has no {self.source_lang} to {self.target_lang} pairs. "
+            f"Languages present: {listing(filter(None, present))}. Choose two with --source_lang and --target_lang."
         )
 
 

@@ -4,25 +4,26 @@ Each English sentence has one French translation, and the reverse.
 """
 
 import random
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 from gemma_keras.corpus.pairs import Pair
 
 DEMO_SIZE = 8_000
 _MOST_PAIRS = 100_000
+_Word = TypeVar("_Word")
 
 
 class _Noun(NamedTuple):
     english: str
     french: str
-    feminine: bool
+    gender: str
 
 
 class _Adjective(NamedTuple):
     english: str
     masculine: str
     feminine: str
-    goes_first: bool = False
 
 
 class _Verb(NamedTuple):
@@ -31,60 +32,30 @@ class _Verb(NamedTuple):
     plural: str
 
 
-def _nouns(masculine: str, feminine: str) -> list[_Noun]:
-    return [
-        _Noun(entry.split(":")[0], entry.split(":")[1], is_feminine)
-        for is_feminine, entries in ((False, masculine), (True, feminine))
-        for entry in entries.split()
-    ]
+def _words(kind: Callable[[str, str, str], _Word], entries: str) -> list[_Word]:
+    return [kind(*entry.split(":")) for entry in entries.split()]
 
 
-_BEINGS = _nouns(
-    "boy:garçon cat:chat dog:chien rabbit:lapin king:roi friend:ami student:étudiant elephant:éléphant doctor:médecin",
-    "girl:fille cow:vache queen:reine sister:sœur aunt:tante bee:abeille goat:chèvre turtle:tortue",
+_BEINGS = _words(
+    _Noun,
+    "boy:garçon:m cat:chat:m dog:chien:m rabbit:lapin:m king:roi:m friend:ami:m student:étudiant:m "
+    "elephant:éléphant:m doctor:médecin:m girl:fille:f cow:vache:f queen:reine:f sister:sœur:f aunt:tante:f "
+    "bee:abeille:f goat:chèvre:f turtle:tortue:f",
 )
-_THINGS = _nouns(
-    "book:livre bag:sac pencil:crayon bike:vélo computer:ordinateur plane:avion",
-    "car:voiture table:table chair:chaise apple:pomme lamp:lampe plate:assiette ladder:échelle",
+_THINGS = _words(
+    _Noun,
+    "book:livre:m bag:sac:m pencil:crayon:m bike:vélo:m computer:ordinateur:m plane:avion:m "
+    "car:voiture:f table:table:f chair:chaise:f apple:pomme:f lamp:lampe:f plate:assiette:f ladder:échelle:f",
 )
-_SIZES = [
-    _Adjective("small", "petit", "petite", goes_first=True),
-    _Adjective("big", "grand", "grande", goes_first=True),
-    _Adjective("pretty", "joli", "jolie", goes_first=True),
-]
-_FOR_BEINGS = [
-    *_SIZES,
-    _Adjective("young", "jeune", "jeune", goes_first=True),
-    _Adjective("sad", "triste", "triste"),
-    _Adjective("tired", "fatigué", "fatiguée"),
-    _Adjective("happy", "heureux", "heureuse"),
-    _Adjective("strong", "fort", "forte"),
-]
-_FOR_THINGS = [
-    *_SIZES,
-    _Adjective("red", "rouge", "rouge"),
-    _Adjective("green", "vert", "verte"),
-    _Adjective("black", "noir", "noire"),
-    _Adjective("white", "blanc", "blanche"),
-    _Adjective("heavy", "lourd", "lourde"),
-]
-_ON_ANYTHING = [
-    _Verb("see", "voit", "voient"),
-    _Verb("find", "trouve", "trouvent"),
-    _Verb("draw", "dessine", "dessinent"),
-]
-_ON_BEINGS = [
-    *_ON_ANYTHING,
-    _Verb("help", "aide", "aident"),
-    _Verb("call", "appelle", "appellent"),
-    _Verb("follow", "suit", "suivent"),
-]
-_ON_THINGS = [*_ON_ANYTHING, _Verb("buy", "achète", "achètent"), _Verb("want", "veut", "veulent")]
-_INTRANSITIVE = [
-    _Verb("sleep", "dort", "dorment"),
-    _Verb("sing", "chante", "chantent"),
-    _Verb("wait", "attend", "attendent"),
-]
+_SIZES = _words(_Adjective, "small:petit:petite big:grand:grande pretty:joli:jolie")
+_BEFORE_NOUN = _SIZES + _words(_Adjective, "young:jeune:jeune")
+_MOODS = _words(_Adjective, "sad:triste:triste tired:fatigué:fatiguée happy:heureux:heureuse strong:fort:forte")
+_LOOKS = _words(_Adjective, "red:rouge:rouge green:vert:verte black:noir:noire white:blanc:blanche heavy:lourd:lourde")
+_FOR_BEINGS, _FOR_THINGS = _BEFORE_NOUN + _MOODS, _SIZES + _LOOKS
+_ON_ANYTHING = _words(_Verb, "see:voit:voient find:trouve:trouvent draw:dessine:dessinent")
+_ON_BEINGS = _ON_ANYTHING + _words(_Verb, "help:aide:aident call:appelle:appellent follow:suit:suivent")
+_ON_THINGS = _ON_ANYTHING + _words(_Verb, "buy:achète:achètent want:veut:veulent")
+_INTRANSITIVE = _words(_Verb, "sleep:dort:dorment sing:chante:chantent wait:attend:attendent")
 _VOWELS = tuple("aeiouéè")
 
 
@@ -134,17 +105,17 @@ def _noun_phrase(
         adjective = rng.choice(adjectives)
         agreed = _agree(adjective, noun, plural)
         english = f"{adjective.english} {english}"
-        french = f"{agreed} {french}" if adjective.goes_first else f"{french} {agreed}"
+        french = f"{agreed} {french}" if adjective in _BEFORE_NOUN else f"{french} {agreed}"
     determiner = rng.choice(["the", "the", "my", "two" if plural else "a"])
     if plural:
         french = {"the": "les ", "my": "mes ", "two": "deux "}[determiner] + french
     elif determiner == "the":
-        french = _elide("la" if noun.feminine else "le", french)
+        french = _elide("la" if noun.gender == "f" else "le", french)
     elif determiner == "my":
-        french = ("ma " if noun.feminine and not french.startswith(_VOWELS) else "mon ") + french
+        french = ("ma " if noun.gender == "f" and not french.startswith(_VOWELS) else "mon ") + french
     else:
         determiner = "an" if english.startswith(_VOWELS) else "a"
-        french = _elide("de", french) if negated else ("une " if noun.feminine else "un ") + french
+        french = _elide("de", french) if negated else ("une " if noun.gender == "f" else "un ") + french
     return f"{determiner} {english}", french
 
 
@@ -156,7 +127,7 @@ def _verb_phrase(verb: _Verb, plural: bool, negative: bool) -> tuple[str, str]:
 
 
 def _agree(adjective: _Adjective, noun: _Noun, plural: bool) -> str:
-    form = adjective.feminine if noun.feminine else adjective.masculine
+    form = adjective.feminine if noun.gender == "f" else adjective.masculine
     return form + "s" if plural and not form.endswith("x") else form
 
 

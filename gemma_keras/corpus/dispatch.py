@@ -3,67 +3,56 @@
 import re
 from collections.abc import Iterator
 
-from gemma_keras.corpus import limits
+import filetype
+
+from gemma_keras.corpus import formats
 from gemma_keras.corpus.context import MismatchError, Reading, listing
-from gemma_keras.corpus.files.input_file import InputFile, open_zip, zip_members
-from gemma_keras.corpus.files.text import peek
-from gemma_keras.corpus.formats import aligned, delimited, json_records
+from gemma_keras.corpus.files import archives
+from gemma_keras.corpus.files.input_file import InputFile
+from gemma_keras.corpus.formats import TABLE, WORKBOOK, Format, aligned, delimited
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.errors import UserError
 
-_BY_SUFFIX = {
-    suffix: kind
-    for kind, suffixes in {
-        "delimited": ".csv .tsv .tab .psv",
-        "json": ".json .jsonl .ndjson .jsonlines",
-        "xml": ".tmx .xlf .xliff .sdlxliff .mqxliff .mxliff .txlf .xml",
-        "po": ".po .pot",
-        "arrow": ".parquet .arrow .feather",
-    }.items()
-    for suffix in suffixes.split()
-}
-_PAPERWORK = re.compile(
-    r"(?i)(readme|licen[cs]e|copying|citation|changelog|notice|_about)\b.*|.*\.(md|html?|pdf|ya?ml|py|sh|ids)"
+_NOT_DATA = re.compile(
+    r"(?i)(readme|licen[cs]e|copying|citation|changelog|notice|_about)\b.*"
+    r"|.*\.(md|html?|pdf|ya?ml|py|sh|ids|gguf|safetensors|keras|h5)"
 )
-_FORMATS = "TMX, XLIFF, .po, CSV, TSV, xlsx, JSON, JSONL, Parquet, or two line-aligned files"
+_UNREADABLE_TYPES = ("pdf", "png", "jpg", "tar", "7z", "rar", "zst")
+_OLD_OFFICE = b"\xd0\xcf\x11\xe0"
+_FORMAT_NAMES = ", ".join(format.name for format in formats.FORMATS) + ", or two line-aligned files"
 _ARCHIVE_DEPTH = 2
 
 
 def read_named(files: list[InputFile], reading: Reading) -> Iterator[Pair]:
-    """Files that the user named one by one. Each must be read, and plain text files go two by two."""
-    kinds = [_kind(file, reading) for file in files]
-    # A lone text file cannot be half of an aligned pair, so it can only be a table.
-    if kinds.count("lines") == 1 and not aligned.label(files[kinds.index("lines")], reading)[1]:
-        kinds[kinds.index("lines")] = "delimited"
-    queue = list(zip(files, kinds, strict=True))
+    """The pairs of files that the user named one by one. Each must be read, and plain text files go two by two."""
+    queue = [(file, _format(file, reading)) for file in files]
+    plain_files = sum(format is None for _, format in queue)
     while queue:
-        file, kind = queue.pop(0)
-        if kind != "lines":
-            yield from _read(file, kind, reading, 0)
-        elif queue and queue[0][1] == "lines":
+        file, format = queue.pop(0)
+        if format:
+            yield from _read(file, format, reading)
+        elif queue and queue[0][1] is None:
             yield from aligned.read(file, queue.pop(0)[0], reading)
-        elif _has_columns(file):
-            yield from delimited.read(file, reading)
+        # A lone text file with no language in its name cannot be half of an aligned pair, so it can only be a table.
+        elif delimited.has_columns(file) or (plain_files == 1 and not aligned.label(file, reading)):
+            yield from _read(file, TABLE, reading)
         else:
             raise UserError(f"{file.name} holds one side only. Pass it with its translation, as --data=a.en,a.fr.")
 
 
-def read_found(name: str, files: list[InputFile], reading: Reading, depth: int = 0) -> Iterator[Pair]:
-    """The files of a folder, a glob or a zip. Those that hold no such pairs are passed over, and reported."""
-    kinds = {file: "other" if _PAPERWORK.fullmatch(file.plain_name) else _kind(file, reading) for file in files}
-    texts = [file for file in files if kinds[file] == "lines"]
-    partners = dict(aligned.match(texts, reading))
-    targets = set(partners.values())
-    mismatches, found = [], False
-    for file in files:
-        if file in partners:
-            pairs = aligned.read(file, partners[file], reading)
-        elif file in targets:
-            continue
-        elif kinds[file] not in ("lines", "other"):
-            pairs = _read(file, kinds[file], reading, depth)
-        elif kinds[file] == "lines" and _has_columns(file):
-            pairs = delimited.read(file, reading)
+def read_found(name: str, files: list[InputFile], reading: Reading) -> Iterator[Pair]:
+    """The pairs of a folder, a glob or a zip. Files that hold no such pairs are passed over, and reported."""
+    found = {file: _UNREADABLE if _NOT_DATA.fullmatch(file.plain_name) else _format(file, reading) for file in files}
+    plain = [file for file in files if found[file] is None]
+    targets = dict(aligned.match(plain, reading))
+    for target in targets.values():
+        del found[target]
+    mismatches, has_pairs = [], False
+    for file, format in found.items():
+        if file in targets:
+            pairs = aligned.read(file, targets[file], reading)
+        elif format is not _UNREADABLE and (format or delimited.has_columns(file)):
+            pairs = _read(file, format or TABLE, reading)
         else:
             reading.leave_out("files with no such pairs", file.name)
             continue
@@ -74,100 +63,61 @@ def read_found(name: str, files: list[InputFile], reading: Reading, depth: int =
             reading.leave_out("files with no such pairs", file.name)
             reading.note(file.name, f"passed over: {error}")
             continue
-        if first is not None:
-            found = True
+        if first:
+            has_pairs = True
             yield first
             yield from pairs
-    if found:
+    if has_pairs:
         return
     if mismatches:
         raise mismatches[0]
-    if len(present := {label for file in texts if (label := aligned.label(file, reading)[1])}) > 1:
+    if len(present := {aligned.label(file, reading) for file in plain} - {""}) > 1:
         raise reading.missing_language(name, sorted(present))
-    raise MismatchError(f"{name} holds no pairs in {_FORMATS}. Its files: {listing(f.plain_name for f in files)}.")
+    raise MismatchError(f"{name} holds no pairs in {_FORMAT_NAMES}. Its files: {listing(f.plain_name for f in files)}.")
 
 
-def _read(file: InputFile, kind: str, reading: Reading, depth: int) -> Iterator[Pair]:
-    if kind == "zip":
-        yield from _read_zip(file, reading, depth + 1)
-    elif kind == "delimited":
-        yield from delimited.read(file, reading)
-    elif kind == "json":
-        yield from json_records.read(file, reading)
-    # The other readers' libraries are slow to import, so each waits for a file of its own.
-    elif kind == "xml":
-        from gemma_keras.corpus.formats import xml
-
-        yield from xml.read(file, reading)
-    elif kind == "po":
-        from gemma_keras.corpus.formats import po
-
-        yield from po.read(file, reading)
-    elif kind == "arrow":
-        from gemma_keras.corpus.formats import arrow
-
-        yield from arrow.read(file, reading)
-    else:
-        raise MismatchError(f"{file.name} is not in a format that can be read. Unpack it, or save it as {_FORMATS}.")
+def _read(file: InputFile, format: Format, reading: Reading) -> Iterator[Pair]:
+    yield from reading.in_our_languages(file.name, format.read(file, reading))
 
 
-def _read_zip(file: InputFile, reading: Reading, depth: int) -> Iterator[Pair]:
-    with file.seekable() as stream, open_zip(file.name, stream) as archive:
+def _format(file: InputFile, reading: Reading) -> Format | None:
+    """None for plain lines of text, which may be one of two aligned files."""
+    head = file.head(512)
+    file.check_expansion()
+    # Excel also wraps a workbook with a password in its old format.
+    if head.startswith(_OLD_OFFICE) or filetype.guess_extension(head) in _UNREADABLE_TYPES:
+        return _UNREADABLE
+    if head.startswith(b"PK\x03\x04") or file.suffix in (".zip", ".xlsx"):
+        return _ZIP
+    if head.startswith(b"version https://git-lfs"):
+        raise UserError(f"{file.name} is a Git LFS pointer, and not the data. Fetch it with `git lfs pull`.")
+    if format := formats.recognise(file):
+        return format
+    # `train.en` is one side even if it holds tabs, and `fra.txt` can be a table.
+    one_side = file.suffix[1:] and aligned.label(file, reading) == file.suffix[1:]
+    return TABLE if not one_side and delimited.has_columns(file) else None
+
+
+def _read_zip(file: InputFile, reading: Reading) -> Iterator[Pair]:
+    with file.seekable() as stream, archives.open_zip(file.name, stream) as archive:
         if "xl/workbook.xml" in archive.namelist():
-            from gemma_keras.corpus.formats import xlsx
-
-            yield from xlsx.read(file, stream, reading)
+            yield from WORKBOOK.read(file, reading)
             return
         if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
             raise MismatchError(f"{file.name} is an office document other than xlsx. Save it as xlsx or CSV.")
-        if depth > _ARCHIVE_DEPTH:
+        if file.depth >= _ARCHIVE_DEPTH:
             raise UserError(f"{file.name}: archives are nested beyond the limit of {_ARCHIVE_DEPTH}. Unpack it first.")
-        members = zip_members(file, archive)
-        if depth > 1 or any(member.plain_name != member.name.rpartition("/")[2] for member in members):
-            _check_nested_expansion(file, members)
+        members = archives.members(file, archive)
         if file.selection is None:
-            yield from read_found(file.name, members, reading, depth)
+            yield from read_found(file.name, members, reading)
         elif chosen := [member for member in members if file.selection in (member.member, member.plain_name)]:
             yield from read_named(chosen, reading)
         else:
             raise UserError(f"{file.name} has no {file.selection}. It holds: {listing(m.member for m in members)}.")
 
 
-def _check_nested_expansion(file: InputFile, members: list[InputFile]) -> None:
-    """Layers that are each within the limit multiply, so the innermost is measured against the file on disk."""
-    packed, unpacked = file.path.stat().st_size, 0
-    for member in members:
-        for chunk in member.chunks():
-            unpacked += len(chunk)
-            limits.check_expansion(file.name, packed, unpacked)
+def _refuse(file: InputFile, _: Reading) -> Iterator[Pair]:
+    raise MismatchError(f"{file.name} is not in a format that can be read. Unpack it, or save it as {_FORMAT_NAMES}.")
 
 
-def _kind(file: InputFile, reading: Reading) -> str:
-    file.check_expansion()
-    head = file.head(512)
-    if head.startswith(b"PK\x03\x04") or file.suffix in (".zip", ".xlsx"):
-        # Excel wraps a workbook with a password in its old binary format.
-        return "other" if head.startswith(b"\xd0\xcf") else "zip"
-    if head.startswith((b"PAR1\x15", b"ARROW1")):
-        return "arrow"
-    if head.startswith((b"\xd0\xcf\x11\xe0", b"%PDF", b"\x89PNG", b"\xff\xd8\xff")) or head[257:262] == b"ustar":
-        return "other"
-    if head.startswith(b"version https://git-lfs"):
-        raise UserError(f"{file.name} is a Git LFS pointer, and not the data. Fetch it with `git lfs pull`.")
-    if file.suffix in _BY_SUFFIX:
-        return _BY_SUFFIX[file.suffix]
-    text = peek(file).lstrip()
-    if re.match(r"<(\?xml|!DOCTYPE tmx|tmx|xliff)\b", text):
-        return "xml"
-    if re.match(r'(\[\s*)?\{\s*"[^"\n]*"\s*:', text):
-        return "json"
-    if re.search(r'^msgid ".*\n(".*\n)*msgstr', text, re.MULTILINE):
-        return "po"
-    # `train.en` is one side even if it holds tabs, and `fra.txt` can be a table.
-    one_side = aligned.label(file, reading)[1] == file.suffix[1:]
-    return "delimited" if not one_side and _has_columns(file) else "lines"
-
-
-def _has_columns(file: InputFile) -> bool:
-    lines = [line for line in peek(file).split("\n")[:200] if line.strip()]
-    return 2 * sum("\t" in line or delimited.BARS in line for line in lines) > len(lines)
+_ZIP, _UNREADABLE = Format("zip", _read_zip), Format("unreadable", _refuse)

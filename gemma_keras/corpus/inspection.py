@@ -4,7 +4,7 @@ import collections
 import itertools
 
 from gemma_keras.config import DataConfig
-from gemma_keras.corpus.checks import TITLES, Check
+from gemma_keras.corpus.checks import Check
 from gemma_keras.corpus.context import printable
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.corpus.split import Corpus, examine_corpus
@@ -65,7 +65,7 @@ def _checks(corpus: Corpus) -> list[str]:
     for check in Check:
         count = counts[check.key]
         fate = "" if not count else "dropped" if corpus.drops(check) else "kept; --clean drops them"
-        lines.append(f"  {TITLES[check]:<27}{count:>9,}  {fate}".rstrip())
+        lines.append(f"  {check.title:<27}{count:>9,}  {fate}".rstrip())
         for pair in itertools.islice(corpus.found_by(check), _EXAMPLES):
             lines += _example(pair, "      ")
     return lines + [f"  {remark}" for remark in corpus.remarks()]

@@ -4,6 +4,8 @@ from gemma_keras.errors import UserError
 
 SEGMENT_CHARACTERS = 1_000_000
 RECORD_CHARACTERS = 32_000_000
+COLUMNS = 100_000
+UNIT_ELEMENTS = 100_000
 NESTING = 100
 EXPANSION_RATIO = 200
 EXPANSION_FREE_BYTES = 32 * 2**20
@@ -19,9 +21,13 @@ def segment_too_long(origin: str) -> UserError:
 
 def record_too_long(origin: str) -> UserError:
     return UserError(
-        f"{origin}: a line or record is longer than the limit of {RECORD_CHARACTERS:,} characters. "
+        f"{origin}: a record is longer than the limit of {RECORD_CHARACTERS:,} characters. "
         "Save the data with one pair a line."
     )
+
+
+def too_wide(origin: str) -> UserError:
+    return UserError(f"{origin}: a row has more than the limit of {COLUMNS:,} columns. Save one pair a row.")
 
 
 def too_deep(origin: str) -> UserError:

@@ -1,15 +1,15 @@
 """Text a line at a time, in and out."""
 
-import codecs
 import contextlib
+import functools
 import queue
 import sys
 import threading
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from gemma_keras import storage
-from gemma_keras.errors import UserError
+from gemma_keras import plaintext, storage
+from gemma_keras.corpus import limits
 
 _PATIENCE_SECONDS = 0.25
 _BYTES_A_READ = 1 << 16
@@ -23,28 +23,9 @@ def open_input(location: str) -> BinaryIO:
 
 
 def read_lines(stream: BinaryIO, encoding: str | None, name: str) -> Iterator[str]:
-    """Lines as `wc -l` counts them: only a line feed ends one."""
-    chunk = stream.read(_BYTES_A_READ)
-    utf_16 = chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        decoder = codecs.getincrementaldecoder(encoding or ("utf-16" if utf_16 else "utf-8-sig"))()
-    except LookupError:
-        raise UserError(f"--encoding={encoding} is not an encoding. Try utf-8, utf-16 or cp1252.") from None
-    rest, count = "", 0
-    while True:
-        try:
-            *lines, rest = (rest + decoder.decode(chunk, final=not chunk)).split("\n")
-        except UnicodeError as error:
-            line = count + 1 + chunk[: getattr(error, "start", 0)].count(b"\n")
-            raise UserError(
-                f"Line {line} of {name} is not {encoding or 'UTF-8'}. Name its encoding with --encoding."
-            ) from None
-        count += len(lines)
-        yield from (line.removeprefix("\ufeff") for line in lines)
-        if not chunk:
-            yield from filter(None, [rest])
-            return
-        chunk = stream.read(_BYTES_A_READ)
+    """The lines of `stream`, each as soon as it has arrived."""
+    chunks = iter(functools.partial(stream.read, _BYTES_A_READ), b"")
+    return plaintext.split_lines(plaintext.decode(chunks, name, encoding), name, limits.SEGMENT_CHARACTERS)
 
 
 def in_windows(lines: Iterator[str], size: int) -> Iterator[list[str]]:

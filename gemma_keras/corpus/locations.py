@@ -1,17 +1,20 @@
 """From the text of `--data` to the inputs that it names."""
 
-import dataclasses
 import functools
 import glob
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+from gemma_keras import storage
 from gemma_keras.corpus import dispatch
 from gemma_keras.corpus.context import Reading, listing, printable
 from gemma_keras.corpus.demo import DEMO_SIZE, demo_pairs
-from gemma_keras.corpus.files.input_file import InputFile, is_hidden
+from gemma_keras.corpus.files.archives import is_hidden
+from gemma_keras.corpus.files.input_file import InputFile
+from gemma_keras.corpus.files.own_output import without_own_output
 from gemma_keras.corpus.formats import saved
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.errors import UserError
@@ -23,8 +26,7 @@ VALIDATION_SPLITS = ("validation", "valid", "val", "dev")
 TEST_SPLITS = ("test", *VALIDATION_SPLITS)
 
 
-@dataclasses.dataclass(frozen=True)
-class Input:
+class Input(NamedTuple):
     """Something to read, and the validation split that comes with it, if any."""
 
     read: Reader
@@ -82,20 +84,21 @@ def _locate_part(part: str, reading: Reading, preferred: Sequence[str]) -> Input
         readers: dict[str, Reader] = {name: functools.partial(hub.read, dataset, name) for name in dataset.splits}
         return _choose_split(part, readers, split, preferred)
     if _SCHEME.match(part):
-        from gemma_keras.storage import local_copy
-
-        return _locate_path(part, local_copy(part), None, preferred)
+        return _locate_path(part, storage.local_copy(part), None, reading, preferred)
     if existing := _existing(part):
         path, selection = existing
-        return _locate_path(part.removesuffix(f":{selection}") if selection else part, path, selection, preferred)
+        name = part.removesuffix(f":{selection}") if selection else part
+        return _locate_path(name, path, selection, reading, preferred)
     matches = [Path(match) for match in sorted(glob.glob(os.path.expanduser(part), recursive=True))]
     if files := [path for path in matches if path.is_file()]:
-        return _found(part, files)
+        return _found(part, files, reading)
     hint = f" For a data set on the hub, write hf://{part}." if re.fullmatch(r"[\w-]+/[\w-]+", part) else ""
     raise UserError(f"No such file or folder: {printable(part)} (from {Path.cwd()}).{hint}")
 
 
-def _locate_path(name: str, path: Path, selection: str | None, preferred: Sequence[str]) -> Input | InputFile:
+def _locate_path(
+    name: str, path: Path, selection: str | None, reading: Reading, preferred: Sequence[str]
+) -> Input | InputFile:
     if path.is_dir():
         if splits := saved.splits(path):
             readers: dict[str, Reader] = {split: functools.partial(saved.read, at) for split, at in splits.items()}
@@ -103,19 +106,25 @@ def _locate_path(name: str, path: Path, selection: str | None, preferred: Sequen
         if selection:
             raise UserError(f"{name} is a plain folder, so it has no split {selection}. Name the files in it.")
         inside = sorted(file for file in path.rglob("*") if file.is_file() and not is_hidden(file.relative_to(path)))
-        return _found(name, inside)
+        return _found(name, inside, reading)
     if not path.is_file():
         raise UserError(f"{name} is a pipe or a device, which cannot be read twice. Save it to a file first.")
     if not os.access(path, os.R_OK):
         raise UserError(f"Cannot read {name}: permission denied.")
-    file = InputFile(printable(name), path, selection=selection)
+    file = InputFile(printable(name), path, reading.config.encoding, selection)
     if selection and not file.head(4).startswith(b"PK"):
         raise UserError(f"{name} is not a workbook or a zip, so :{selection} chooses nothing in it.")
     return file
 
 
-def _found(name: str, paths: Sequence[Path]) -> Input:
-    return Input(functools.partial(dispatch.read_found, name, [InputFile(printable(str(at)), at) for at in paths]))
+def _found(name: str, paths: list[Path], reading: Reading) -> Input:
+    """The files of a folder or a glob as one input."""
+    files = [InputFile(printable(str(path)), path, reading.config.encoding) for path in without_own_output(paths)]
+    if paths and not files:
+        raise UserError(f"{name} holds only files that gemma-keras wrote. Pass your own pairs, or a prepared folder.")
+    if len(files) < len(paths):
+        reading.note(name, f"files that gemma-keras wrote, passed over: {len(paths) - len(files):,}")
+    return Input(functools.partial(dispatch.read_found, name, files))
 
 
 def _choose_split(name: str, readers: dict[str, Reader], asked: str | None, preferred: Sequence[str]) -> Input:
@@ -136,5 +145,4 @@ def _read_demo(for_validation: bool, reading: Reading) -> Iterator[Pair]:
     # As validation data it goes on to sentences that `--data=demo` does not hold.
     pairs = demo_pairs(DEMO_SIZE + DEMO_SIZE // 10 * for_validation, reading.config.seed)
     for pair in pairs[DEMO_SIZE * for_validation :]:
-        source, target = (pair.target, pair.source) if reverse else (pair.source, pair.target)
-        yield reading.pair(source, target, pair.origin)
+        yield reading.pair(pair.source, pair.target, pair.origin, reverse)

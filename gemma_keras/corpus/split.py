@@ -4,6 +4,7 @@ import array
 import contextlib
 import dataclasses
 import itertools
+import tempfile
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,13 +12,14 @@ from tqdm import tqdm
 from xxhash import xxh3_64_intdigest
 
 from gemma_keras.config import DataConfig
-from gemma_keras.corpus.checks import ALWAYS_DROPPED, TITLES, Check, examine
+from gemma_keras.corpus.checks import ALWAYS_DROPPED, Check, examine
 from gemma_keras.corpus.context import Reading
 from gemma_keras.corpus.locations import VALIDATION_SPLITS, locate
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.corpus.reading import no_pairs, stream
 from gemma_keras.corpus.spool import Spool
 from gemma_keras.errors import UserError
+from gemma_keras.text import detection
 from gemma_keras.text.languages import Direction
 
 _BATCH_PAIRS = 500
@@ -81,7 +83,7 @@ class Corpus:
         for dropped, opening in ((True, "Dropped"), (False, "Suspect, and kept (--clean drops them)")):
             found = [check for check in Check if counts[check.key] and self.drops(check) == dropped]
             if found:
-                lines.append(f"{opening}: " + ", ".join(f"{TITLES[c]} {counts[c.key]:,}" for c in found) + ".")
+                lines.append(f"{opening}: " + ", ".join(f"{c.title} {counts[c.key]:,}" for c in found) + ".")
         return "\n".join(lines + self.remarks())
 
     def headline(self) -> str:
@@ -94,7 +96,9 @@ class Corpus:
     def remarks(self) -> list[str]:
         """How far the language check went, and what to do if it doubts the corpus as a whole."""
         counts, remarks = self.counts(), []
-        if self.language_checked < counts["read"]:
+        if not self.language_checked:
+            remarks.append("Languages were not checked.")
+        elif self.language_checked < counts["read"]:
             remarks.append(
                 f"Languages were checked on a sample of {self.language_checked:,}; --clean checks every pair."
             )
@@ -126,8 +130,8 @@ def examine_corpus(config: DataConfig, direction: Direction) -> Iterator[Corpus]
         held_out = [found.read for found in locate(config.validation_data, reading, preferred=VALIDATION_SPLITS)]
     else:
         held_out = [found.validation for found in inputs if found.validation and config.validation_fraction]
-    with Spool() as spool:
-        ledger = _Ledger(spool, config)
+    with tempfile.TemporaryFile(prefix="gemma-keras-") as file:
+        ledger = _Ledger(Spool(file), config)
         size = ledger.add(stream([found.read for found in inputs], reading, config.max_pairs))
         if not size:
             raise no_pairs(config.data, reading)
@@ -153,7 +157,7 @@ class _Ledger:
         with tqdm(desc="Reading", unit=" pairs", unit_scale=True, disable=None, delay=1, leave=False) as progress:
             while batch := list(itertools.islice(pairs, _BATCH_PAIRS)):
                 every = 1 if self._clean or count < _DETECT_FIRST else _DETECT_EVERY
-                sample = range(0, len(batch), every)
+                sample = range(0, len(batch), every) if detection.available() else ()
                 self.language_checked += len(sample)
                 self.findings.frombytes(examine(batch, sample).tobytes())
                 sources = [xxh3_64_intdigest(pair.source.encode(), self._seed) for pair in batch]

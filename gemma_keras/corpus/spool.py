@@ -2,9 +2,9 @@
 
 import itertools
 import marshal
-import tempfile
+import os
 from collections.abc import Iterator
-from typing import Self
+from typing import IO
 
 import numpy as np
 
@@ -12,34 +12,21 @@ from gemma_keras.corpus.pairs import Pair, make_pair
 
 
 class Spool:
-    """Batches of pairs. Any number of iterations may be under way at once."""
+    """Batches of pairs in `file`. Any number of iterations may be under way at once."""
 
-    def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile(prefix="gemma-keras-")  # noqa: SIM115
-        self._batches: list[tuple[int, int, int]] = []
-        self._size = 0
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._file.close()
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._batches: list[tuple[int, int]] = []
 
     def append(self, pairs: list[Pair]) -> None:
-        block = marshal.dumps(list(map(tuple, pairs)))
-        self._file.seek(self._size)
-        self._file.write(block)
+        self._batches.append((len(pairs), self._file.write(marshal.dumps(list(map(tuple, pairs))))))
         self._file.flush()
-        self._batches.append((self._size, len(block), len(pairs)))
-        self._size += len(block)
 
     def select(self, wanted: np.ndarray) -> Iterator[Pair]:
-        """The pairs at whose places `wanted` is true."""
-        start = 0
-        for offset, size, count in self._batches:
-            chosen = wanted[start : start + count]
-            start += count
-            if chosen.any():
-                self._file.seek(offset)
-                rows = marshal.loads(self._file.read(size))
+        """The pairs at whose indices `wanted` is true."""
+        start = offset = 0
+        for count, size in self._batches:
+            if (chosen := wanted[start : start + count]).any():
+                rows = marshal.loads(os.pread(self._file.fileno(), size, offset))
                 yield from map(make_pair, itertools.compress(rows, chosen.tolist()))
+            start, offset = start + count, offset + size

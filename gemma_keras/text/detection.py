@@ -1,12 +1,16 @@
-"""Which language a text is in, by CLD2, which is fast and carries its own tables."""
+"""Which language a text is in, by CLD2, which is fast and carries its own tables.
+
+pycld2 has no wheel for Linux on ARM. Where it is not installed, no text is judged, and a warning says so.
+"""
 
 import functools
+import importlib.util
+import logging
 import unicodedata
-
-import pycld2
 
 from gemma_keras.text import languages
 
+logger = logging.getLogger(__name__)
 # Below this many bytes of letters the detector is often sure and wrong.
 _ENOUGH_BYTES = 25
 _MOSTLY = 80
@@ -26,13 +30,22 @@ _ALIKE = [
 ]
 
 
+@functools.cache
+def available() -> bool:
+    """Whether the detector is installed."""
+    found = importlib.util.find_spec("pycld2") is not None
+    if not found:
+        logger.warning("No text is checked for its language. For that, `pip install pycld2` (it needs a C++ compiler).")
+    return found
+
+
 def wrong_language(text: str, expected: str) -> str | None:
     """The language of `text`, only when it is surely not `expected`.
 
     None for a short text, and for an `expected` language that the detector does not know.
     """
     language = languages.primary(languages.normalise(expected))
-    hint = _detector_codes().get(language)
+    hint = _detector_codes().get(language) if available() else None
     if hint is None or len(text) < _ENOUGH_BYTES // 4:
         return None
     reliable, size, shares = _detect(text, hint)
@@ -55,7 +68,7 @@ def wrong_language(text: str, expected: str) -> str | None:
 
 def likely_language(text: str, hint: str | None = None) -> str | None:
     """A best guess, which is only good enough to support other evidence."""
-    shares = _detect(text, hint, guess=True)[2]
+    shares = _detect(text, hint, guess=True)[2] if available() else {}
     return max(shares, key=shares.__getitem__, default=None)
 
 
@@ -66,6 +79,8 @@ def _is_english(text: str) -> bool:
 
 def _detect(text: str, hint: str | None, *, guess: bool = False) -> tuple[bool, int, dict[str, int]]:
     """Whether the answer is reliable, the bytes of letters, and each language's percentage."""
+    import pycld2
+
     try:
         reliable, size, details = pycld2.detect(text, isPlainText=True, hintLanguage=hint, bestEffort=guess)
     except (pycld2.error, ValueError):
@@ -87,6 +102,8 @@ def _tag(code: str) -> str | None:
 
 @functools.cache
 def _detector_codes() -> dict[str, str]:
+    import pycld2
+
     known = set(pycld2.DETECTED_LANGUAGES)
     codes = sorted((code for name, code in pycld2.LANGUAGES if name in known), key=len, reverse=True)
     return {tag: code for code in codes if (tag := _tag(code))}

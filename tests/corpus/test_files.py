@@ -1,4 +1,4 @@
-"""Encodings, aligned files, folders, archives and limits."""
+"""Aligned files, folders, archives and limits."""
 
 import bz2
 import gzip
@@ -11,8 +11,6 @@ import pytest
 from gemma_keras.corpus import limits
 from gemma_keras.errors import UserError
 
-FRENCH = "L’été, ma sœur va à Nîmes."
-
 
 def zipped(members):
     content = io.BytesIO()
@@ -22,42 +20,15 @@ def zipped(members):
     return content.getvalue()
 
 
-@pytest.mark.parametrize(
-    ("language", "text", "encoding"),
-    [
-        *(("fr", FRENCH, name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252", "mac_roman")),
-        ("pl", "Dziękuję za pomoc, proszę usiąść.", "cp1250"),
-        ("ru", "Кошка спит на диване.", "cp1251"),
-        ("ru", "Кошка спит на диване.", "koi8_r"),
-        ("ja", "猫はソファで寝ています。", "cp932"),
-        ("zh", "我们今天去学校。", "gbk"),
-    ],
-)
-def test_encodings_are_detected(language, text, encoding, write, read):
-    write("a.tsv", f"Some text\t{text}\r\n".encode(encoding))
-    assert read("a.tsv", target_lang=language) == [("Some text", text)]
+@pytest.mark.parametrize("level", range(1, 10))
+@pytest.mark.parametrize("compress", [bz2.compress, gzip.compress])
+def test_compression_is_known_at_any_level_and_under_any_name(compress, level, write, read):
+    assert read(write("a.tsv", compress(b"Hi\tSalut\n", level))) == [("Hi", "Salut")]
 
 
-def test_a_code_page_is_found_late_in_a_file_and_reported(write, read, caplog):
-    write("a.tsv", (f"{'a' * 500}\tb\n" * 3000 + f"Summer\t{FRENCH}\n").encode("cp1252"))
-    assert read("a.tsv")[-1] == ("Summer", FRENCH)
-    assert "read as cp1252" in caplog.text
-
-
-def test_the_flag_settles_an_encoding_that_the_languages_do_not(write, read):
-    write("a.tsv", "Yes\tOui\nCat\tКошка спит на диване.\n".encode("cp1251"))
-    with pytest.raises(UserError, match=r"a\.tsv:2: .*--encoding"):
-        read("a.tsv")
-    assert read("a.tsv", encoding="windows-1251")[1] == ("Cat", "Кошка спит на диване.")
-    for name in ("klingon", "base64"):
-        with pytest.raises(UserError, match="Unknown --encoding"):
-            read("a.tsv", encoding=name)
-
-
-def test_one_bad_byte_does_not_turn_utf8_into_a_code_page(write, read):
-    write("a.tsv", f"Summer\t{FRENCH}\n".encode() * 2 + b"Tea\tTh\xe9\n")
-    with pytest.raises(UserError, match=r"a\.tsv:3: this line is not valid utf-8"):
-        read("a.tsv")
+@pytest.mark.parametrize("source", ["BMW", "MZ", "ID3 tag", "GIF file", "%!PS"])
+def test_text_that_begins_like_a_binary_format_is_text(source, write, read):
+    assert read(write("a.tsv.gz", f"{source}\tSalut\n")) == [(source, "Salut")]
 
 
 @pytest.mark.parametrize(
@@ -138,8 +109,12 @@ def test_a_member_of_a_zip_can_be_chosen(write, read):
         ("a.tsv", lambda: "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         ("a.tsv", lambda: "Hi\tSalut\nA\t" + "b" * (limits.SEGMENT_CHARACTERS + 1), "a.tsv:2: a segment is longer"),
         ("a.csv", lambda: "Hi,Salut\nA," + "b" * (limits.SEGMENT_CHARACTERS + 1), "a.csv:2: a segment is longer"),
-        ("a.tsv", lambda: "a" * (limits.RECORD_CHARACTERS + 1), "a.tsv:1: a line or record is longer"),
-        ("a.json", lambda: '{"en": "' + "a" * limits.RECORD_CHARACTERS, "a.json:1: a line or record is longer"),
+        ("a.tsv", lambda: "a" * (limits.RECORD_CHARACTERS + 1), "a.tsv:1: this line is longer"),
+        ("a.json", lambda: '{"en": "' + "a" * limits.RECORD_CHARACTERS, "a.json:1: a record is longer"),
+        ("a.csv", lambda: "Hi,Salut\n" + "a," * limits.COLUMNS, "a.csv:2: a row has more than"),
+        ("a.csv", lambda: "a,b\n" + '"a\n",' * limits.COLUMNS + "b", "a.csv:2: a row has more than"),
+        ("a.jsonl", lambda: f"[[{'0,' * limits.COLUMNS}0]]", "a.jsonl:1: a row has more than"),
+        ("a.tmx", lambda: "<tmx><tu>" + "<ph/>" * limits.UNIT_ELEMENTS, "a.tmx:1: a unit has more than"),
         ("a.tsv.gz", lambda: gzip.compress(b"a\tb\n" * 10_000_000), "expands to more than"),
         ("a.zip", lambda: zipped({"a.tsv": b"a\tb\n" * 10_000_000}), "expands to more than"),
         ("a.zip", lambda: zipped({f"{n}.gz": gzip.compress(b"a\tb\n" * 5_000_000) for n in "ab"}), "expands to more"),

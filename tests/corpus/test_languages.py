@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 from gemma_keras.errors import UserError
@@ -66,3 +69,16 @@ def test_a_wrong_language_is_named():
 )
 def test_doubtful_text_is_not_called_wrong(text, expected):
     assert wrong_language(text, expected) is None
+
+
+def test_without_the_detector_the_data_is_read_and_the_report_says_what_was_not_checked():
+    code = """
+import sys
+sys.modules["pycld2"] = None
+from gemma_keras.cli import main
+main(["inspect", "--data=demo", "--max_pairs=20", "--clean"])
+"""
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert "Read 20 pairs" in result.stdout
+    assert "Languages were not checked." in result.stdout
+    assert result.stderr.count("pip install pycld2") == 1

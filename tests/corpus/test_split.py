@@ -36,8 +36,8 @@ def numbered(count):
     return [(f"cat {number}", f"chat {number}") for number in range(count)]
 
 
-def sides(data, **flags):
-    with load_corpus(DataConfig(data=data, **flags), Direction()) as corpus:
+def sides(data, target_lang="fr", **flags):
+    with load_corpus(DataConfig(data=data, **flags), Direction("en", target_lang)) as corpus:
         train, validation = ([pair[:2] for pair in side] for side in (corpus.train(), corpus.validation()))
         assert (len(train), len(validation)) == (corpus.train_count, corpus.validation_count)
         return train, validation

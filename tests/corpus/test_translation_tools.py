@@ -1,7 +1,9 @@
 """TMX, XLIFF and gettext, as their tools write them."""
 
+import polib
 import pytest
 
+import gemma_keras
 from gemma_keras.errors import UserError
 
 
@@ -45,7 +47,7 @@ def test_inline_codes_leave_the_text(segment, text, write, read):
 
 
 @pytest.mark.parametrize(("declared", "actual"), [("windows-1250", "cp1250"), ("UTF-16", "utf-8"), ("UTF-8", "utf-16")])
-def test_a_declared_encoding_counts_unless_the_bytes_disprove_it(declared, actual, write, read):
+def test_a_declared_encoding_counts_unless_it_cannot_be_true(declared, actual, write, read):
     content = tmx([("en", "Lodz"), ("fr", "Łódź")], prolog=f'\n<?xml version="1.0" encoding="{declared}"?>')
     assert read(write("a.xml", content.encode(actual))) == [("Lodz", "Łódź")]
 
@@ -143,6 +145,20 @@ def test_po_plurals_follow_the_catalogue_s_rule(write, read):
     forms = "".join(f'msgstr[{place}] "{form}"\n' for place, form in enumerate(["zero", "one", "two", "few"]))
     write("a.po", catalogue('msgid "file"\nmsgid_plural "files"\n' + forms, "ar", "n==0 ? 0 : n==1 ? 1 : n==2 ? 2 : 3"))
     assert read("a.po", target_lang="ar") == [("file", "one"), ("files", "few")]
+
+
+def test_polib_is_never_given_lines_to_join(write, read, monkeypatch):
+    """It joins them in quadratic time, in strings and in comments alike."""
+    for handler in ("handle_mc", "handle_tc", "handle_gc"):
+        monkeypatch.setattr(polib._POFileParser, handler, lambda _: pytest.fail("polib had to join lines"))
+    comments = '# a\n#. b\n#| msgid ""\n#| "c"\n#~ msgid ""\n#~ "d"\n#~ msgstr "e"\n\n'
+    write("a.po", catalogue(comments + 'msgid "H"\n"i"\nmsgstr ""\n' + '"a\\\\"\n\n  "\\"b"\n' * 50))
+    assert read("a.po") == [("Hi", 'a\\"b' * 50)]
+
+
+def test_a_po_entry_knows_its_line_after_strings_of_several_lines(write):
+    write("a.po", catalogue('msgid ""\n"a"\n"b"\nmsgstr "c"\n\n#: x.c:1\nmsgid "d"\nmsgstr "e"\n'))
+    assert [pair.origin for pair in gemma_keras.read_pairs("a.po")] == ["a.po:4", "a.po:10"]
 
 
 @pytest.mark.parametrize("entries", ['msgid "Hi"\nmsgstr "Salut\n', 'msgid "Hi"\nmsgid "Hi"\n'])

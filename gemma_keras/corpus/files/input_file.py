@@ -1,9 +1,11 @@
-"""Files as streams of bytes, whether plain, compressed or inside a zip."""
+"""A file as bytes, text or lines, whether it is plain, compressed or inside a zip."""
 
 import bz2
 import contextlib
 import dataclasses
+import functools
 import gzip
+import itertools
 import lzma
 import re
 import tempfile
@@ -13,18 +15,16 @@ from collections.abc import Callable, Iterator
 from pathlib import Path, PurePath
 from typing import IO, Any
 
+import filetype
+
+from gemma_keras import plaintext
 from gemma_keras.corpus import limits
-from gemma_keras.corpus.context import printable
 from gemma_keras.errors import UserError
 
 CHUNK_BYTES = 2**20
+READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
 _COMPRESSED_SUFFIX = re.compile(r"\.(gz|gzip|bz2|xz)$", re.IGNORECASE)
-_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh91AY&SY": bz2.open,
-    b"\xfd7zXZ\x00": lzma.open,
-}
-_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
+_DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {"gz": gzip.open, "bz2": bz2.open, "xz": lzma.open}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,14 +33,18 @@ class InputFile:
 
     name: str
     path: Path
-    member: str | None = None
-    archive: zipfile.ZipFile | None = None
+    encoding: str | None = None
+    """The value of `--encoding`."""
     selection: str | None = None
     """What followed a colon in `--data`: a sheet, or a member of a zip."""
+    member: str | None = None
+    archive: zipfile.ZipFile | None = None
+    depth: int = 0
+    """How many zips lie around it."""
 
     @property
     def plain_name(self) -> str:
-        """Its own name, less `.gz` and the like."""
+        """The file's own name, without `.gz` and the like."""
         return _COMPRESSED_SUFFIX.sub("", PurePath(self.member or self.path).name)
 
     @property
@@ -48,75 +52,66 @@ class InputFile:
         return PurePath(self.plain_name).suffix.lower()
 
     def chunks(self, size: int | None = None) -> Iterator[bytes]:
-        """The content, decompressed. Compression is known by its first bytes, since downloads get renamed."""
+        """The content, decompressed."""
         try:
             with self._open() as raw:
-                start = raw.read(10)
-                raw.seek(0)
-                opener = next((call for magic, call in _DECOMPRESSORS.items() if start.startswith(magic)), None)
-                stream, unpacked = opener(raw) if opener else raw, 0
+                stream, unpacked = self._decompressor(raw) if self._decompressor else raw, 0
                 while chunk := stream.read(size or CHUNK_BYTES):
                     unpacked += len(chunk)
                     limits.check_expansion(self.name, raw.tell(), unpacked)
                     yield chunk
-        except _DAMAGE as error:
+        except READ_ERRORS as error:
             raise UserError(f"Cannot read {self.name}: {error}. Check that the file is whole and readable.") from error
 
     def head(self, size: int = 2**16) -> bytes:
         return next(self.chunks(size), b"")
 
+    def peek(self) -> str:
+        """The start of the file, decoded well enough to tell its format."""
+        head = self.head()
+        return head.decode(plaintext.choose_encoding(head, self.encoding), "replace").lstrip("\ufeff")
+
+    def text(self, declaration: str | None = None) -> Iterator[str]:
+        """The text in chunks. `declaration` is a pattern whose group finds the encoding that the file itself names."""
+        encoding = self.encoding or (self._declared_encoding(declaration) if declaration else None)
+        return plaintext.decode(self.chunks(), self.name, encoding)
+
+    def lines(self, declaration: str | None = None) -> Iterator[str]:
+        return plaintext.split_lines(self.text(declaration), self.name, limits.RECORD_CHARACTERS)
+
     def check_expansion(self) -> None:
         """Unpacks the start, which finds a runaway file far sooner than parsing it would."""
-        with self._open() as raw:
-            compressed = raw.read(10).startswith(tuple(_DECOMPRESSORS))
-        if compressed:
-            for number, _ in enumerate(self.chunks()):
-                if number * CHUNK_BYTES > limits.EXPANSION_FREE_BYTES:
-                    break
+        if self._decompressor:
+            sum(map(len, itertools.islice(self.chunks(), limits.EXPANSION_FREE_BYTES // CHUNK_BYTES + 2)))
 
     @contextlib.contextmanager
     def seekable(self) -> Iterator[IO[bytes]]:
-        """For the formats whose index is at the end."""
+        """The content as a stream with quick seeks, for the formats whose index is at the end."""
+        packed = self.member or self._decompressor
+        with tempfile.TemporaryFile() if packed else self._open() as stream:
+            if packed:
+                stream.writelines(self.chunks())
+                stream.seek(0)
+            yield stream
+
+    @functools.cached_property
+    def _decompressor(self) -> Callable[[IO[bytes]], Any] | None:
+        """Chosen by the first bytes, since downloads get renamed."""
         with self._open() as raw:
-            if self.member is None and not raw.read(10).startswith(tuple(_DECOMPRESSORS)):
-                raw.seek(0)
-                yield raw
-                return
-        with tempfile.TemporaryFile() as copy:
-            copy.writelines(self.chunks())
-            copy.seek(0)
-            yield copy
+            return _DECOMPRESSORS.get(filetype.guess_extension(raw.read(10)))
+
+    def _declared_encoding(self, declaration: str) -> str | None:
+        found = re.search(declaration, self.peek())
+        declared = plaintext.codec_name(found[1]) if found else None
+        # UTF-8 covers ASCII, and a file that really is UTF-16 has a byte-order mark.
+        if not declared or declared.startswith(("utf", "ascii")):
+            return None
+        # An editor that saves as UTF-8 leaves the old declaration, and following it would give mojibake.
+        sample = next((chunk for chunk in self.chunks() if not chunk.isascii()), b"").decode("utf-8", "replace")
+        if not sample[:-1].isascii() and "\ufffd" not in sample[:-1] and not sample.startswith("\ufeff"):
+            raise UserError(f"{self.name} declares {declared}, but looks like UTF-8. If it is, pass --encoding=utf-8.")
+        # What is labelled Latin-1 nearly always holds Windows's curly quotes too.
+        return "cp1252" if declared == "iso8859-1" else declared
 
     def _open(self) -> IO[bytes]:
         return self.archive.open(self.member) if self.archive and self.member else self.path.open("rb")
-
-
-@contextlib.contextmanager
-def open_zip(name: str, stream: IO[bytes]) -> Iterator[zipfile.ZipFile]:
-    """A zip within the limits. `zipfile` never gives more of a member than its stated size, so those can be trusted."""
-    size = stream.seek(0, 2)
-    try:
-        archive = zipfile.ZipFile(stream)
-    except (*_DAMAGE, ValueError) as error:
-        raise UserError(f"{name} is damaged or cut short ({error}). Download or save it again.") from error
-    with archive:
-        members = archive.infolist()
-        if len(members) > limits.ARCHIVE_MEMBERS:
-            raise UserError(f"{name} holds more than the limit of {limits.ARCHIVE_MEMBERS:,} files. Unpack it first.")
-        if any(member.flag_bits & 1 for member in members):
-            raise UserError(f"{name} is protected by a password. Unpack it first.")
-        limits.check_expansion(name, size, sum(member.file_size for member in members))
-        yield archive
-
-
-def zip_members(file: InputFile, archive: zipfile.ZipFile) -> list[InputFile]:
-    return [
-        InputFile(f"{file.name}/{printable(member)}", file.path, member, archive)
-        for member in sorted(archive.namelist())
-        if not member.endswith("/") and not is_hidden(PurePath(member))
-    ]
-
-
-def is_hidden(relative: PurePath) -> bool:
-    """What operating systems and Office leave beside people's files."""
-    return any(part.startswith((".", "~$")) or part == "__MACOSX" for part in relative.parts)

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 from gemma_keras.corpus.context import Reading, listing
 from gemma_keras.corpus.files.input_file import InputFile
-from gemma_keras.corpus.files.text import read_lines
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.errors import UserError
 from gemma_keras.text import languages
@@ -17,23 +16,23 @@ _SIDES = {"src": "source", "source": "source", "tgt": "target", "trg": "target",
 
 def read(first: InputFile, second: InputFile, reading: Reading) -> Iterator[Pair]:
     """The names choose the sides where they can. Otherwise the first file is the source."""
-    labels = [label(first, reading)[1], label(second, reading)[1]]
+    labels = [label(first, reading), label(second, reading)]
     tags = [None if found in _SIDES else found for found in labels]
     reverse = reading.is_reversed(*tags)
     if reverse is None:
-        raise reading.missing_language(f"{first.name} with {second.name}", filter(None, tags))
-    if reverse or [_SIDES.get(found or "") for found in labels] == ["target", "source"]:
+        raise reading.missing_language(f"{first.name} with {second.name}", tags)
+    if reverse or [_SIDES.get(found) for found in labels] == ["target", "source"]:
         first, second = second, first
     reading.note(first.name, f"line-aligned source, with the target from {second.name}")
     # Unequal files fail before the first pair, and under --max_pairs too. Counting bytes spares most a second pass.
     if len({sum(chunk.count(b"\n") for chunk in file.chunks()) for file in (first, second)}) > 1:
-        collections.deque(_lines(first, second, reading), maxlen=0)
-    for number, (source, target) in enumerate(_lines(first, second, reading), 1):
+        collections.deque(_line_pairs(first, second), maxlen=0)
+    for number, (source, target) in enumerate(_line_pairs(first, second), 1):
         yield reading.pair(source, target, f"{first.name}:{number}")
 
 
-def _lines(first: InputFile, second: InputFile, reading: Reading) -> Iterator[tuple[str, str]]:
-    lines = itertools.zip_longest(read_lines(first, reading), read_lines(second, reading))
+def _line_pairs(first: InputFile, second: InputFile) -> Iterator[tuple[str, str]]:
+    lines = itertools.zip_longest(first.lines(), second.lines())
     for shared, (source, target) in enumerate(lines):
         if source is not None and target is not None:
             yield source, target
@@ -48,8 +47,13 @@ def _lines(first: InputFile, second: InputFile, reading: Reading) -> Iterator[tu
             )
 
 
-def label(file: InputFile, reading: Reading) -> tuple[str, str | None]:
-    """The name without its language or side, and that: `train.en`, `train_en.txt`, `en.txt` or `train.src`."""
+def label(file: InputFile, reading: Reading) -> str:
+    """The language or side in a name such as `train.en`, `train_en.txt`, `en.txt` or `train.src`. Empty if none."""
+    return _split_name(file, reading)[1]
+
+
+def _split_name(file: InputFile, reading: Reading) -> tuple[str, str]:
+    """The name without its label, and the label."""
     name = re.sub(r"(?i)\.(txt|text|dev|devtest|test|train|raw)$", "", file.plain_name)
     # From the longest ending to the shortest, so that `pt-BR` is not Breton.
     for start in [0, *(found.end() for found in re.finditer(r"[._-]", name))]:
@@ -60,14 +64,14 @@ def label(file: InputFile, reading: Reading) -> tuple[str, str | None]:
             break
         if ending.lower() in _SIDES or wanted or languages.recognise(ending):
             return file.name.replace(file.plain_name, name[:start] + file.plain_name[len(name) :]), ending.lower()
-    return file.name, None
+    return file.name, ""
 
 
 def match(files: list[InputFile], reading: Reading) -> list[tuple[InputFile, InputFile]]:
     """The source and target among the files of a folder or an archive, which may hold many languages."""
     groups: dict[str, dict[str, InputFile]] = {}
     for file in files:
-        stem, found = label(file, reading)
+        stem, found = _split_name(file, reading)
         if found:
             groups.setdefault(stem, {})[_SIDES.get(found, found)] = file
     matched = []

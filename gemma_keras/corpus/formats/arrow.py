@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import pyarrow as pa
-
 from gemma_keras.corpus.context import Reading
 from gemma_keras.corpus.files.input_file import InputFile
 from gemma_keras.corpus.pairs import Pair
@@ -18,18 +16,21 @@ def read(file: InputFile, reading: Reading) -> Iterator[Pair]:
     return batch_pairs(file.name, file_batches(file), reading)
 
 
-def batch_pairs(name: str, batches: Iterable[pa.RecordBatch | pa.Table], reading: Reading) -> Iterator[Pair]:
+def batch_pairs(name: str, batches: Iterable[Any], reading: Reading) -> Iterator[Pair]:
+    """The pairs in Arrow record batches or tables."""
     rows = enumerate((record for batch in batches for record in _records(batch)), 1)
-    return record_pairs(name, ((f"{name}:{number}", record) for number, record in rows), reading)
+    records = ((f"{name}:{number}", record) for number, record in rows)
+    return reading.in_our_languages(name, record_pairs(name, records, reading))
 
 
-def file_batches(file: InputFile) -> Iterator[pa.RecordBatch]:
+def file_batches(file: InputFile) -> Iterator[Any]:
+    import pyarrow as pa
+    from pyarrow import parquet
+
     magic = file.head(6)
     try:
         with file.seekable() as stream:
             if magic.startswith(b"PAR1") or file.suffix == ".parquet":
-                from pyarrow import parquet
-
                 yield from parquet.ParquetFile(stream).iter_batches(_BATCH_ROWS, use_threads=False)
             elif magic == b"ARROW1":
                 reader = pa.ipc.open_file(stream)
@@ -40,14 +41,14 @@ def file_batches(file: InputFile) -> Iterator[pa.RecordBatch]:
         raise UserError(f"{file.name} is damaged or cut short ({error}). Download or save it again.") from error
 
 
-def _records(batch: pa.RecordBatch | pa.Table) -> Iterator[dict[str, Any]]:
+def _records(batch: Any) -> Iterator[dict[str, Any]]:
+    import pyarrow as pa
+
+    def holds_numbers(kind: pa.DataType) -> bool:
+        is_list = isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+        return is_list and pa.types.is_primitive(kind.value_type)
+
     # Token ids and embeddings are slow to turn into Python, and cannot be text. They keep their place as nulls.
-    columns = [pa.nulls(len(column)) if _holds_numbers(column.type) else column for column in batch.columns]
-    table = pa.table(columns, names=batch.schema.names)
-    for start in range(0, len(table), _BATCH_ROWS):
-        yield from table.slice(start, _BATCH_ROWS).to_pylist()
-
-
-def _holds_numbers(kind: pa.DataType) -> bool:
-    is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
-    return is_list and pa.types.is_primitive(kind.value_type)
+    columns = [pa.nulls(len(column)) if holds_numbers(column.type) else column for column in batch.columns]
+    for part in pa.table(columns, names=batch.schema.names).to_batches(_BATCH_ROWS):
+        yield from part.to_pylist()

@@ -9,13 +9,12 @@ from collections.abc import Iterable, Iterator
 from gemma_keras.corpus import limits
 from gemma_keras.corpus.context import Reading
 from gemma_keras.corpus.files.input_file import InputFile
-from gemma_keras.corpus.files.text import read_lines
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.corpus.tables.rows import Row, open_table
 from gemma_keras.errors import UserError
 
-BARS = " ||| "
-_SEPARATORS = {"\t": "tabs", BARS: "|||", ";": "semicolons", "|": "bars", ",": "commas"}
+_BARS = " ||| "
+_SEPARATORS = {"\t": "tabs", _BARS: "|||", ";": "semicolons", "|": "bars", ",": "commas"}
 _SAMPLE_LINES = 200
 _QUOTE_WINDOW = 20_000
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\W*')
@@ -24,7 +23,7 @@ _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 
 def read(file: InputFile, reading: Reading) -> Iterator[Pair]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.SEGMENT_CHARACTERS))
-    lines = read_lines(file, reading)
+    lines = _narrow_lines(file)
     sample = list(itertools.islice(lines, _SAMPLE_LINES))
     if sample and (hint := _EXCEL_HINT.fullmatch(sample[0])):
         separator, sample[0] = hint[1], ""
@@ -38,6 +37,20 @@ def read(file: InputFile, reading: Reading) -> Iterator[Pair]:
         rows = _rows_quoted_or_not(file.name, lines, separator, reading)
     if table := open_table(file.name, rows, reading):
         yield from table.pairs()
+
+
+def has_columns(file: InputFile) -> bool:
+    """Whether most of the first lines hold a separator that prose does not."""
+    lines = [line for line in file.peek().split("\n")[:_SAMPLE_LINES] if line.strip()]
+    return 2 * sum("\t" in line or _BARS in line for line in lines) > len(lines)
+
+
+def _narrow_lines(file: InputFile) -> Iterator[str]:
+    """The lines, with the limit on columns checked before any time goes into parsing them."""
+    for number, line in enumerate(file.lines(), 1):
+        if len(line) >= limits.COLUMNS and max(map(line.count, _SEPARATORS)) >= limits.COLUMNS:
+            raise limits.too_wide(f"{file.name}:{number}")
+        yield line
 
 
 def _separator(sample: list[str], suffix: str) -> str:
@@ -111,7 +124,7 @@ def _rows_quoted_or_not(name: str, lines: Iterator[str], separator: str, reading
 
     Both read alike up to the first quote, so the lines from there on decide.
     """
-    number, quoted = 0, None if separator != BARS else False
+    number, quoted = 0, None if separator != _BARS else False
     for line in lines:
         number += 1
         if quoted is not None or '"' not in line:

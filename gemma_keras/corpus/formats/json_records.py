@@ -8,7 +8,6 @@ from typing import Any
 from gemma_keras.corpus import limits
 from gemma_keras.corpus.context import Reading
 from gemma_keras.corpus.files.input_file import InputFile
-from gemma_keras.corpus.files.text import read_text
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.corpus.tables.records import record_pairs
 from gemma_keras.errors import UserError
@@ -22,11 +21,11 @@ _CHAT_KEYS = frozenset({"role", "from", "author"})
 
 def read(file: InputFile, reading: Reading) -> Iterator[Pair]:
     reading.note(file.name, "JSON records")
-    return record_pairs(file.name, _records(file, reading), reading)
+    return record_pairs(file.name, _records(file), reading)
 
 
-def _records(file: InputFile, reading: Reading) -> Iterator[tuple[str, Any]]:
-    scanner = _Scanner(file.name, read_text(file, reading))
+def _records(file: InputFile) -> Iterator[tuple[str, Any]]:
+    scanner = _Scanner(file.name, file.text())
     count, last_line = 0, 0
     while character := scanner.next_character():
         if scanner.enter_or_leave_array(character):

@@ -4,29 +4,30 @@ import gettext
 import re
 import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 
 import polib
 
 from gemma_keras.corpus.context import Reading
 from gemma_keras.corpus.files.input_file import InputFile
-from gemma_keras.corpus.files.text import peek, read_lines
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.errors import UserError
 from gemma_keras.text import languages
 
-_CHARSET = re.compile(r"Content-Type:[^\n]*charset=([\w.-]+)")
+_CHARSET = r"Content-Type:[^\n]*charset=([\w.-]+)"
 _WHOLE_LINE = re.compile(r'(#.*|(msg\w+(\[\d\])?\s+)?"([^"\\]++|\\.)*+")?')
+# Of the comments, only an entry's flags and the keywords of an obsolete entry matter.
+_IDLE_COMMENT = re.compile(r"#(?!, |~ msg).*")
+_CONTINUATION = re.compile(r'"(?:\n++".*)++')
 # Three is an ordinary plural even in languages with a form for two.
 _SINGULAR, _PLURAL = 1, 3
 
 
 def read(file: InputFile, reading: Reading) -> Iterator[Pair]:
-    catalogue = _parse(file, reading)
+    catalogue = _parse(file)
     first, second = (languages.parse(catalogue.metadata.get(key, "")) for key in ("X-Source-Language", "Language"))
     reverse = reading.is_reversed(first, second)
     if reverse is None:
-        raise reading.missing_language(file.name, filter(None, (first, second)))
+        raise reading.missing_language(file.name, (first, second))
     sides = "source from msgstr, target from msgid" if reverse else "source from msgid, target from msgstr"
     reading.note(file.name, f"gettext catalogue in {second or 'an unnamed language'}, {sides}", warn=reverse)
     singular, plural = _plural_forms(catalogue.metadata.get("Plural-Forms", ""))
@@ -42,30 +43,34 @@ def read(file: InputFile, reading: Reading) -> Iterator[Pair]:
             for _ in forms.keys() - {singular, plural}:
                 reading.leave_out("further plural forms", origin)
         for original, translation in texts:
-            if not translation:
-                reading.leave_out("untranslated entries", origin)
-            elif reverse:
-                yield reading.pair(translation, original, origin)
+            if translation:
+                yield reading.pair(original, translation, origin, reverse)
             else:
-                yield reading.pair(original, translation, origin)
+                reading.leave_out("untranslated entries", origin)
 
 
-def _parse(file: InputFile, reading: Reading) -> polib.POFile:
-    """polib gets a file and not a string, which it would also split at U+2028."""
-    declared = _CHARSET.search(peek(file))
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, "catalogue.po")
-        with copy.open("w", encoding="utf-8") as output:
-            for number, line in enumerate(read_lines(file, reading, declared[1] if declared else None), 1):
-                # polib takes the last character for the closing quote, whatever it is.
-                if not _WHOLE_LINE.fullmatch(line.strip()):
-                    raise _broken(file, number)
-                output.write(line.replace("\r", "\\r") + "\n")
+def _parse(file: InputFile) -> polib.POFile:
+    lines = []
+    for number, line in enumerate(map(str.strip, file.lines(_CHARSET)), 1):
+        # polib takes the last character for the closing quote, whatever it is.
+        if not _WHOLE_LINE.fullmatch(line):
+            raise _broken(file, number)
+        lines.append("" if _IDLE_COMMENT.match(line) else line.replace("\r", "\\r"))
+    # polib gets a file and not a string, which it would also split at U+2028.
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8") as copy:
+        copy.write(_CONTINUATION.sub(_on_one_line, "\n".join(lines)))
+        copy.flush()
         try:
-            return polib.pofile(str(copy), encoding="utf-8")
+            return polib.pofile(copy.name, encoding="utf-8")
         except OSError as error:
             where = re.search(r"\(line (\d+)\)", str(error))
             raise _broken(file, int(where[1]) if where else 1) from error
+
+
+def _on_one_line(continuation: re.Match[str]) -> str:
+    """Joins the lines of a string, which polib does in quadratic time. Blank lines keep the later lines' numbers."""
+    lines = continuation[0].split("\n")[1:]
+    return "".join(line[1:-1] for line in lines) + '"' + "\n" * len(lines)
 
 
 def _broken(file: InputFile, line: int) -> UserError:

@@ -7,6 +7,7 @@ from typing import Any
 
 from gemma_keras.corpus.context import Reading
 from gemma_keras.corpus.files.input_file import InputFile
+from gemma_keras.corpus.formats import arrow
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.errors import UserError
 
@@ -26,8 +27,6 @@ def splits(folder: Path) -> dict[str, Path]:
 
 def read(folder: Path, reading: Reading) -> Iterator[Pair]:
     """Reads the Arrow files directly, since importing `datasets` takes seconds."""
-    from gemma_keras.corpus.formats import arrow
-
     reading.note(str(folder), "a saved data set")
     paths = [folder / shard["filename"] for shard in _entry(folder / "state.json", "_data_files")]
     batches = (batch for path in paths for batch in arrow.file_batches(InputFile(str(path), path)))

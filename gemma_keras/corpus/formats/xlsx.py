@@ -3,10 +3,7 @@
 import datetime
 import warnings
 from collections.abc import Iterator
-from typing import IO, Any
-
-import openpyxl
-from openpyxl.utils.escape import unescape
+from typing import Any
 
 from gemma_keras.corpus.context import MismatchError, Reading, listing, printable
 from gemma_keras.corpus.files.input_file import InputFile
@@ -15,15 +12,22 @@ from gemma_keras.corpus.tables.rows import Row, Table, open_table
 from gemma_keras.errors import UserError
 
 
-def read(file: InputFile, stream: IO[bytes], reading: Reading) -> Iterator[Pair]:
-    """Every visible sheet with a fitting header, or else the one sheet with two columns of text."""
-    try:
-        with warnings.catch_warnings():
+def read(file: InputFile, reading: Reading) -> Iterator[Pair]:
+    import openpyxl
+
+    with file.seekable() as stream:
+        try:
             # It warns of styles and extensions that it would lose on saving.
-            warnings.simplefilter("ignore")
-            sheets = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False).worksheets
-    except Exception as error:
-        raise _damaged(file.name, error) from error
+            with warnings.catch_warnings(action="ignore"):
+                sheets = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False).worksheets
+        except Exception as error:
+            raise _damaged(file.name, error) from error
+        for table in _tables(file, sheets, reading):
+            yield from table.pairs(ragged=True)
+
+
+def _tables(file: InputFile, sheets: list[Any], reading: Reading) -> list[Table]:
+    """Every visible sheet with a fitting header, or else the one sheet with two columns of text."""
     if file.selection is not None:
         titles = [sheet.title for sheet in sheets]
         sheets = [sheet for sheet in sheets if sheet.title.casefold() == file.selection.casefold()]
@@ -51,16 +55,19 @@ def read(file: InputFile, stream: IO[bytes], reading: Reading) -> Iterator[Pair]
             raise UserError(f"{file.name} has several sheets with no header. Choose from: --data={listing(chosen)}.")
     for name in [*passed_over, *(name for name in tables if name not in chosen)]:
         reading.leave_out("sheets that are hidden or have no such header", name)
-    for table in chosen.values():
-        yield from table.pairs(ragged=True)
+    return list(chosen.values())
 
 
 def _rows(name: str, sheet: Any) -> Iterator[Row]:
+    from openpyxl.utils.escape import unescape
+
     # Many tools write a wrong size, and rows beyond it would be lost.
     sheet.reset_dimensions()
     try:
         for number, cells in enumerate(sheet.iter_rows(), 1):
-            texts = [_text(cell) for cell in cells]
+            values = [None if cell.data_type == "e" else cell.value for cell in cells]
+            # Excel writes a carriage return as _x000D_.
+            texts = [_text(unescape(value) if isinstance(value, str) else value) for value in values]
             while texts and not texts[-1]:
                 texts.pop()
             yield number, texts
@@ -68,13 +75,11 @@ def _rows(name: str, sheet: Any) -> Iterator[Row]:
         raise _damaged(name, error) from error
 
 
-def _text(cell: Any) -> str:
-    value = cell.value
-    if value is None or cell.data_type == "e":
+def _text(value: Any) -> str:
+    if value is None:
         return ""
     if isinstance(value, str):
-        # Excel writes a carriage return as _x000D_.
-        return unescape(value).replace("\r\n", "\n").encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return value.replace("\r\n", "\n").encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():

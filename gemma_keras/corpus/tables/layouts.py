@@ -26,7 +26,7 @@ class Layout:
     target: int
 
     def pair(self, values: Sequence[Any], origin: str) -> Pair | None:
-        """None for a row in other languages."""
+        """None for a row in other languages, which is counted as left out."""
         source, target = values[self.source], values[self.target]
         if type(source) is not str or type(target) is not str:
             source, target = as_text(source, origin), as_text(target, origin)
@@ -42,7 +42,6 @@ class LabelledLayout(Layout):
 
     source_lang: int | None
     target_lang: int | None
-    present: dict[str, None] = dataclasses.field(default_factory=dict)
 
     def pair(self, values: Sequence[Any], origin: str) -> Pair | None:
         first, second = (
@@ -51,10 +50,10 @@ class LabelledLayout(Layout):
         )
         reverse = self.reading.is_reversed(first, second)
         if reverse is None:
-            self.present.update(dict.fromkeys(filter(None, (first, second))))
+            self.reading.leave_out("records in other languages", origin, (first, second))
             return None
         source, target = as_text(values[self.source], origin), as_text(values[self.target], origin)
-        return self.reading.pair(target, source, origin) if reverse else self.reading.pair(source, target, origin)
+        return self.reading.pair(source, target, origin, reverse)
 
 
 @dataclasses.dataclass
@@ -107,7 +106,7 @@ class PromptLayout(Layout):
 
 def choose(names: Sequence[str], reading: Reading, origin: str) -> Layout | None:
     """The layout that the flags and these names give, or None if they do not settle it."""
-    if reading.config.source_column or reading.config.target_column:
+    if reading.column_flags:
         return _from_flags(names, reading, origin)
     if set(_PREPARED) <= set(names):
         return PreparedLayout(reading, *map(names.index, _PREPARED))
@@ -124,7 +123,7 @@ def unsettled(names: Sequence[str], reading: Reading, origin: str) -> MismatchEr
         if value and columns.by_flag(names, value) is None:
             return MismatchError(f"{origin}: --{flag}={value} is none of its {len(names)} columns: {listing(names)}.")
     present = columns.named_languages(names)
-    if len(present) >= 2 and not (reading.config.source_column or reading.config.target_column):
+    if len(present) >= 2 and not reading.column_flags:
         return reading.missing_language(origin, present)
     return MismatchError(
         f"{origin}: cannot find both a source ({reading.source_lang}) and a target ({reading.target_lang}) "

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from gemma_keras.corpus import limits
 from gemma_keras.corpus.context import MismatchError, Reading, printable
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.corpus.tables import columns, layouts
@@ -16,52 +17,45 @@ _MOST_SHAPES = 10_000
 
 def record_pairs(name: str, records: Iterable[tuple[str, Any]], reading: Reading) -> Iterator[Pair]:
     """`records` gives each one's origin and value. Records may differ in their keys, and in the keys' order."""
-    shapes: dict[Shape, layouts.Layout | None] = {}
-    present: dict[str, None] = {}
+    layout_of: dict[Shape, layouts.Layout | None] = {}
     found = False
     for origin, record in records:
         shape, values = _fields(record, origin, reading)
-        if shape not in shapes:
+        if shape not in layout_of:
             keys = _paths(shape)
-            if len(shapes) > _MOST_SHAPES:
-                shapes.clear()
+            if len(layout_of) > _MOST_SHAPES:
+                layout_of.clear()
             try:
-                shapes[shape] = layout = _layout(keys, reading, origin)
+                layout_of[shape] = layout = _layout(keys, reading, origin)
             except MismatchError as error:
                 # After good records this is a broken one, and not a file of another kind.
                 raise UserError(str(error)) if found else error from None
-            present.update(dict.fromkeys(columns.named_languages([_own_name(key) for key in keys])))
             if layout:
                 reading.note(name, layout.describe(keys))
-        layout = shapes[shape]
-        pair = layout.pair(values, origin) if layout else None
-        if pair is None:
-            reading.leave_out("records in other languages", origin)
-        else:
+        if (layout := layout_of[shape]) is None:
+            present = () if found else columns.named_languages([_own_name(key) for key in _paths(shape)])
+            reading.leave_out("records in other languages", origin, present)
+        elif pair := layout.pair(values, origin):
             found = True
             yield pair
-    if shapes and not found:
-        for layout in shapes.values():
-            present.update(layout.present if isinstance(layout, layouts.LabelledLayout) else {})
-        raise reading.missing_language(name, present)
 
 
 def _layout(keys: tuple[str, ...], reading: Reading, origin: str) -> layouts.Layout | None:
     """None for a record in other languages."""
-    flags = (reading.config.source_column, reading.config.target_column)
+    flags = reading.column_flags
     # A nested key goes by its own name, unless a flag gives the whole path.
     names = [key if key in flags else _own_name(key) for key in keys]
     views = [names]
-    if not any(flags):
+    if not flags:
         # What is inside `translation` outranks the keys beside it, and they outrank what is inside `metadata`.
         inner = [_own_name(key) if "translation" in key.lower().rpartition(".")[0] else "" for key in keys]
         views = [inner] if any(inner) else [["" if "." in key else key for key in keys], names]
-    if keys == ("1", "2") and not any(flags):
+    if keys == ("1", "2") and not flags:
         return layouts.Layout(reading, 0, 1)
     for view in views:
         if layout := layouts.choose(view, reading, origin):
             return layout
-    if any(flags) or len(columns.named_languages(views[-1])) < 2:
+    if flags or len(columns.named_languages(views[-1])) < 2:
         raise layouts.unsettled([name for name in views[-1] if name], reading, origin)
     return None
 
@@ -80,13 +74,15 @@ def _paths(shape: Shape) -> tuple[str, ...]:
 
 def _fields(record: Any, origin: str, reading: Reading) -> tuple[Shape, list[Any]]:
     """The keys and values, with those of an inner object in its place."""
-    if not isinstance(record, dict):
-        if isinstance(record, list):
-            return tuple(str(number) for number in range(1, len(record) + 1)), record
+    if not isinstance(record, dict | list):
         raise MismatchError(
             f"{origin}: expected a record such as "
             f'{{"{reading.source_lang}": "…", "{reading.target_lang}": "…"}}, and found {printable(repr(record), 60)}.'
         )
+    if len(record) > limits.COLUMNS:
+        raise MismatchError(str(limits.too_wide(origin)))
+    if isinstance(record, list):
+        return tuple(str(number) for number in range(1, len(record) + 1)), record
     shape: list[str | tuple[str, ...]] = []
     values: list[Any] = []
     for key, value in record.items():

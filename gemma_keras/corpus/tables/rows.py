@@ -6,6 +6,7 @@ import itertools
 import re
 from collections.abc import Iterator
 
+from gemma_keras.corpus import limits
 from gemma_keras.corpus.context import MismatchError, Reading, listing
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.corpus.tables import columns, layouts
@@ -44,7 +45,6 @@ class Table:
         for line, _ in self.titles:
             reading.leave_out("title rows", f"{name}:{line}")
         needed, width = max(layout.source, layout.target) + 1, None if ragged else self.width
-        found = False
         for line, cells in self.rows:
             origin = f"{name}:{line}"
             if not (cells and cells[0].strip()) and not _filled(cells):
@@ -66,13 +66,8 @@ class Table:
                 )
             if cells == header:
                 reading.leave_out("repeated headers", origin)
-            elif (pair := layout.pair(cells, origin)) is None:
-                reading.leave_out("records in other languages", origin)
-            else:
-                found = True
+            elif pair := layout.pair(cells, origin):
                 yield pair
-        if not found and isinstance(layout, layouts.LabelledLayout) and layout.present:
-            raise reading.missing_language(name, layout.present)
 
 
 def open_table(name: str, rows: Iterator[Row], reading: Reading) -> Table | None:
@@ -80,6 +75,8 @@ def open_table(name: str, rows: Iterator[Row], reading: Reading) -> Table | None
     sample = list(itertools.islice((row for row in rows if _filled(row[1])), _SAMPLE_ROWS))
     if not sample:
         return None
+    if wide := [line for line, cells in sample if len(cells) > limits.COLUMNS]:
+        raise limits.too_wide(f"{name}:{wide[0]}")
     for place, (line, cells) in enumerate(sample[:_HEADER_WITHIN]):
         if _could_head(sample, place) and (layout := _header_layout(cells, reading, f"{name}:{line}")):
             body = itertools.chain(sample[place + 1 :], rows)
@@ -88,7 +85,7 @@ def open_table(name: str, rows: Iterator[Row], reading: Reading) -> Table | None
     titles = _titles(sample)
     sample = sample[len(titles) :]
     layout = _headerless_layout(name, sample, width, reading)
-    chosen = reading.config.source_column and reading.config.target_column
+    chosen = len(reading.column_flags) == 2
     return Table(name, reading, layout, None, titles, itertools.chain(sample, rows), None if chosen else width)
 
 
@@ -128,7 +125,7 @@ def _could_head(sample: list[Row], place: int) -> bool:
 
 def _header_layout(cells: list[str], reading: Reading, origin: str) -> layouts.Layout | None:
     """The layout, if this row is a header."""
-    flags = [flag for flag in (reading.config.source_column, reading.config.target_column) if flag]
+    flags = reading.column_flags
     if named := [flag for flag in flags if not flag.isdecimal()]:
         if all(columns.by_flag(cells, flag) is None for flag in named) or _filled(cells) < 2:
             return None
@@ -164,7 +161,7 @@ def _reads_as_header(cells: list[str], reading: Reading) -> bool:
 
 def _headerless_layout(name: str, sample: list[Row], width: int, reading: Reading) -> layouts.Layout:
     first = sample[0][1]
-    flags = [flag for flag in (reading.config.source_column, reading.config.target_column) if flag]
+    flags = reading.column_flags
     if flags:
         widest = max(len(cells) for _, cells in sample)
         if layout := layouts.choose([""] * (widest if len(flags) == 2 else width), reading, name):

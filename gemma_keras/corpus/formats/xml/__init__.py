@@ -9,6 +9,8 @@ from gemma_keras.corpus.formats.xml import tmx, xliff
 from gemma_keras.corpus.formats.xml.units import Document
 from gemma_keras.corpus.pairs import Pair
 
+SUFFIXES = ".tmx .xlf .xliff .sdlxliff .mqxliff .mxliff .txlf .xml"
+
 
 def read(file: InputFile, reading: Reading) -> Iterator[Pair]:
     document = Document(file, reading)

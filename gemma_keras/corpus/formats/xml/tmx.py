@@ -13,12 +13,9 @@ from gemma_keras.text import languages
 
 def read(name: str, units: Iterable[Unit], reading: Reading) -> Iterator[Pair]:
     """A unit with several translations into one language gives a pair for each."""
-    present: dict[str, None] = {}
-    found = False
 
     @functools.lru_cache(maxsize=1024)
     def choose(labels: tuple[str, ...]) -> list[tuple[int, int]]:
-        present.update(dict.fromkeys(labels))
         sources = _side(name, labels, reading.source_lang, reading.target_lang, "--source_lang")
         targets = _side(name, labels, reading.target_lang, reading.source_lang, "--target_lang")
         if sources == targets:
@@ -35,16 +32,13 @@ def read(name: str, units: Iterable[Unit], reading: Reading) -> Iterator[Pair]:
             raise UserError(f"{unit.origin}: a <tuv> has no xml:lang. Add it, or remove the unit.")
         places = choose(labels)
         if not places:
-            reading.leave_out("units without both languages", unit.origin)
+            reading.leave_out("units without both languages", unit.origin, labels)
         for place in places:
             segments = [variants[side].find("seg") for side in place]
             if any(segment is not None and len(segment) for segment in segments):
                 reading.note(name, "inline formatting codes removed")
             source, target = ("" if segment is None else plain_text(segment) for segment in segments)
-            found = True
             yield reading.pair(source, target, unit.origin)
-    if present and not found:
-        raise reading.missing_language(name, present)
 
 
 def _side(name: str, labels: tuple[str, ...], wanted: str, other: str, flag: str) -> list[int]:

@@ -9,12 +9,11 @@ from xml.parsers import expat
 from gemma_keras.corpus import limits
 from gemma_keras.corpus.context import MismatchError, Reading, printable
 from gemma_keras.corpus.files.input_file import InputFile
-from gemma_keras.corpus.files.text import peek, read_text
 from gemma_keras.errors import UserError
 
 _UNITS = {"tmx": ("tu",), "xliff": ("trans-unit", "unit")}
 _DECLARATION = re.compile(r"\A(\s*)<\?xml\s[^>]*>")
-_ENCODING = re.compile(r"""\s*<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)""")
+_ENCODING = r"""\A\s*<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)"""
 # XML forbids these, but translation tools copy them out of Word documents all the same.
 _CONTROL = re.compile(
     r"[\x01-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|&#(?:x0*(?:[0-8bcefBCEF]|1[0-9a-fA-F])|0*(?:[0-8]|1[124-9]|2\d|3[01]));"
@@ -42,7 +41,7 @@ class Document:
         self._prefix = ""
         self._above: list[dict[str, str]] = [{}]
         self._builder: TreeBuilder | None = None
-        self._unit_line = self._depth_in_unit = self._progress = 0
+        self._unit_line = self._depth_in_unit = self._elements = self._progress = 0
         self._ready: list[Unit] = []
         self._parser = parser = expat.ParserCreate("utf-8")
         parser.buffer_text = True
@@ -68,9 +67,8 @@ class Document:
         yield from self._ready
 
     def _chunks(self) -> Iterator[str]:
-        declared = _ENCODING.match(peek(self._file))
         held = ""
-        for number, chunk in enumerate(read_text(self._file, self._reading, declared[1] if declared else None)):
+        for number, chunk in enumerate(self._file.text(_ENCODING)):
             # The text is decoded already, and a declaration that is misplaced or out of date would only stop expat.
             text = held + (chunk if number else _DECLARATION.sub(r"\1", chunk))
             cut = text.find("&", max(0, len(text) - 12)) if chunk else -1
@@ -96,11 +94,16 @@ class Document:
         name = name.lower().removeprefix(self._prefix)
         if self._builder is None:
             self._above.append({**self._above[-1], **attributes})
-            self._progress = 0
+            self._progress = self._elements = 0
             if name not in _UNITS[self.root]:
                 return
             self._builder, self._unit_line = TreeBuilder(), self._parser.CurrentLineNumber
         self._depth_in_unit += 1
+        self._elements += 1
+        if self._elements > limits.UNIT_ELEMENTS:
+            raise UserError(
+                f"{self._origin}: a unit has more than the limit of {limits.UNIT_ELEMENTS:,} tags. Split it."
+            )
         self._builder.start(name, attributes)
 
     def _end(self, name: str) -> None:

@@ -18,16 +18,12 @@ _INDENTATION = re.compile(r"[ \t]*\n[ \t]+")
 
 def read(name: str, units: Iterable[Unit], reading: Reading) -> Iterator[Pair]:
     """A pair for each translated segment. Suggestions (`alt-trans`, `mtc:matches`) are not translations."""
-    present: dict[str, None] = {}
-    found = False
     for unit in units:
         first, second = _languages(unit)
         reverse = reading.is_reversed(first and languages.parse(first), second and languages.parse(second))
         if reverse is None:
-            present.update(dict.fromkeys(filter(None, (first, second))))
-            reading.leave_out("units in other languages", unit.origin)
+            reading.leave_out("units in other languages", unit.origin, (first, second))
             continue
-        found = True
         direction = ", read in reverse" if reverse else ""
         reading.note(name, f"XLIFF from {first or 'an unnamed language'} to {second or 'an unnamed one'}{direction}")
         if unit.inherited.get("translate") == "no" or unit.element.get("restype") == "x-gettext-domain-header":
@@ -40,9 +36,7 @@ def read(name: str, units: Iterable[Unit], reading: Reading) -> Iterator[Pair]:
                 continue
             if len(source_element):
                 reading.note(name, "inline formatting codes removed")
-            yield reading.pair(target, source, unit.origin) if reverse else reading.pair(source, target, unit.origin)
-    if present and not found:
-        raise reading.missing_language(name, present)
+            yield reading.pair(source, target, unit.origin, reverse)
 
 
 def _languages(unit: Unit) -> tuple[str | None, str | None]:

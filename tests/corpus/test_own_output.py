@@ -1,0 +1,56 @@
+"""What gemma-keras wrote into a folder of data is not read as more data."""
+
+import json
+import shutil
+
+import pytest
+
+from gemma_keras.corpus.pairs import json_line
+from gemma_keras.errors import UserError
+from gemma_keras.evaluation.comparison import System, compare
+from tests.commands_run import ROOT
+
+SAMPLES = ROOT / "tests/samples/version_1"
+DROPPED = json_line({"reason": "duplicate", "origin": "a.tsv:2", "source": "Old", "target": "Vieux"})
+
+
+def evaluation(write, folder):
+    tuned = System(name="tuned", outputs=["Salut"], cut_off=[False], loss=None)
+    task = {"source_lang": "en", "target_lang": "fr", "translation": True, "seed": 0}
+    scores = compare(sources=["Hi"], references=["Salut"], tuned=tuned, base=None, **task).as_json()
+    write(f"{folder}/scores.json", json.dumps(scores, indent=2))
+    write(f"{folder}/tuned.txt", "Tuned\tRéglé\n")
+
+
+@pytest.mark.parametrize("data", [".", "**/*"])
+def test_runs_sets_evaluations_and_exports_are_passed_over(data, write, read, caplog):
+    write("a.tsv", "Hi\tSalut\n")
+    shutil.copytree(SAMPLES / "run", "runs/one")
+    shutil.copytree(SAMPLES / "set", "prepared")
+    write("prepared/dropped.jsonl", DROPPED)
+    evaluation(write, "evaluations/one")
+    write("export/gemma_keras_export.json", '{"format": "hf"}')
+    write("export/assets/table.tsv", "Token\tJeton\n")
+    assert read(data) == [("Hi", "Salut")]
+    assert not caplog.text
+
+
+def test_data_in_the_same_folder_as_a_run_is_read(write, read):
+    shutil.copytree(SAMPLES / "run", "corpus")
+    evaluation(write, "corpus")
+    write("corpus/dropped.jsonl", DROPPED)
+    with pytest.raises(UserError, match="only files that gemma-keras wrote"):
+        read("corpus")
+    write("corpus/a.tsv", "Hi\tSalut\n")
+    assert read("corpus") == [("Hi", "Salut")]
+
+
+@pytest.mark.parametrize("name", ["run.json", "manifest.json", "scores.json", "dropped.jsonl"])
+def test_a_user_s_file_with_one_of_our_names_is_data_and_hides_nothing(name, write, read):
+    write(f"corpus/{name}", '{"source": "Hi", "target": "Salut"}')
+    write("corpus/tuned.txt", "Yes\tOui\n")
+    assert read("corpus") == [("Hi", "Salut"), ("Yes", "Oui")]
+
+
+def test_dropped_pairs_can_be_read_by_name(write, read):
+    assert read(write("dropped.jsonl", DROPPED)) == [("Old", "Vieux")]
