@@ -3,14 +3,25 @@
 import dataclasses
 import math
 import numbers
-from typing import Any, get_args
+import operator
+import re
+import sys
+from typing import Any, dataclass_transform, get_args
 
+from gemma_keras import plaintext
 from gemma_keras.errors import UserError
 
+DEFAULT_LENGTH = 256
+# What --data and --model mean by these names, even where a file has one of them.
+BUILT_IN = ("demo", "tiny")
+LORA_TARGETS = ("query", "key", "value", "output", "gate", "up", "down")
+# JAX counts in 32 bits. The other bounds lie far above real use, so that a slip fails before it fills the memory.
+_INT32, _MOST_ROWS, _MOST_DEVICES = 2**31 - 1, 2**20, 10_000
 
-def setting(default: Any, meaning: str) -> Any:
-    """A field, with the words that `--help` shows for it."""
-    return dataclasses.field(default=default, metadata={"help": meaning})
+
+def setting(default: Any, meaning: str, *, choices: tuple[str, ...] = (), **bounds: float) -> Any:
+    """A field, with the words that `--help` shows for it. `bounds` are `at_least`, `above`, `at_most` and `below`."""
+    return dataclasses.field(default=default, metadata={"help": meaning, "choices": choices, "bounds": bounds})
 
 
 def kind(field: dataclasses.Field[Any]) -> Any:
@@ -24,119 +35,106 @@ _KINDS = {
     float: (numbers.Real, "a number"),
     str: (str, "a string"),
 }
+_BOUNDS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le, "below": operator.lt}
 
 
-def _typed(config: Any) -> None:
-    """For values from Python, which no flag parser has seen. NumPy's numbers become Python's."""
-    for field in dataclasses.fields(config):
-        value = getattr(config, field.name)
-        if value is None and type(None) in get_args(field.type):
-            continue
-        accepted, words = _KINDS[kind(field)]
-        if not isinstance(value, accepted) or (isinstance(value, bool) and accepted is not bool):
-            raise UserError(f"{field.name} must be {words}, not {value!r:.200}.")
-        object.__setattr__(config, field.name, kind(field)(value))
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+class Settings:
+    """A frozen dataclass that checks each value against its `setting`. NumPy's numbers become Python's."""
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True, kw_only=True)(cls)
+
+    def __post_init__(self: Any) -> None:
+        for field in dataclasses.fields(self):
+            value, choices, bounds = getattr(self, field.name), field.metadata["choices"], field.metadata["bounds"]
+            if value is None and type(None) in get_args(field.type):
+                continue
+            accepted, words = _KINDS[kind(field)]
+            if not isinstance(value, accepted) or (isinstance(value, bool) and accepted is not bool):
+                raise UserError(f"{field.name} must be {words}, not {value!r:.200}.")
+            if choices and value not in choices:
+                raise UserError(f"--{field.name} must be one of {', '.join(choices)}; not {value!r}.")
+            if value == math.inf or not all(_BOUNDS[name](value, bound) for name, bound in bounds.items()):
+                limits = " and ".join(f"{name.replace('_', ' ')} {bound:,}" for name, bound in bounds.items())
+                raise UserError(f"--{field.name} must be a number that is {limits}, not {value}.")
+            if kind(field) is int and value > sys.maxsize and field.name != "seed":
+                raise UserError(f"--{field.name} is too large to count with. The most is {sys.maxsize:,}.")
+            if field.name == "encoding" and value and not plaintext.codec_name(value):
+                raise UserError(f"Unknown --encoding={value}. Give a name such as utf-8, utf-16, cp1252 or shift_jis.")
+            object.__setattr__(self, field.name, kind(field)(value))
 
 
-def _at_least(config: object, least: float, *names: str) -> None:
-    for name in names:
-        value = getattr(config, name)
-        if value is not None and not least <= value < math.inf:
-            raise UserError(f"--{name} must be a number of at least {least}, not {value}.")
-
-
-def _above_zero(config: object, *names: str) -> None:
-    for name in names:
-        value = getattr(config, name)
-        if value is not None and not 0 < value < math.inf:
-            raise UserError(f"--{name} must be a number above 0, not {value}.")
-
-
-def _fraction(config: object, name: str) -> None:
-    if not 0 <= getattr(config, name) < 1:
-        raise UserError(f"--{name} must be at least 0 and below 1, not {getattr(config, name)}.")
-
-
-def _one_of(config: object, name: str, *choices: str) -> None:
-    value = getattr(config, name)
-    if value is not None and value not in choices:
-        raise UserError(f"--{name} must be one of {', '.join(choices)}; not {value!r}.")
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class DataConfig:
+class DataConfig(Settings):
     """Which text pairs to read, and how to clean and split them."""
 
     data: str = setting("", "Files separated by commas, a prepared folder, hf://DATASET, wandb://ARTIFACT or demo.")
     validation_data: str = setting("", "Validation pairs, in any form that --data takes.")
-    source_lang: str = setting("en", "The language to translate from, as a tag or a name.")
-    target_lang: str = setting("fr", "The language to translate into. The default prefix names it.")
     source_column: str | None = setting(None, "The column or key that holds the source: a name, or a number from 1.")
     target_column: str | None = setting(None, "The column or key that holds the target: a name, or a number from 1.")
-    encoding: str | None = setting(None, "The text encoding of the files. Default: detected.")
-    max_pairs: int | None = setting(None, "Read only the first N pairs.")
-    validation_fraction: float = setting(0.1, "The share of pairs kept for validation; 0 for none.")
+    encoding: str | None = setting(None, "Of the files with no byte-order mark. Default: as declared, or UTF-8.")
+    max_pairs: int | None = setting(None, "Read only the first N pairs.", at_least=1)
+    validation_fraction: float = setting(
+        0.1, "The share of pairs kept for validation; 0 for none.", at_least=0, below=1
+    )
     clean: bool = setting(False, "Also drop the pairs that the corpus checks find suspect.")
-    seed: int = setting(0, "Fixes the split, the order, the initial weights and sampling.")
-
-    def __post_init__(self) -> None:
-        _typed(self)
-        _at_least(self, 1, "max_pairs")
-        _at_least(self, 0, "seed")
-        _fraction(self, "validation_fraction")
+    seed: int = setting(0, "Fixes the split, the order, the initial weights and sampling.", at_least=0)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class PromptConfig:
-    """How a pair becomes tokens. None leaves the choice to the prepared set, the run or the model."""
+class PromptConfig(Settings):
+    """The languages, and how a pair becomes tokens. None leaves the choice to the prepared set, run or model."""
 
-    source_lang: str | None = setting(None, "The language to translate from. Default: a tuned model's own, or en.")
-    target_lang: str | None = setting(None, "The language to translate into. Default: a tuned model's own, or fr.")
+    source_lang: str | None = setting(
+        None, "The source language, as a tag or a name. Default: a tuned model's own, or en."
+    )
+    target_lang: str | None = setting(None, "The target language. Default: a tuned model's own, or fr.")
     prefix: str | None = setting(None, r"Text before the source. Default: 'Translate this into French:\n'.")
     suffix: str | None = setting(None, r"Text after the source. Default: '\n', or none in the chat template.")
-    template: str | None = setting(None, "plain, or chat for Gemma's turns. Default: chat if instruction-tuned.")
-    max_seq_len: int | None = setting(None, "Tokens in a row; longer pairs are left out and counted. Default: 256.")
+    template: str | None = setting(
+        None, "plain, or chat for Gemma's turns. Default: chat if instruction-tuned.", choices=("plain", "chat")
+    )
+    max_seq_len: int | None = setting(
+        None, "Tokens in a row; longer pairs are left out and counted. Default: 256.", at_least=4, at_most=_INT32
+    )
 
     def __post_init__(self) -> None:
-        _typed(self)
-        _one_of(self, "template", "plain", "chat")
-        _at_least(self, 4, "max_seq_len")
+        super().__post_init__()
+        for name, text in (("prefix", self.prefix), ("suffix", self.suffix)):
+            if found := re.search(r"[\ud800-\udfff]", text or ""):
+                raise UserError(rf"--{name} holds {found[0]!a}, half of a character. Write it whole, as in \U0001F600.")
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class ModelConfig:
+class ModelConfig(Settings):
     """Which model to load, and in what precision."""
 
     model: str = setting("", "A KerasHub preset name, kaggle://, hf://, wandb://, a model or run folder, or tiny.")
     base_model: str | None = setting(None, "Where a LoRA run's base model is now, if it has moved.")
-    dtype: str | None = setting(None, "float32 or bfloat16. Default: bfloat16 on accelerators, float32 on CPU.")
+    dtype: str | None = setting(
+        None, "float32 or bfloat16. Default: bfloat16 on accelerators, float32 on CPU.", choices=("float32", "bfloat16")
+    )
 
     def __post_init__(self) -> None:
-        _typed(self)
         if self.dtype == "float16":
             raise UserError("Gemma overflows in float16. Use --dtype=bfloat16 or --dtype=float32.")
-        _one_of(self, "dtype", "float32", "bfloat16")
+        super().__post_init__()
 
 
-LORA_TARGETS = ("query", "key", "value", "output", "gate", "up", "down")
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class TuningConfig:
+class TuningConfig(Settings):
     """Which weights are trained, and how the model is made to fit."""
 
-    lora_rank: int | None = setting(None, "The adapters' rank; 0 trains every weight. Default: 16, or 0 for tiny.")
-    lora_alpha: float | None = setting(None, "Adapters are scaled by alpha / rank. Default: twice the rank.")
+    lora_rank: int | None = setting(
+        None, "The adapters' rank; 0 trains every weight. Default: 16, or 0 for tiny.", at_least=0, at_most=2**16
+    )
+    lora_alpha: float | None = setting(None, "Adapters are scaled by alpha / rank. Default: twice the rank.", above=0)
     lora_targets: str = setting("all", f"all, or some of {','.join(LORA_TARGETS)}.")
-    quantize: str | None = setting(None, "int8 keeps the blocks' frozen matrices in 8 bits under LoRA (QLoRA).")
+    quantize: str | None = setting(
+        None, "int8 keeps the blocks' frozen matrices in 8 bits under LoRA (QLoRA).", choices=("int8",)
+    )
     trim_vocabulary: bool = setting(False, "Keep only the tokens that the data needs: a smaller, faster, other model.")
     remat: bool = setting(False, "Recompute each block's activations for the gradient: less memory, more time.")
 
     def __post_init__(self) -> None:
-        _typed(self)
-        _at_least(self, 0, "lora_rank")
-        _above_zero(self, "lora_alpha")
-        _one_of(self, "quantize", "int8")
+        super().__post_init__()
         if unknown := [name for name in self.targets if name not in LORA_TARGETS]:
             raise UserError(f"--lora_targets has no {unknown[0]!r}. Use all, or some of {','.join(LORA_TARGETS)}.")
         if self.quantize and self.lora_rank == 0:
@@ -148,59 +146,67 @@ class TuningConfig:
         return LORA_TARGETS if names == {"all"} else tuple(sorted(names))
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class TrainConfig:
+class TrainConfig(Settings):
     """The batches, the optimizer and the schedule."""
 
-    batch_size: int | None = setting(None, "Rows in a micro-batch, over all devices. Default: by data and devices.")
-    accumulation_steps: int = setting(1, "Micro-batches in an update.")
+    batch_size: int | None = setting(
+        None, "Rows in a micro-batch, over all devices. Default: by data and devices.", at_least=1, at_most=_MOST_ROWS
+    )
+    accumulation_steps: int = setting(1, "Micro-batches in an update.", at_least=1, at_most=_MOST_ROWS)
     packing: bool = setting(True, "Pack several pairs into a row; --nopacking gives one padded pair a row.")
-    epochs: int | None = setting(None, "Passes over the data. Default: 1, or 5 for tiny.")
-    steps: int | None = setting(None, "Optimizer updates. Wins over --epochs.")
-    optimizer: str = setting("adamw", "adamw or adafactor.")
-    learning_rate: float | None = setting(None, "The peak rate. Default: 5e-4 for LoRA, 3e-5 without, 2e-3 for tiny.")
-    warmup_fraction: float = setting(0.05, "The share of the steps over which the rate rises from 0.")
-    schedule: str = setting("cosine", "How the rate falls after warm-up: cosine, linear or constant.")
-    weight_decay: float = setting(0.01, "Decoupled weight decay, on matrices only.")
-    clip_norm: float = setting(1.0, "The gradient's largest global norm; 0 for no clipping.")
+    epochs: int | None = setting(None, "Passes over the data. Default: 1, or 5 for tiny.", at_least=1, at_most=_INT32)
+    steps: int | None = setting(None, "Optimizer updates. Wins over --epochs.", at_least=1, at_most=_INT32)
+    optimizer: str = setting("adamw", "adamw or adafactor.", choices=("adamw", "adafactor"))
+    learning_rate: float | None = setting(
+        None, "The peak rate. Default: 5e-4 for LoRA, 3e-5 without, 2e-3 for tiny.", at_least=0
+    )
+    warmup_fraction: float = setting(
+        0.05, "The share of the steps over which the rate rises from 0.", at_least=0, below=1
+    )
+    schedule: str = setting(
+        "cosine",
+        "How the rate falls after warm-up: cosine, linear or constant.",
+        choices=("cosine", "linear", "constant"),
+    )
+    weight_decay: float = setting(0.01, "Decoupled weight decay, on matrices only.", at_least=0)
+    clip_norm: float = setting(1.0, "The gradient's largest global norm; 0 for no clipping.", at_least=0)
 
     def __post_init__(self) -> None:
-        _typed(self)
-        _at_least(self, 1, "batch_size", "accumulation_steps", "epochs", "steps")
-        _at_least(self, 0, "learning_rate", "weight_decay", "clip_norm")
-        _fraction(self, "warmup_fraction")
-        _one_of(self, "optimizer", "adamw", "adafactor")
-        _one_of(self, "schedule", "cosine", "linear", "constant")
+        super().__post_init__()
+        if (self.batch_size or 1) * self.accumulation_steps > _MOST_ROWS:
+            raise UserError(f"--batch_size times --accumulation_steps must be at most {_MOST_ROWS:,} rows.")
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class MonitorConfig:
+class MonitorConfig(Settings):
     """When a run validates, saves and stops."""
 
-    validate_every: int | None = setting(None, "Steps between validations. Default: up to 10 validations a run.")
-    validation_pairs: int = setting(2000, "The most pairs on which a validation measures the loss.")
-    sample_pairs: int | None = setting(None, "Pairs translated for the final verdict. Default: 32 to 500, by run size.")
-    early_stopping: int = setting(0, "Stop after this many validations with no better loss; 0 never stops.")
-    checkpoint_every: int | None = setting(None, "Steps between checkpoints. Default: one every five minutes.")
-    keep_checkpoints: int = setting(3, "How many checkpoints are kept.")
+    validate_every: int | None = setting(
+        None, "Steps between validations. Default: up to 10 validations a run.", at_least=1
+    )
+    validation_pairs: int = setting(2000, "The most pairs on which a validation measures the loss.", at_least=1)
+    sample_pairs: int | None = setting(
+        None, "Pairs translated for the final verdict. Default: 32 to 500, by run size.", at_least=0
+    )
+    early_stopping: int = setting(0, "Stop after this many validations with no better loss; 0 never stops.", at_least=0)
+    checkpoint_every: int | None = setting(
+        None, "Steps between checkpoints. Default: one every five minutes.", at_least=1
+    )
+    keep_checkpoints: int = setting(3, "How many checkpoints are kept.", at_least=1)
 
-    def __post_init__(self) -> None:
-        _typed(self)
-        _at_least(self, 1, "validate_every", "validation_pairs", "checkpoint_every", "keep_checkpoints")
-        _at_least(self, 0, "sample_pairs", "early_stopping")
 
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class DeviceConfig:
+class DeviceConfig(Settings):
     """How the work is spread over devices."""
 
     mesh: str | None = setting(None, "DATA,MODEL: the batch is split over DATA devices and the weights over MODEL.")
     shard_weights: bool | None = setting(None, "Split the weights over DATA too. Default: only if they need it to fit.")
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         sizes = (self.mesh or "1,1").split(",")
         if len(sizes) != 2 or not all(size.strip().isdecimal() and int(size) > 0 for size in sizes):
             raise UserError(f"--mesh must be two whole numbers, DATA,MODEL, such as 2,4; not {self.mesh!r}.")
+        if math.prod(map(int, sizes)) > _MOST_DEVICES:
+            raise UserError(f"--mesh must have at most {_MOST_DEVICES:,} devices, not {self.mesh}.")
 
     @property
     def shape(self) -> tuple[int, int] | None:
@@ -210,106 +216,95 @@ class DeviceConfig:
         return int(data), int(model)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class DecodeConfig:
+class DecodeConfig(Settings):
     """How translations are searched for."""
 
-    decoding: str = setting("greedy", "greedy, sample, beam or mbr.")
-    beam_size: int = setting(4, "Hypotheses kept by beam search.")
-    length_penalty: float = setting(1.0, "Beam search ranks by log-probability / length ** this.")
-    temperature: float | None = setting(None, "For sample and mbr. Default: 1 for sample, 0.6 for mbr.")
-    top_k: int = setting(64, "sample and mbr draw from this many likeliest tokens.")
-    top_p: float = setting(0.95, "Of those, they draw from the fewest that hold this share of their probability.")
-    mbr_samples: int = setting(8, "Candidates that mbr compares by chrF.")
-    max_new_tokens: int | None = setting(None, "The longest output. Default: 3 x the source + 32 for translation.")
-    decode_batch_size: int = setting(256, "The most rows decoded at once.")
-    seed: int = setting(0, "Fixes sampling.")
-
-    def __post_init__(self) -> None:
-        _typed(self)
-        _one_of(self, "decoding", "greedy", "sample", "beam", "mbr")
-        _at_least(self, 1, "beam_size", "top_k", "mbr_samples", "max_new_tokens", "decode_batch_size")
-        _at_least(self, 0, "length_penalty", "seed")
-        _above_zero(self, "temperature")
-        if not 0 < self.top_p <= 1:
-            raise UserError(f"--top_p must be above 0 and at most 1, not {self.top_p}.")
+    decoding: str = setting("greedy", "greedy, sample, beam or mbr.", choices=("greedy", "sample", "beam", "mbr"))
+    beam_size: int = setting(4, "Hypotheses kept by beam search.", at_least=1, at_most=_MOST_ROWS)
+    length_penalty: float = setting(
+        1.0, "Beam search ranks by log-probability / length ** this.", at_least=0, at_most=100
+    )
+    temperature: float | None = setting(None, "For sample and mbr. Default: 1 for sample, 0.6 for mbr.", above=0)
+    top_k: int = setting(64, "sample and mbr draw from this many likeliest tokens.", at_least=1)
+    top_p: float = setting(
+        0.95, "Of those, they draw from the fewest that hold this share of their probability.", above=0, at_most=1
+    )
+    mbr_samples: int = setting(8, "Candidates that mbr compares by chrF.", at_least=1, at_most=_MOST_ROWS)
+    max_new_tokens: int | None = setting(
+        None, "The longest output. Default: 3 x the source + 32 for translation.", at_least=1
+    )
+    decode_batch_size: int = setting(256, "The most rows decoded at once.", at_least=1)
+    seed: int = setting(0, "Fixes sampling.", at_least=0)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class BaselineConfig:
+class BaselineConfig(Settings):
     """What a tuned model is compared with."""
 
     baseline: str = setting("base", "base for the run's own base model, none, or another run or model.")
-    shots: int = setting(5, "Training pairs shown in an untuned model's prompt.")
-
-    def __post_init__(self) -> None:
-        _at_least(self, 0, "shots")
+    shots: int = setting(5, "Training pairs shown in an untuned model's prompt.", at_least=0)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class OutputConfig:
+class OutputConfig(Settings):
     """Where results go."""
 
     output_dir: str = setting("", "The folder to write: a path or gs://. Default: named after the model and the data.")
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class InspectConfig:
+class InspectConfig(Settings):
     """What `inspect` shows."""
 
     jsonl: bool = setting(False, "Print every pair as read, a JSON object a line, and nothing else.")
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class PlanConfig:
+class PlanConfig(Settings):
     """The machine to plan for."""
 
-    devices: int | None = setting(None, "How many devices it has. Default: those of --mesh, or 1.")
-    device_memory: float | None = setting(None, "GiB on each device; plan then finds the largest batch that fits.")
+    devices: int | None = setting(
+        None, "How many devices it has. Default: those of --mesh, or 1.", at_least=1, at_most=_MOST_DEVICES
+    )
+    device_memory: float | None = setting(
+        None, "GiB on each device; plan then finds the largest batch that fits.", above=0, at_most=2**20
+    )
 
-    def __post_init__(self) -> None:
-        _at_least(self, 1, "devices")
-        _above_zero(self, "device_memory")
 
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class TextConfig:
+class TextConfig(Settings):
     """The lines to translate."""
 
     input: str = setting("", "A text file with a source a line. Default: standard input.")
     output: str = setting("", "The file to write. Default: standard output.")
-    encoding: str | None = setting(None, "The input's text encoding. Default: UTF-8, or UTF-16 with a BOM.")
+    encoding: str | None = setting(None, "The input's encoding, if it has no byte-order mark. Default: UTF-8.")
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class ExportConfig:
+class ExportConfig(Settings):
     """What to export to."""
 
-    format: str | None = setting(None, "keras, hf, peft or gguf.")
+    format: str | None = setting(None, "keras, hf, peft or gguf.", choices=("keras", "hf", "peft", "gguf"))
     output: str = setting("", "The folder to write. For gguf, it can also be a .gguf file.")
     precision: str | None = setting(None, "float32 (the default) or bfloat16; for gguf, f16 (the default) or q8_0.")
 
     def __post_init__(self) -> None:
-        _one_of(self, "format", "keras", "hf", "peft", "gguf")
-        _one_of(self, "precision", *(("f16", "q8_0") if self.format == "gguf" else ("float32", "bfloat16")))
+        super().__post_init__()
+        choices = ("f16", "q8_0") if self.format == "gguf" else ("float32", "bfloat16")
+        if self.precision not in (None, *choices):
+            raise UserError(f"--precision must be one of {', '.join(choices)}; not {self.precision!r}.")
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class WandbConfig:
+class WandbConfig(Settings):
     """Where runs and artifacts go in Weights & Biases."""
 
-    wandb_mode: str | None = setting(None, "online, offline or disabled. Default: online if a key is set up.")
+    wandb_mode: str | None = setting(
+        None,
+        "online, offline or disabled. Default: online if a key is set up.",
+        choices=("online", "offline", "disabled"),
+    )
     wandb_project: str | None = setting(None, "Default: $WANDB_PROJECT, or gemma.")
     wandb_entity: str | None = setting(None, "The team or user. Default: the key's own.")
     artifact_name: str | None = setting(None, "NAME in NAME_en_fr_train, _valid and _model. Default: the data's.")
 
-    def __post_init__(self) -> None:
-        _one_of(self, "wandb_mode", "online", "offline", "disabled")
-
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class TrainJob:
-    """Everything that `train` takes."""
+class TrainSettings:
+    """Everything that `train` takes, as the flags gave it."""
 
     model: ModelConfig
     data: DataConfig
@@ -326,7 +321,7 @@ class TrainJob:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class EvaluateJob:
+class EvaluateSettings:
     """Everything that `evaluate` takes."""
 
     model: ModelConfig

@@ -1,13 +1,56 @@
-"""Settings as flagfile text that gives the same settings back."""
+"""Flagfiles: reading their lines, and writing settings as text that gives the same settings back."""
 
 import dataclasses
+import logging
+import os
 import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from gemma_keras import plaintext
+from gemma_keras.errors import UserError
+
+logger = logging.getLogger(__name__)
 # A flagfile has a flag a line and strips trailing white space, so free text is written with escapes.
 TEXT_FLAGS = ("prefix", "suffix")
 _NAMED = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\"}
 _ESCAPE = re.compile(r"\\([ntr\\]|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4})")
+_QUOTED_VALUE = re.compile(r"""--?(\w+)=["'“‘](.*)["'”’]""")
+_LONGEST_LINE = 1_000_000
+
+
+def expand(arguments: Iterable[str], reading: tuple[str, ...] = ()) -> Iterator[str]:
+    """`arguments`, with each `--flagfile` replaced by its flags. `reading` holds the flagfiles that led here.
+
+    This follows absl's rules. absl itself reads only the locale's encoding, and no byte-order mark.
+    """
+    arguments = iter(arguments)
+    for argument in arguments:
+        name, equals, value = argument.partition("=")
+        if name not in ("--flagfile", "-flagfile"):
+            yield argument
+        elif (path := value.strip() if equals else next(arguments, None)) is None:
+            raise UserError("--flagfile needs a file, as in --flagfile=flags/demo.flags.")
+        elif path in reading:
+            logger.warning("%s includes itself. It is read once.", path)
+        elif path:
+            yield from expand(_read(path), (*reading, path))
+
+
+def _read(path: str) -> Iterator[str]:
+    """The lines of a flagfile that are neither blank nor comments."""
+    try:
+        with open(os.path.expanduser(path), "rb") as file:
+            text = plaintext.decode(iter(lambda: file.read(2**16), b""), path, None, "Save the flagfile as UTF-8.")
+            for number, line in enumerate(map(str.strip, plaintext.split_lines(text, path, _LONGEST_LINE)), 1):
+                if quoted := _QUOTED_VALUE.fullmatch(line):
+                    name, value = quoted.groups()
+                    bare = f"--{name}={_keep_last_space(value) if name in TEXT_FLAGS else value}"
+                    logger.warning("%s:%d: in a flagfile, quotes stay in the value. Write %s", path, number, bare)
+                if line and not line.startswith(("#", "//")):
+                    yield line
+    except OSError as error:
+        raise UserError(f"Cannot read the flagfile {path}: {error.strerror}.") from None
 
 
 def unescape(text: str) -> str:
@@ -17,7 +60,12 @@ def unescape(text: str) -> str:
 
 def escape(text: str) -> str:
     escaped = "".join(c if c.isprintable() and c != "\\" else c.encode("unicode_escape").decode() for c in text)
-    return escaped[:-1] + r"\x20" if escaped.endswith(" ") else escaped
+    # Spelt out, a first quote is plainly meant, and gets no warning.
+    return _keep_last_space(re.sub("^[\"'“‘]", lambda quote: rf"\u{ord(quote[0]):04x}", escaped))
+
+
+def _keep_last_space(text: str) -> str:
+    return text[:-1] + r"\x20" if text.endswith(" ") else text
 
 
 def flatten(*groups: Any) -> dict[str, Any]:

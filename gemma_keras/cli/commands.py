@@ -6,7 +6,7 @@ from gemma_keras.config import (
     DataConfig,
     DecodeConfig,
     DeviceConfig,
-    EvaluateJob,
+    EvaluateSettings,
     ExportConfig,
     InspectConfig,
     ModelConfig,
@@ -14,7 +14,7 @@ from gemma_keras.config import (
     PlanConfig,
     PromptConfig,
     TextConfig,
-    TrainJob,
+    TrainSettings,
     WandbConfig,
 )
 
@@ -49,11 +49,14 @@ COMMANDS = {
     ),
     "plan": Command(
         "Compute a job's steps and its memory on each device, without loading weights.",
-        (TrainJob, PlanConfig),
+        (TrainSettings, PlanConfig),
         required=("model",),
     ),
     "train": Command(
-        "Fine-tune a model, or resume the run in --output_dir.", (TrainJob,), required=("model", "data"), compiles=True
+        "Fine-tune a model, or resume the run in --output_dir.",
+        (TrainSettings,),
+        required=("model", "data"),
+        compiles=True,
     ),
     "translate": Command(
         "Translate standard input or a file, a line for a line.",
@@ -64,7 +67,7 @@ COMMANDS = {
     ),
     "evaluate": Command(
         "Score a model against its base, with a verdict and a report.",
-        (EvaluateJob,),
+        (EvaluateSettings,),
         required=("model", "data"),
         unused=("validation_data", "validation_fraction", "clean", "max_seq_len", "artifact_name"),
         compiles=True,

@@ -2,9 +2,10 @@
 
 import dataclasses
 import itertools
+import logging
 import operator
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from absl import flags
@@ -13,6 +14,7 @@ from gemma_keras import config, flagfile
 from gemma_keras.cli.commands import Command
 from gemma_keras.errors import UserError
 
+logger = logging.getLogger(__name__)
 Config = TypeVar("Config")
 GROUPS = (
     *(config.DataConfig, config.PromptConfig, config.ModelConfig, config.TuningConfig, config.TrainConfig),
@@ -20,6 +22,17 @@ GROUPS = (
     *(config.InspectConfig, config.PlanConfig, config.TextConfig, config.ExportConfig, config.WandbConfig),
 )
 _FIELDS = {field.name: field for group in GROUPS for field in dataclasses.fields(group)}
+# Flags that another flag can leave with nothing to do: their names, that flag, and which of its values do so.
+_SWITCHES: tuple[tuple[str, str, Callable[[Any], bool]], ...] = (
+    ("beam_size length_penalty", "decoding", lambda search: search != "beam"),
+    ("temperature top_k top_p", "decoding", lambda search: search not in ("sample", "mbr")),
+    ("mbr_samples", "decoding", lambda search: search != "mbr"),
+    ("lora_alpha lora_targets", "lora_rank", lambda rank: rank == 0),
+    ("epochs", "steps", bool),
+    ("validation_fraction", "validation_data", bool),
+    ("shots", "baseline", lambda baseline: baseline == "none"),
+    ("wandb_project wandb_entity artifact_name", "wandb_mode", lambda mode: mode == "disabled"),
+)
 
 
 class _WholeNumber(flags.IntegerParser):
@@ -46,16 +59,38 @@ class Flags:
                 parser = {int: _WholeNumber, float: flags.FloatParser, str: flags.ArgumentParser}[config.kind(field)]()
                 flags.DEFINE(parser, name, None, "", self._values, module_name=__name__)
         try:
-            extra = self._values(["gemma-keras", *arguments])[1:]
-        except (flags.Error, UnicodeDecodeError) as error:
+            extra = self._values(["gemma-keras", *flagfile.expand(arguments)])[1:]
+        except flags.Error as error:
             raise UserError(f"{str(error).removeprefix('ERROR:: ')}\nSee --help for the flags.") from None
         if extra:
             raise UserError(f"{extra[0]!r} is not a flag. Write flags as --name=value, and --noname to turn one off.")
+        names = {argument.lstrip("-").partition("=")[0] for argument in arguments if argument.startswith("-")}
+        self._typed = {name for name in _FIELDS if {name, f"no{name}"} & names}
 
     def require(self, command: Command) -> None:
-        for _, field in _fields_of(command):
-            if field.name in command.required and not self._values[field.name].value:
-                raise UserError(f"--{field.name} is missing. {field.metadata['help']}")
+        """Refuses a command line that lacks a flag which `command` needs, and warns of flags that do nothing."""
+        used = {field.name: field for _, field in _fields_of(command)}
+        for name in command.required:
+            if not self._values[name].value:
+                raise UserError(f"--{name} is missing. {used[name].metadata['help']}")
+        # Only typed flags: one flagfile serves every command.
+        for name in sorted(self._typed - set(used)):
+            logger.warning("--%s does nothing in this command. See --help for its flags.", name)
+        for names, switch, turns_off in _SWITCHES:
+            if (value := self._value(switch)) is not None and turns_off(value):
+                for name in names.split():
+                    if name in used and self._is_meant(name, switch):
+                        logger.warning("--%s does nothing with --%s=%s.", name, switch, value)
+
+    def _value(self, name: str) -> Any:
+        given = self._values[name].value
+        return _FIELDS[name].default if given is None else given
+
+    def _is_meant(self, name: str, switch: str) -> bool:
+        """Whether the user expects the flag `name` to count. A flagfile's does not if a typed `switch` overrides it."""
+        # A run's own flagfile spells out the defaults, and has --epochs even beside --steps.
+        chosen = self._value(name) != _FIELDS[name].default and name != "epochs"
+        return name in self._typed or (chosen and switch not in self._typed)
 
     def config(self, group: type[Config]) -> Config:
         """A group of settings, or a job made of groups. Flags that were not given keep the group's own defaults."""
