@@ -28,7 +28,7 @@ def matrix_product(*, dtype: str, steps: int = 2, log: str | None = None) -> dic
 def ours(
     *, folder: str, rows: int, steps: int, shape: str, dtype: str, log: str, quantize: str | None = None
 ) -> dict[str, Any]:
-    from gemma_keras.config import PromptConfig, TrainConfig
+    from gemma_keras.config import PromptConfig
     from gemma_keras.model.lora import Lora
     from gemma_keras.model.network import Network
     from gemma_keras.training import optimizers
@@ -37,7 +37,8 @@ def ours(
     stored, lora = shapes.random_model(shape), Lora(rank=8, alpha=16, targets=("query", "value"))
     model = Trainer(Network(stored, stored.template_for(PromptConfig()), dtype=dtype, lora=lora, quantize=quantize))
     model.network.load()
-    model.compile(optimizers.create(TrainConfig(learning_rate=1e-4), steps, model.trainable_variables))
+    schedule = optimizers.Schedule(1e-4, steps, 0.05, "cosine")
+    model.compile(optimizers.Recipe("adamw", schedule, 0.01, 1.0).create(model.trainable_variables))
     x = dict(np.load(Path(folder, "batches.npz")))
     return _timed_fit(model, x.pop("labels"), x.pop("weights").astype(np.float32), x, rows, log)
 
@@ -86,14 +87,15 @@ def _timed_fit(
 
 def our_decoding(*, model: str, folder: str, new_tokens: int) -> dict[str, Any]:
     from gemma_keras.config import DecodeConfig, DeviceConfig, ModelConfig, PromptConfig
-    from gemma_keras.training.inference import load_subject
+    from gemma_keras.formats import loading
+    from gemma_keras.inference.generator import Generator
 
-    subject = load_subject(ModelConfig(model=model), PromptConfig(), DeviceConfig())
+    loaded = loading.load(ModelConfig(model=model), PromptConfig(), DeviceConfig())
     sources = json.loads(Path(folder, "sources.json").read_text())
     began = time.perf_counter()
-    results = subject.generator(DecodeConfig(max_new_tokens=new_tokens)).translate(sources)
+    results = Generator(loaded, DecodeConfig(max_new_tokens=new_tokens)).translate(sources)
     seconds = time.perf_counter() - began
-    encoder = subject.network.encoder
+    encoder = loaded.network.encoder
     stops = sorted(
         encoder.vocabulary.line_breaks | {encoder.vocabulary.eos, encoder.vocabulary.special["<end_of_turn>"]}
     )

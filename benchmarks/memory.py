@@ -1,6 +1,7 @@
 """Memory, on random weights: `plan` against a real step, what int8 saves, and `plan` for the large models."""
 
 import argparse
+import ctypes
 import re
 import subprocess
 import sys
@@ -17,7 +18,6 @@ def planned_and_held(*, shape: str, rank: int, remat: bool) -> dict[str, Any]:
     import numpy as np
 
     from benchmarks import workload
-    from gemma_keras import malloc
     from gemma_keras.config import LORA_TARGETS, PromptConfig
     from gemma_keras.model.lora import Lora
     from gemma_keras.model.network import Network
@@ -25,7 +25,7 @@ def planned_and_held(*, shape: str, rank: int, remat: bool) -> dict[str, Any]:
     from gemma_keras.training.trainer import Trainer
 
     def resident(key: str = "VmRSS") -> int:
-        malloc.release_freed_memory()
+        ctypes.CDLL(None).malloc_trim(0)
         return 1024 * int(re.findall(rf"{key}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
     def build() -> Trainer:
@@ -33,7 +33,7 @@ def planned_and_held(*, shape: str, rank: int, remat: bool) -> dict[str, Any]:
         model.compile()
         return model
 
-    stored, lora = shapes.random_model(shape), Lora(rank=rank, alpha=rank, targets=LORA_TARGETS) if rank else None
+    stored, lora = shapes.random_model(shape), Lora(rank=rank, alpha=rank, targets=LORA_TARGETS) if rank else Lora()
     weightless, model = build(), build()
     step = memory.compile_step(weightless, 4, 256)
     planned = memory.Memory.of(weightless, step).total

@@ -10,13 +10,14 @@ import gemma_keras
 from benchmarks import harness
 from gemma_keras import runs
 from gemma_keras.config import DecodeConfig, DeviceConfig, ModelConfig, PromptConfig
-from gemma_keras.inference.systems import Subject
-from gemma_keras.training.inference import load_subject
+from gemma_keras.formats import loading
+from gemma_keras.inference.generator import Generator
+from gemma_keras.model.loaded import LoadedModel
 
 
-def _row(name: str, subject: Subject, pairs: list[gemma_keras.Pair], **decoding: object) -> None:
+def _row(name: str, model: LoadedModel, pairs: list[gemma_keras.Pair], **decoding: object) -> None:
     began = time.perf_counter()
-    results = subject.generator(DecodeConfig(**decoding)).translate(pairs)
+    results = Generator(model, DecodeConfig(**decoding)).translate(pairs)
     seconds = time.perf_counter() - began
     texts, references = [result.text for result in results], [[pair.target for pair in pairs]]
     chrf, bleu = (score(texts, references).score for score in (sacrebleu.corpus_chrf, sacrebleu.corpus_bleu))
@@ -36,23 +37,23 @@ def main() -> None:
     pairs = gemma_keras.read_pairs(options.data)
     others = gemma_keras.read_pairs(options.other_data, max_pairs=options.other_pairs)
     folders = {"tuned": options.run, "trimmed": options.trimmed_run}
-    subjects = {
-        name: load_subject(ModelConfig(model=folder), PromptConfig(), DeviceConfig())
+    models = {
+        name: loading.load(ModelConfig(model=folder), PromptConfig(), DeviceConfig())
         for name, folder in folders.items()
     }
-    network = subjects["tuned"].network
-    base = {"network": network, "weights": network.values(adapters=False), "tuned": False}
+    network = models["tuned"].network
+    base = {"network": network, "adapters": False, "tuned": False}
     harness.table(["", "chrF", "BLEU", "new tokens", "seconds"])
-    _row("base", Subject(**base), pairs)
-    _row("base, 5 examples", Subject(**base, examples=runs.Run(options.run).record().examples[:5]), pairs)
-    for name, subject in subjects.items():
-        _row(f"{name}, greedy", subject, pairs)
+    _row("base", LoadedModel(**base), pairs)
+    _row("base, 5 examples", LoadedModel(**base, examples=runs.Run(options.run).record().examples[:5]), pairs)
+    for name, model in models.items():
+        _row(f"{name}, greedy", model, pairs)
     for decoding in ("beam", "mbr"):
-        _row(f"tuned, {decoding}", subjects["tuned"], pairs, decoding=decoding)
-    for name, subject in subjects.items():
-        _row(f"{name}, other domain", subject, others)
-    for name, subject in subjects.items():
-        steps, stored = runs.Run(folders[name]).metrics()[1:], subject.network.stored
+        _row(f"tuned, {decoding}", models["tuned"], pairs, decoding=decoding)
+    for name, model in models.items():
+        _row(f"{name}, other domain", model, others)
+    for name, model in models.items():
+        steps, stored = runs.Run(folders[name]).metrics()[1:], model.network.stored
         rate = sum(step["target_tokens"] for step in steps) / sum(step["seconds"] for step in steps)
         size = sum(map(math.prod, stored.shapes.values()))
         print(f"{name}: {stored.vocabulary.size:,} tokens, {size:,} weights, trained at {rate:.0f} target tokens/s")

@@ -38,10 +38,11 @@ SHAPES = {
 def random_model(shape: str) -> Any:
     from gemma_keras.config import PromptConfig
     from gemma_keras.corpus.demo import demo_pairs
+    from gemma_keras.data.learnt_vocabulary import learn_vocabulary
     from gemma_keras.formats import tiny
     from gemma_keras.model.stored import StoredModel
 
-    vocabulary = tiny.train_vocabulary(demo_pairs(20, 0), PromptConfig())
+    vocabulary = learn_vocabulary(demo_pairs(20, 0), PromptConfig())
     return StoredModel(
         location=shape, config=SHAPES[shape], vocabulary=vocabulary, reader=functools.partial(tiny.random_weight, 0)
     )

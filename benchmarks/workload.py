@@ -49,8 +49,8 @@ def _real(
     import gemma_keras
     from gemma_keras.config import DataConfig, ModelConfig, PromptConfig
     from gemma_keras.data import training_data
+    from gemma_keras.data.encoder import Encoder
     from gemma_keras.data.pipeline import PackedRows
-    from gemma_keras.data.preprocessor import Encoder
     from gemma_keras.data.tokens import tokenise
     from gemma_keras.formats import loading
 

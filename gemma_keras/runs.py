@@ -24,6 +24,10 @@ VERDICT_FILES = (SCORES, REPORT, TUNED_TEXT, BASE_TEXT)
 MODEL_FILES = (RECORD, FLAGS, METRICS, TOKENIZER, WEIGHTS, BASE_WEIGHTS, SOURCES, KEPT_IDS, PARENT, SCORES, REPORT)
 
 
+class DamagedWeights(UserError):
+    pass
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RunRecord:
     """`run.json`. docs/formats.md describes each field."""
@@ -154,6 +158,16 @@ class Run:
             )
         return storage.local_copy(self.file(name))
 
+    def read_weight(self, file_name: str, name: str) -> "np.ndarray":
+        with open_weights(self.weights_path(file_name)) as file:
+            return file.get_tensor(name)
+
+    def has_whole_weights(self) -> bool:
+        try:
+            return bool(self.weights_facts())
+        except DamagedWeights:
+            return False
+
     def weights_facts(self) -> dict[str, float]:
         """The `step` of the saved weights, and their `val_loss` if they were validated."""
         if not self.has(WEIGHTS):
@@ -170,7 +184,10 @@ def open_weights(path: Path) -> Iterator[Any]:
         with safe_open(path, "numpy") as file:
             yield file
     except SafetensorError as error:
-        raise UserError(f"{path} is damaged ({error}). Copy the run again.") from None
+        raise DamagedWeights(
+            f"{path} is damaged ({error}). Copy the run again, or run its train command again, "
+            "which restores the trained weights from the last checkpoint."
+        ) from None
 
 
 def read_metrics(location: str) -> list[dict[str, Any]]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from gemma_keras.config import PromptConfig
 from gemma_keras.corpus.demo import demo_pairs
-from gemma_keras.formats import tiny
+from gemma_keras.data.learnt_vocabulary import learn_vocabulary
 
 PAIRS = demo_pairs(200, 0)
 _COMMON = {"num_query_heads": 4, "hidden_dim": 32, "intermediate_dim": 64, "head_dim": 16}
@@ -52,7 +52,7 @@ FAMILIES = tuple(SETTINGS)
 
 @functools.cache
 def vocabulary():
-    return tiny.train_vocabulary(PAIRS, PromptConfig())
+    return learn_vocabulary(PAIRS, PromptConfig())
 
 
 def stock_tokenizer(family):

@@ -8,6 +8,7 @@ from gemma_keras.config import DataConfig, ModelConfig, PromptConfig, TuningConf
 from gemma_keras.corpus import reading
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.errors import UserError
+from gemma_keras.text.languages import Direction
 
 if TYPE_CHECKING:
     from gemma_keras.api.translator import Pairs, Translator
@@ -31,7 +32,8 @@ def read_pairs(data: _Path | Sequence[_Path], **options: Any) -> list[Pair]:
     for name in ("source_column", "target_column"):
         if type(options.get(name)) is int:
             options[name] = str(options[name])
-    return list(reading.read_pairs(DataConfig(data=_as_flag(data), **options)))
+    languages = PromptConfig(**{name: options.pop(name) for name in Direction._fields if name in options})
+    return list(reading.read_pairs(DataConfig(data=_as_flag(data), **options), Direction().overridden(languages)))
 
 
 def load(
@@ -58,7 +60,8 @@ def load(
     `tiny` trains its vocabulary on the pairs in `vocabulary_from`.
     """
     from gemma_keras.api.translator import Translator, as_pairs
-    from gemma_keras.formats import loading, tiny
+    from gemma_keras.data.learnt_vocabulary import learn_vocabulary
+    from gemma_keras.formats import loading
     from gemma_keras.model.network import Network
 
     config = ModelConfig(model=os.fspath(model), base_model=_as_flag(base_model), dtype=dtype)
@@ -70,16 +73,12 @@ def load(
     )
     seed = DataConfig(seed=seed).seed
     if tuning == TuningConfig(remat=remat) and (run := loading.find_run(config.model)):
-        translator = Translator(loading.load_network(config, prompt, frozen=False, remat=remat))
-        translator._remember(run)
-        return translator
-    if config.model != tiny.NAME:
-        stored = loading.open_model(config)
-    elif pairs := as_pairs(vocabulary_from or ()):
-        stored = tiny.create(tiny.train_vocabulary(pairs, prompt), seed)
-    else:
-        raise UserError("tiny trains its vocabulary on your text. Pass vocabulary_from=pairs.")
-    lora = loading.choose_lora(tuning, stored)
+        return Translator._of_run(loading.load(config, prompt, frozen=False, remat=remat), run)
+    opened = loading.open_for_training(config)
+    if not opened.vocabulary and not (pairs := as_pairs(vocabulary_from or ())):
+        raise UserError(f"{config.model} trains its vocabulary on your text. Pass vocabulary_from=pairs.")
+    stored = loading.complete(opened, (opened.vocabulary or learn_vocabulary(pairs, prompt)).proto, seed)
+    lora = stored.choose_lora(tuning)
     network = Network(stored, stored.template_for(prompt), dtype=dtype, lora=lora, quantize=quantize, remat=remat)
     network.load(seed)
     return Translator(network)

@@ -1,29 +1,30 @@
 """The model that users hold: Keras's `compile` and `fit`, with pairs in and translations out."""
 
+import collections
 import dataclasses
-import itertools
 import logging
 import numbers
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, overload
+from collections.abc import Iterable, Sequence
+from typing import Any, Self, overload
 
 import keras
 import keras_hub
 import tensorflow as tf
 
 from gemma_keras import runs, storage
-from gemma_keras.config import DataConfig, DecodeConfig, PromptConfig, TrainConfig
+from gemma_keras.api.orders import Order, recognise
+from gemma_keras.config import DEFAULT_LENGTH, DataConfig, DecodeConfig, PromptConfig, TrainConfig
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.data.lengths import LengthFilter
 from gemma_keras.data.pipeline import PackedRows
-from gemma_keras.data.preprocessor import DEFAULT_LENGTH
 from gemma_keras.data.sample import TrainingSample
 from gemma_keras.data.tokens import Tokens, tokenise
 from gemma_keras.errors import UserError
 from gemma_keras.formats import run_folder
-from gemma_keras.inference.systems import Subject
+from gemma_keras.inference.generator import Generator
 from gemma_keras.model import sharding
+from gemma_keras.model.loaded import LoadedModel
 from gemma_keras.model.network import Network
 from gemma_keras.training.checkpoints import Checkpoints
 from gemma_keras.training.trainer import Trainer
@@ -41,30 +42,45 @@ def as_pairs(pairs: Pairs) -> list[Pair]:
     return [pair if isinstance(pair, Pair) else Pair(pair[0], pair[1]) for pair in result]
 
 
+@dataclasses.dataclass
+class _State:
+    """What a `Translator` knows beside its weights, kept apart so that Keras does not track it.
+
+    Attributes:
+        untuned_sums: the sum of each trainable weight as loaded, if the model was not tuned then.
+        orders: the last few data sets that it made.
+    """
+
+    sample: TrainingSample = dataclasses.field(default_factory=TrainingSample)
+    max_seq_len: int = DEFAULT_LENGTH
+    untuned_sums: list[float] | None = None
+    orders: collections.deque[Order] = dataclasses.field(default_factory=lambda: collections.deque(maxlen=8))
+
+
 class Translator(Trainer):
     """A Gemma model to fine-tune and to translate with. Get one from `gemma_keras.load`."""
 
     def __init__(self, network: Network, **kwargs: Any) -> None:
         super().__init__(network, **kwargs)
-        self._seen = TrainingSample()
-        self._max_seq_len = DEFAULT_LENGTH
-        self._untuned_sums = tuple(self._sums()) if network.stored.template is None else None
+        self._state = _State(untuned_sums=None if network.stored.template else self._sums())
 
-    def _sums(self) -> Iterator[float]:
-        return (float(variable.value.sum(dtype="float32")) for variable in self.trainable_variables)
-
-    def _is_tuned(self) -> bool:
-        """Asks the weights, which `fit`, a checkpoint or a loop of the user's own may have changed."""
-        if self._untuned_sums is None:
-            return True
-        return any(then != now for then, now in itertools.zip_longest(self._untuned_sums, self._sums()))
-
-    def _remember(self, run: runs.Run) -> None:
-        """Takes over what the run that this model was loaded from knows of its training text."""
+    @classmethod
+    def _of_run(cls, loaded: LoadedModel, run: runs.Run) -> Self:
+        """A saved run's model, with what the run knows of its training text."""
         record, sources = run.record(), run.array(runs.SOURCES)
         examples = [Pair(source, target, whole_prompt=not record.translation) for source, target in record.examples]
-        self._seen = TrainingSample(examples, [] if sources is None else [sources])
-        self._max_seq_len = record.max_seq_len
+        model = cls(loaded.network)
+        model._state = _State(TrainingSample(examples, [] if sources is None else [sources]), loaded.max_seq_len)
+        return model
+
+    def _sums(self) -> list[float]:
+        return [float(variable.value.sum(dtype="float32")) for variable in self.trainable_variables]
+
+    def _loaded(self) -> LoadedModel:
+        """Whether it is tuned is asked of the weights, which `fit`, a checkpoint or a user's own loop may change."""
+        self.jax_state_sync()
+        tuned = self._state.untuned_sums is None or self._state.untuned_sums != self._sums()
+        return LoadedModel(network=self.network, tuned=tuned, max_seq_len=self._state.max_seq_len)
 
     @property
     def backbone(self) -> keras_hub.models.Backbone:
@@ -108,8 +124,8 @@ class Translator(Trainer):
             kept, tokens, _ = lengths.apply(*batch)
             parts.append(tokens)
             if not validation:
-                self._seen.add(kept)
-                self._max_seq_len = max_seq_len
+                self._state.sample.add(kept)
+                self._state.max_seq_len = max_seq_len
             if other := {template.prefix_for(pair) for pair in kept} - {template.prefix}:
                 raise UserError(
                     f"These pairs call for the prefix {other.pop()!r}, and the model translates with "
@@ -120,17 +136,23 @@ class Translator(Trainer):
         batch_size = batch_size or placement.whole_rows(4)
         placement.check_rows(batch_size)
         rows = PackedRows(Tokens.join(parts), length=max_seq_len, packing=packing, seed=seed)
-        steps = steps or epochs * rows.plan.steps(batch_size)
-        dataset = rows.dataset(batch_size, steps=steps, start_step=start_step, share=sharding.host_share())
-        order = {"batch_size": batch_size, "max_seq_len": max_seq_len, "packing": packing, "seed": seed}
-        dataset._gemma_keras_order = order | {"pairs": f"{len(rows.tokens)} ({rows.tokens.fingerprint()[:12]})"}
-        return dataset
+        settings: dict[str, Any] = {
+            "batch_size": batch_size,
+            "max_seq_len": max_seq_len,
+            "packing": packing,
+            "seed": seed,
+        }
+        settings["pairs"] = f"{len(rows.tokens)} ({rows.tokens.fingerprint()[:12]})"
+        order = Order(rows, batch_size, start_step, settings)
+        self._state.orders.append(order)
+        return order.batches(start_step, steps or epochs * rows.plan.steps(batch_size))
 
     def fit(self, x: Any = None, *args: Any, callbacks: Any = None, **kwargs: Any) -> keras.callbacks.History:
-        """As `keras.Model.fit`. A run that `Checkpoints` restored is refused other data than it had."""
+        """As `keras.Model.fit`. A run that `Checkpoints` restored must go on with its own data, from its own step."""
         for callback in keras.tree.flatten(callbacks):
-            if isinstance(callback, Checkpoints):
-                callback._expect(getattr(x, "_gemma_keras_order", {}))
+            if isinstance(callback, Checkpoints) and self.compiled:
+                step, epoch = callback._restored_step, kwargs.get("initial_epoch", 0)
+                callback._expect(self, recognise(x, self._state.orders, step, epoch))
         return super().fit(x, *args, callbacks=callbacks, **kwargs)
 
     @overload
@@ -141,14 +163,7 @@ class Translator(Trainer):
         """A translation for a source, or for each. `decoding` takes the decoding flags, such as `decoding="beam"`."""
         if isinstance(sources, str):
             return self.translate([sources], **decoding)[0]
-        self.jax_state_sync()
-        subject = Subject(
-            network=self.network,
-            weights=self.network.values(),
-            tuned=self._is_tuned(),
-            longest_output=self._max_seq_len,
-        )
-        results = subject.generator(DecodeConfig(**decoding)).translate(list(sources))
+        results = Generator(self._loaded(), DecodeConfig(**decoding)).translate(list(sources))
         if cut_off := sum(result.cut_off for result in results):
             logger.warning("%d of %d outputs hit the length cap. Raise max_new_tokens.", cut_off, len(results))
         return [result.text for result in results]
@@ -164,11 +179,11 @@ class Translator(Trainer):
             raise UserError(f"{run.location} holds a run that this would overwrite. Choose another folder.")
         run.check_free()
         steps = int(self.optimizer.iterations.value) if self.compiled and self.optimizer else 0
-        record = run_folder.describe(self.network, self._seen, max_seq_len=self._max_seq_len, seed=0)
+        record = run_folder.describe(self.network, self._state.sample, max_seq_len=self._state.max_seq_len, seed=0)
         weights = self.network.trained_on_host()
         if sharding.is_leader():
             if not run.exists():  # So that a save that is cut off leaves a folder that the next one knows as ours.
                 run.write_record(record)
-            run_folder.write_base_files(run, self.network, self._seen)
+            run_folder.write_base_files(run, self.network, self._state.sample)
             run.write_weights(runs.WEIGHTS, weights, step=steps)
             run.write_record(dataclasses.replace(record, steps=steps, finished=True))

@@ -1,8 +1,6 @@
-"""The process: help, logging, signals, and failures as messages."""
+"""From the command line to a command, and from its failures to messages."""
 
 import importlib
-import io
-import logging
 import os
 import signal
 import sys
@@ -10,7 +8,7 @@ import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
-from gemma_keras.cli import flags, huge_pages
+from gemma_keras.cli import flags, process
 from gemma_keras.cli.commands import COMMANDS
 from gemma_keras.errors import UserError
 
@@ -39,9 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except UserError as error:
         _fail(str(error), 2)
 
-    if command.compiles:
-        huge_pages.restart_with_them()
-    _set_up_process(compiles=command.compiles)
+    process.set_up(compiles=command.compiles)
     try:
         getattr(importlib.import_module(f"gemma_keras.commands.{name}"), name)(*settings)
         sys.stdout.flush()
@@ -83,37 +79,6 @@ def _help(name: str) -> str:
         return f"gemma-keras {name} {usage} [--flagfile=FILE] [flags]\n\n{command.summary}\n{described}"
     commands = "".join(f"  {name:<12}{command.summary}\n" for name, command in COMMANDS.items())
     return f"gemma-keras COMMAND [flags]\n\n{commands}\n`gemma-keras COMMAND --help` lists a command's flags."
-
-
-class _Handler(logging.Handler):
-    """Writes to standard error, above any progress bar."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        from tqdm import tqdm
-
-        try:
-            tqdm.write("Warning: " * (record.levelno == logging.WARNING) + record.getMessage(), file=sys.stderr)
-        except OSError:  # Nobody reads the log any more, which is no reason to lose the work.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-
-
-def _set_up_process(*, compiles: bool) -> None:
-    os.environ["KERAS_BACKEND"] = "jax"
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
-    logger = logging.getLogger("gemma_keras")
-    logger.handlers, logger.propagate = [_Handler()], False
-    logger.setLevel(logging.INFO)
-    # As an exception, so that half-written files are cleared away. Training catches it first, to save.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    if compiles:
-        from gemma_keras.storage.cache import cache_folder
-
-        try:
-            os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder("compiled")))
-        except UserError:
-            return  # With no cache, everything still works.
-        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
 
 
 def _fail(message: str, status: int) -> NoReturn:

@@ -6,51 +6,50 @@ import logging
 import numpy as np
 
 from gemma_keras import flagfile, runs, storage
-from gemma_keras.config import DataConfig, EvaluateJob, ModelConfig, PromptConfig
+from gemma_keras.config import DataConfig, EvaluateSettings, ModelConfig, PromptConfig
 from gemma_keras.corpus.locations import TEST_SPLITS
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.corpus.reading import read_pairs
 from gemma_keras.data.sample import source_hashes
 from gemma_keras.data.template import Template
 from gemma_keras.formats import loading
-from gemma_keras.inference.systems import Subject
+from gemma_keras.model.loaded import LoadedModel
 from gemma_keras.model.network import Network
 from gemma_keras.model.stored import StoredModel
 from gemma_keras.services import artifacts, tracking
 from gemma_keras.training import verdict
-from gemma_keras.training.inference import load_subject
 
 logger = logging.getLogger(__name__)
 
 
-def evaluate(job: EvaluateJob) -> None:
-    folder = _output_folder(job)
-    about = {"Model": job.model.model, "Test data": job.data.data}
-    settings = flagfile.flatten(job.model, job.baseline, job.data, job.decoding)
-    with tracking.start(job.wandb, job_type="evaluate", settings=settings) as tracker, storage.lock(folder.location):
-        model, baseline = artifacts.fetch(job.model, tracker), artifacts.fetch(job.baseline, tracker)
+def evaluate(settings: EvaluateSettings) -> None:
+    folder = _output_folder(settings)
+    about = {"Model": settings.model.model, "Test data": settings.data.data}
+    flags = flagfile.flatten(settings.model, settings.baseline, settings.data, settings.decoding)
+    with tracking.start(settings.wandb, job_type="evaluate", settings=flags) as tracker, storage.lock(folder.location):
+        model, baseline = artifacts.fetch(settings.model, tracker), artifacts.fetch(settings.baseline, tracker)
         run = loading.find_run(model.model)
         other = (
             None if baseline.baseline in ("base", "none") else ModelConfig(model=baseline.baseline, dtype=model.dtype)
         )
         compared = [found for found in (run, other and loading.find_run(other.model)) if found]
-        pairs = _read(artifacts.fetch(job.data, tracker), job.prompt, loading.open_model(model))
+        pairs = _read(artifacts.fetch(settings.data, tracker), settings.prompt, loading.open_model(model))
         warnings = [*_without_source(pairs), *(warning for each in compared for warning in _trained_on(each, pairs))]
         for warning in warnings:
             logger.warning("%s", warning)
 
-        subject = load_subject(model, job.prompt, job.devices)
-        template = subject.network.template
-        tuned = subject.run("tuned" if subject.tuned else job.model.model, pairs, job.decoding)
+        loaded = loading.load(model, settings.prompt, settings.devices)
+        template = loaded.network.template
+        tuned = verdict.translate(loaded, "tuned" if loaded.tuned else settings.model.model, pairs, settings.decoding)
         base = None
         if other or (run and baseline.baseline == "base"):
-            with_base = subject.network if subject.network.lora and not other else None
-            del subject
+            with_base = loaded.network if loaded.network.lora and not other else None
+            del loaded
             gc.collect()  # The second model may need all the memory.
-            second = _baseline(job, model, other, run, with_base, template, pairs)
-            base = second.run(job.baseline.baseline, pairs, job.decoding)
+            second = _baseline(settings, model, other, run, with_base, template, pairs)
+            base = verdict.translate(second, settings.baseline.baseline, pairs, settings.decoding)
         elif baseline.baseline == "base":
-            logger.info("%s is not a run, so it has no base to compare with. Name a --baseline.", job.model.model)
+            logger.info("%s is not a run, so it has no base to compare with. Name a --baseline.", settings.model.model)
         comparison = verdict.write(
             folder,
             pairs,
@@ -59,7 +58,7 @@ def evaluate(job: EvaluateJob) -> None:
             template,
             run=run,
             about=about,
-            decoding=job.decoding,
+            decoding=settings.decoding,
             tracker=tracker,
             warnings=warnings,
         )
@@ -67,9 +66,11 @@ def evaluate(job: EvaluateJob) -> None:
     logger.info("Report: %s", folder.file(runs.REPORT))
 
 
-def _output_folder(job: EvaluateJob) -> runs.Run:
-    name = "evaluations/" + "-".join(artifacts.short_name(location) for location in (job.model.model, job.data.data))
-    folder = runs.Run(storage.absolute(job.output.output_dir or name))
+def _output_folder(settings: EvaluateSettings) -> runs.Run:
+    name = "evaluations/" + "-".join(
+        artifacts.short_name(location) for location in (settings.model.model, settings.data.data)
+    )
+    folder = runs.Run(storage.absolute(settings.output.output_dir or name))
     # A run's own flagfile names its folder, whose verdict must stay.
     return runs.Run(folder.file(name)) if folder.exists() else folder
 
@@ -78,7 +79,7 @@ def _read(data: DataConfig, prompt: PromptConfig, stored: StoredModel) -> list[P
     """Every pair, so that line N of the outputs belongs to pair N. A tuned model knows its own languages."""
     if stored.template:
         stored.template.check(prompt, stored.location)
-    return list(read_pairs(stored.with_own_languages(data, prompt), splits=TEST_SPLITS))
+    return list(read_pairs(data, stored.direction(prompt), splits=TEST_SPLITS))
 
 
 def _without_source(pairs: list[Pair]) -> list[str]:
@@ -98,22 +99,21 @@ def _trained_on(run: runs.Run, pairs: list[Pair]) -> list[str]:
 
 
 def _baseline(
-    job: EvaluateJob,
+    settings: EvaluateSettings,
     model: ModelConfig,
     other: ModelConfig | None,
     run: runs.Run | None,
     with_base: Network | None,
     template: Template,
     pairs: list[Pair],
-) -> Subject:
+) -> LoadedModel:
     if other:
-        languages = PromptConfig(source_lang=template.source_lang, target_lang=template.target_lang)
-        subject = load_subject(other, languages, job.devices)
-        if subject.tuned or run is None:
-            return subject
-        with_base = subject.network
+        loaded = loading.load(other, PromptConfig(**template.direction._asdict()), settings.devices)
+        if loaded.tuned or run is None:
+            return loaded
+        with_base = loaded.network
     assert run is not None
     stored = with_base.stored if with_base else loading.open_base(run, model.base_model)
-    return verdict.base_subject(
-        stored, template, run.record(), dtype=model.dtype, shots=job.baseline.shots, test=pairs, loaded=with_base
+    return verdict.base_model(
+        stored, template, run.record(), dtype=model.dtype, shots=settings.baseline.shots, test=pairs, loaded=with_base
     )

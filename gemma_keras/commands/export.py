@@ -25,9 +25,9 @@ def export(model: ModelConfig, config: ExportConfig, wandb: WandbConfig) -> None
         artifacts.start_if_needed(wandb, "export", model, config) as tracker,
     ):
         model = artifacts.fetch(model, tracker)
-        if run := loading.find_run(model.model):
-            run.weights_path()  # An unfinished run is reported before its base is fetched.
-        exported = ExportedModel(config=model, stored=loading.open_model(model), run=run)
+        exported = ExportedModel(config=model, stored=loading.open_model(model))
+        if exported.run:
+            exported.run.weights_path()  # An unfinished run is reported before its base is fetched.
         destination.check_apart(output, exported)
         model_card = card.Card.describe(exported, form=form, precision=precision)
         if one_file:

@@ -13,9 +13,9 @@ from gemma_keras import storage
 from gemma_keras.config import DecodeConfig, DeviceConfig, ModelConfig, PromptConfig, TextConfig, WandbConfig
 from gemma_keras.corpus import lines
 from gemma_keras.errors import UserError
-from gemma_keras.inference.generator import one_line
+from gemma_keras.formats import loading
+from gemma_keras.inference.generator import Generator, one_line
 from gemma_keras.services import artifacts
-from gemma_keras.training.inference import load_subject
 
 logger = logging.getLogger(__name__)
 # Lines are sorted by length within a window of this many batches.
@@ -39,8 +39,8 @@ def translate(
             staged = stack.enter_context(storage.publish_file(text.output))
             output = stack.enter_context(staged.open("w", encoding="utf-8", newline="\n"))
         tracker = stack.enter_context(artifacts.start_if_needed(wandb, "translate", model, decoding))
-        subject = load_subject(artifacts.fetch(model, tracker), prompt, devices)
-        generator = subject.generator(decoding)
+        loaded = loading.load(artifacts.fetch(model, tracker), prompt, devices)
+        generator = Generator(loaded, decoding)
 
         def sources() -> Iterator[str]:
             return lines.read_lines(stream, text.encoding, text.input or "the input")
@@ -61,7 +61,7 @@ def translate(
             output.flush()
             for number, result in enumerate(results, done + 1):
                 cut_off += [number] * result.cut_off
-                long += [number] * (subject.tuned and result.prompt_tokens > subject.longest_output)
+                long += [number] * (loaded.tuned and result.prompt_tokens > loaded.max_seq_len)
                 empty += [number] * (result.prompt_tokens > 0 and not result.text)
             done += len(window)
     _warn(cut_off, done, "hit the length cap and are cut off; raise --max_new_tokens")

@@ -1,91 +1,26 @@
-"""The one encoder, for preprocessing, `fit` and translation."""
+"""The encoder as a KerasHub preprocessor layer, for use with a stock model."""
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import keras
 import keras_hub
 import tensorflow as tf
-from keras_hub.src.utils.preset_utils import PresetLoader, get_preset_loader
 
-from gemma_keras.config import PromptConfig
-from gemma_keras.data import by_word
+from gemma_keras import keras_internals
+from gemma_keras.config import DEFAULT_LENGTH, PromptConfig
+from gemma_keras.data.encoder import Encoder
 from gemma_keras.data.template import Template
 from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.errors import UserError
 
-DEFAULT_LENGTH = 256
 Texts = Mapping[str, Any]
 
 
-class Encoder:
-    """Turns batches of text into ragged token ids, with TensorFlow ops only.
-
-    ```
-    tokens       <bos> Translate this into French : \\n Hello . \\n Bonjour . <eos>
-    target_mask    0       0      0    0     0    0  0   0   0  0    1    1   1
-    ```
-    """
-
-    def __init__(self, vocabulary: Vocabulary, template: Template) -> None:
-        self.vocabulary = vocabulary
-        self.template = template
-        self.stop = vocabulary.special_id(template.stop_token)
-        # A special token is a boundary that no merge crosses, so only the text that touches the source has to be
-        # tokenised with it. The rest of the template becomes ids once.
-        *self._head_parts, self._lead = vocabulary.split(template.opening + template.prefix)
-        self._trail, *self._tail_parts = vocabulary.split(template.suffix + template.closing)
-
-    @functools.cached_property
-    def _head_and_tail(self) -> tuple[list[int], list[int]]:
-        """Made on first use, since training on a prepared set needs no tokenizer."""
-        with tf.init_scope():
-            head, tail = self._template_ids(self._head_parts), self._template_ids(["", *self._tail_parts])
-        return [self.vocabulary.bos, *head], tail
-
-    def prompts(self, sources: tf.Tensor, prefixes: tf.Tensor | None = None) -> tf.RaggedTensor:
-        """`[batch]` strings to `[batch, (length)]` ids. `prefixes` are those of `Template.prefix_for`."""
-        lead = self._lead
-        if prefixes is not None and self.template.names_language:
-            lead = lead.removesuffix(self.template.prefix) + prefixes
-        head, tail = self._head_and_tail
-        return _surround(head, by_word.tokenize(self.vocabulary, lead + sources + self._trail), tail)
-
-    def pairs(
-        self, sources: tf.Tensor, targets: tf.Tensor, prefixes: tf.Tensor | None = None
-    ) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
-        """`[batch]` strings to tokens and target mask, each `[batch, (length)]`."""
-        prompts = self.prompts(sources, prefixes)
-        answers = _surround([], by_word.tokenize(self.vocabulary, targets), [self.stop])
-        mask = tf.concat([tf.zeros_like(prompts, tf.int8), tf.ones_like(answers, tf.int8)], axis=1)
-        return tf.concat([prompts, answers], axis=1), mask
-
-    def prompt_lists(self, sources: Sequence[str], prefixes: Sequence[str] | None = None) -> list[list[int]]:
-        prefixes = prefixes or [self.template.prefix] * len(sources)
-        return self._traced_prompts(tf.constant(sources, tf.string), tf.constant(prefixes, tf.string)).to_list()
-
-    @functools.cached_property
-    def _traced_prompts(self) -> Callable[[tf.Tensor, tf.Tensor], tf.RaggedTensor]:
-        return tf.function(self.prompts, input_signature=[tf.TensorSpec([None], tf.string)] * 2, autograph=False)
-
-    def _template_ids(self, parts: list[str]) -> list[int]:
-        ids: list[int] = []
-        for place, part in enumerate(parts):
-            ids += [self.vocabulary.special[part]] if place % 2 else self.vocabulary.tokenizer.tokenize([part])[0]
-        return ids
-
-
-def _surround(before: list[int], tokens: tf.RaggedTensor, after: list[int]) -> tf.RaggedTensor:
-    def repeated(ids: list[int]) -> list[tf.Tensor]:
-        return [tf.tile([ids], [tokens.nrows(tf.int32), 1])] if ids else []
-
-    return tf.concat([*repeated(before), tokens, *repeated(after)], axis=1)
-
-
 @keras.saving.register_keras_serializable(package="gemma_keras")
-class TranslationPreprocessor(keras_hub.models.GemmaCausalLMPreprocessor):
+class TranslationPreprocessor(keras_internals.OpensAnyGemmaPreset, keras_hub.models.GemmaCausalLMPreprocessor):
     """KerasHub's Gemma preprocessor, for `{"source": ..., "target": ...}` and with the loss on the target only.
 
     It gives `(x, y, sample_weight)` for one pair or a batch, inside `tf.data.Dataset.map` or out of it. A pair that
@@ -116,17 +51,6 @@ class TranslationPreprocessor(keras_hub.models.GemmaCausalLMPreprocessor):
         super().__init__(tokenizer=tokenizer, sequence_length=sequence_length, **kwargs)
         self._prompt = PromptConfig(prefix=prefix, suffix=suffix, target_lang=target_lang, template=template)
         self.built = True
-
-    @classmethod
-    def from_preset(cls, preset: str, config_file: str = "preprocessor.json", **kwargs: Any) -> Self:
-        """The layer that the preset holds, or else a new one with the tokenizer of a Gemma preset of any generation."""
-        return get_preset_loader(preset).load_preprocessor(cls, config_file, **kwargs)
-
-    @classmethod
-    def _add_missing_kwargs(cls, loader: PresetLoader, kwargs: dict[str, Any]) -> dict[str, Any]:
-        if "tokenizer" in kwargs:
-            return kwargs
-        return kwargs | {"tokenizer": keras_hub.tokenizers.Tokenizer.from_preset(loader.preset)}
 
     @functools.cached_property
     def _encoder(self) -> Encoder:

@@ -9,7 +9,7 @@ import numpy as np
 
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.data import prepared
-from gemma_keras.data.preprocessor import Encoder
+from gemma_keras.data.encoder import Encoder
 from gemma_keras.data.tokens import Tokens
 from gemma_keras.errors import UserError
 

@@ -70,6 +70,10 @@ class Template:
         )
 
     @property
+    def direction(self) -> languages.Direction:
+        return languages.Direction(self.source_lang, self.target_lang)
+
+    @property
     def style(self) -> str:
         return "chat" if self.opening else "plain"
 

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from gemma_keras.corpus.pairs import Pair
-from gemma_keras.data.preprocessor import Encoder
+from gemma_keras.data.encoder import Encoder
 
 # A batch tokenises each distinct word once, so larger ones are faster.
 _CHARACTERS_A_BATCH = 2_000_000

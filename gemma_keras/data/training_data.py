@@ -6,24 +6,22 @@ import logging
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from gemma_keras import storage
-from gemma_keras.commands.preprocess import write_sets
-from gemma_keras.config import DataConfig, PromptConfig
+from gemma_keras.config import DEFAULT_LENGTH, DataConfig, PromptConfig
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.corpus.split import load_corpus
-from gemma_keras.data import prepared, pretokenized
+from gemma_keras.data import preparation, prepared, pretokenized
+from gemma_keras.data.encoder import Encoder
 from gemma_keras.data.lengths import LengthFilter
-from gemma_keras.data.preprocessor import DEFAULT_LENGTH, Encoder
 from gemma_keras.data.sample import TrainingSample, source_hashes
 from gemma_keras.data.template import Template
+from gemma_keras.data.text_model import TextModel
 from gemma_keras.data.tokens import Tokens, tokenise
 from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.errors import UserError
-from gemma_keras.model.stored import StoredModel
 
 logger = logging.getLogger(__name__)
 
@@ -36,26 +34,24 @@ class TrainingData:
     template: Template
     max_seq_len: int
     train: Tokens
-    seen: TrainingSample
+    sample: TrainingSample
     validation: Tokens | None
     validation_pairs: list[Pair]
     dropped: bytes = b""
 
 
-def load(data: DataConfig, prompt: PromptConfig, stored: StoredModel | None) -> TrainingData:
-    """`source` is None for `tiny`, whose vocabulary comes with the data."""
+def load(data: DataConfig, prompt: PromptConfig, model: TextModel) -> TrainingData:
     if train := _token_set(data.data, prepared.TRAIN):
-        return _from_sets(train, data, prompt, stored)
-    data = stored.with_own_languages(data, prompt) if stored else data
-    with load_corpus(data) as corpus, tempfile.TemporaryDirectory() as scratch:
+        return _from_sets(train, data, prompt, model)
+    with load_corpus(data, model.direction(prompt)) as corpus, tempfile.TemporaryDirectory() as scratch:
         logger.info("%s", corpus.summary())
-        parts = (prepared.TRAIN, prepared.VALIDATION)[: 2 if corpus.validation_count else 1]
-        folders, dropped = {part: Path(scratch, part) for part in parts}, Path(scratch, prepared.DROPPED)
+        folders = {name: Path(scratch, name) for name in preparation.set_names(corpus)}
+        dropped = Path(scratch, prepared.DROPPED)
         for folder in folders.values():
             folder.mkdir()
-        write_sets(corpus, stored, data, prompt, folders, dropped)
+        preparation.write_sets(corpus, model, data, prompt, folders, dropped)
         whole = DataConfig(data=scratch, seed=data.seed)
-        result = _from_sets(folders[prepared.TRAIN], whole, PromptConfig(), stored)
+        result = _from_sets(folders[prepared.TRAIN], whole, PromptConfig(), model)
         return dataclasses.replace(result, dropped=dropped.read_bytes())
 
 
@@ -72,9 +68,9 @@ def _token_set(location: str, part: str) -> Path | None:
     return None
 
 
-def _from_sets(train: Path, data: DataConfig, prompt: PromptConfig, stored: StoredModel | None) -> TrainingData:
+def _from_sets(train: Path, data: DataConfig, prompt: PromptConfig, model: TextModel) -> TrainingData:
     manifest = prepared.read_manifest(train)
-    encoder = _encoder(train, manifest, prompt, stored)
+    encoder = _encoder(train, manifest, prompt, model)
     if data.clean and not (manifest and manifest.corpus["clean"]):
         raise UserError(f"{data.data} is already tokenised, so --clean cannot apply. Preprocess it with --clean.")
     max_seq_len = prompt.max_seq_len or (manifest.max_seq_len if manifest else DEFAULT_LENGTH)
@@ -83,54 +79,47 @@ def _from_sets(train: Path, data: DataConfig, prompt: PromptConfig, stored: Stor
             "%s holds no pairs over %d tokens. Preprocess again to keep longer ones.", data.data, manifest.max_seq_len
         )
 
-    held_out = list(_fitting(_validation(train, manifest, data, encoder), max_seq_len, "validation"))
+    held_out = list(_that_fit(_validation(train, manifest, data, encoder), max_seq_len, "validation"))
     pairs = [pair for batch, _ in held_out for pair in batch]
     order = np.random.default_rng(data.seed).permutation(len(pairs))
     held_out_sources = source_hashes(pair.source for pair in pairs)
 
-    seen, parts, leaks = TrainingSample(), [], 0
-    for batch, tokens in _fitting(_first(_batches(train, encoder), data.max_pairs), max_seq_len, "training"):
+    sample, parts, leaks = TrainingSample(), [], 0
+    for batch, tokens in _that_fit(_first(_batches(train, encoder), data.max_pairs), max_seq_len, "training"):
         clean = ~np.isin(source_hashes(pair.source for pair in batch), held_out_sources)
         leaks += len(batch) - clean.sum()
-        seen.add(list(itertools.compress(batch, clean)))
+        sample.add(list(itertools.compress(batch, clean)))
         parts.append(tokens.select(np.flatnonzero(clean)))
     if leaks:
         logger.warning("Left out %s training pairs whose source is also in the validation data.", f"{leaks:,}")
-    if not seen.candidates:
+    if not sample.candidates:
         raise UserError("Every training source is also in the validation data. Validate on other pairs.")
     return TrainingData(
         tokenizer=encoder.vocabulary.proto,
         template=encoder.template,
         max_seq_len=max_seq_len,
         train=Tokens.join(parts),
-        seen=seen,
+        sample=sample,
         validation=Tokens.join([tokens for _, tokens in held_out]).select(order) if pairs else None,
         validation_pairs=[pairs[index] for index in order],
     )
 
 
-def _encoder(
-    folder: Path, manifest: prepared.Manifest | None, prompt: PromptConfig, stored: StoredModel | None
-) -> Encoder:
-    if stored:
-        vocabulary = stored.vocabulary
+def _encoder(folder: Path, manifest: prepared.Manifest | None, prompt: PromptConfig, model: TextModel) -> Encoder:
+    if model.vocabulary:
+        vocabulary = model.vocabulary
     elif (folder / prepared.TOKENIZER).exists():
         vocabulary = Vocabulary((folder / prepared.TOKENIZER).read_bytes())
     else:
         raise UserError(
-            f"{folder} was prepared with another tokenizer than tiny's. Give tiny the text, or use that model."
+            f"{folder} was prepared with another tokenizer than {model.location}'s. "
+            f"Give {model.location} the text, or use that model."
         )
     if manifest is None:
         return Encoder(vocabulary, Template.choose(prompt, vocabulary, chat=False))
     template = Template(**manifest.template)
     template.check(prompt, str(folder))
-    if (
-        stored
-        and stored.chat
-        and template.style == "plain"
-        and prompt.template is None
-        and manifest.model != stored.location
-    ):
+    if model.chat and template.style == "plain" and prompt.template is None and manifest.model != model.location:
         logger.warning(
             "%s has the plain template, and this model expects chat. Preprocess with it to use that.", folder
         )
@@ -158,12 +147,8 @@ def _validation(
         if folder := _token_set(data.validation_data, prepared.VALIDATION):
             yield from _batches(folder, encoder)
             return
-        languages: dict[str, Any] = {
-            "source_lang": encoder.template.source_lang,
-            "target_lang": encoder.template.target_lang,
-        }
-        text = dataclasses.replace(data, data=data.validation_data, validation_data="", max_pairs=None, **languages)
-        with load_corpus(dataclasses.replace(text, validation_fraction=0)) as corpus:
+        text = dataclasses.replace(data, data=data.validation_data, validation_data="", max_pairs=None)
+        with load_corpus(dataclasses.replace(text, validation_fraction=0), encoder.template.direction) as corpus:
             yield from tokenise(corpus.train(), encoder)
     elif data.validation_fraction and (folder := _token_set(data.data, prepared.VALIDATION)) and folder != train:
         own = prepared.read_manifest(folder)
@@ -181,7 +166,7 @@ def _first(batches: Iterable[prepared.Batch], count: int | None) -> Iterator[pre
         yield pairs, tokens
 
 
-def _fitting(batches: Iterable[prepared.Batch], max_seq_len: int, what: str) -> Iterator[prepared.Batch]:
+def _that_fit(batches: Iterable[prepared.Batch], max_seq_len: int, what: str) -> Iterator[prepared.Batch]:
     lengths = LengthFilter(max_seq_len)
     for batch in batches:
         yield lengths.apply(*batch)[:2]

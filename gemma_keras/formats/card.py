@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from gemma_keras import runs
 from gemma_keras.errors import UserError
-from gemma_keras.formats import chat_templates, tiny
+from gemma_keras.formats import chat_templates
 from gemma_keras.formats.exported import ExportedModel
 from gemma_keras.secrets import redact
 
@@ -26,7 +26,7 @@ def public_name(location: str) -> str:
 
 def title(model: ExportedModel) -> str:
     name, record = public_name(_base(model)), model.record
-    if name != tiny.NAME and "gemma" not in name.lower():  # A folder's name may say little.
+    if not model.has_generated_base and "gemma" not in name.lower():  # A folder's name may say little.
         name = f"Gemma {model.generation} ({name})"
     if not record or not model.template:
         return name
@@ -80,7 +80,7 @@ def _metadata(model: ExportedModel, form: str) -> str:
     """The YAML header that Hugging Face reads. JSON values are YAML."""
     base = _base(model)
     fields: dict[str, Any] = {"library_name": _LIBRARIES[form], "pipeline_tag": "text-generation"}
-    if base != tiny.NAME:
+    if not model.has_generated_base:
         fields["license"] = "apache-2.0" if model.generation == 4 else "gemma"
     if base.startswith("hf://"):
         fields["base_model"] = base.removeprefix("hf://").partition("@")[0]
@@ -89,7 +89,7 @@ def _metadata(model: ExportedModel, form: str) -> str:
 
 
 def _terms(model: ExportedModel) -> str:
-    if _base(model) == tiny.NAME:
+    if model.has_generated_base:
         return "The base model is tiny: Gemma's architecture with random weights. It holds none of Google's weights."
     terms = "the [Apache License 2.0](https://www.apache.org/licenses/LICENSE-2.0)"
     if model.generation < 4:

@@ -1,17 +1,21 @@
-"""From whatever `--model` names to a `Source` or a loaded `Network`."""
+"""From whatever `--model` names to a `StoredModel`, or a `LoadedModel` that can translate."""
 
 import dataclasses
 import difflib
 import functools
 
+import numpy as np
+
 from gemma_keras import runs, storage
-from gemma_keras.config import ModelConfig, PromptConfig, TuningConfig
-from gemma_keras.data.template import Template
+from gemma_keras.config import DEFAULT_LENGTH, DeviceConfig, ModelConfig, PromptConfig
+from gemma_keras.data.text_model import TextModel
+from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.errors import UserError
 from gemma_keras.formats import keras_preset, run_folder, tiny
 from gemma_keras.formats.flax import folder as flax
 from gemma_keras.formats.hf import folder as hf
-from gemma_keras.model import families, skeleton, trimming
+from gemma_keras.model import devices, families, kernels, trimming
+from gemma_keras.model.loaded import LoadedModel
 from gemma_keras.model.lora import Lora
 from gemma_keras.model.network import Network
 from gemma_keras.model.stored import StoredModel
@@ -44,6 +48,16 @@ def find_run(model: str) -> runs.Run | None:
         return None
     run = runs.Run(location)
     return run if run.exists() else None
+
+
+def open_for_training(config: ModelConfig) -> TextModel:
+    """As much of a model as there is before the training text is read. `complete` then gives the rest."""
+    return TextModel(location=tiny.NAME) if config.model == tiny.NAME else open_model(config)
+
+
+def complete(model: TextModel, tokenizer: bytes, seed: int) -> StoredModel:
+    """The whole model, now that the training text has given a `tokenizer` to one that had none."""
+    return model if isinstance(model, StoredModel) else tiny.create(Vocabulary(tokenizer), seed)
 
 
 def open_model(config: ModelConfig) -> StoredModel:
@@ -90,46 +104,36 @@ def open_base(run: runs.Run, moved_to: str | None = None) -> StoredModel:
     return base if kept is None else trimming.trim(base, kept)
 
 
-def load_network(
+def load(
     config: ModelConfig,
     prompt: PromptConfig,
+    mesh: DeviceConfig | None = None,
     *,
     frozen: bool = True,
     remat: bool = False,
-    stored: StoredModel | None = None,
-) -> Network:
-    """A run exactly as it was trained, adapters apart from their base; or any other model as it is."""
-    run = find_run(config.model)
-    record = run.record() if run else None
-    if run and record and (lora := run_folder.lora_of(record)):
-        template = Template(**record.template)
-        template.check(prompt, run.location)
+) -> LoadedModel:
+    """The one loader: a run as it was trained, with its adapters apart from their base, or any other model as it is.
+
+    It loads onto `mesh`, or without one onto the current `keras.distribution`.
+    """
+    stored = open_model(config)
+    if stored.template:
+        stored.template.check(prompt, stored.location)
+    template, tuned = stored.template_for(prompt), stored.template is not None
+    if mesh:
+        size = np.dtype(config.dtype or kernels.for_backend().default_dtype).itemsize
+        devices.choose_mesh(mesh, stored, batch_size=None, bytes_a_weight=size).activate()
+    run, record = stored.run, stored.run.record() if stored.run else None
+    if run and record and (lora := Lora.from_record(record.lora)):
         run.weights_path()  # An unfinished run is reported before its base is fetched.
         base = open_base(run, config.base_model)
         network = Network(base, template, dtype=config.dtype, lora=lora, quantize=record.quantize, remat=remat)
         network.load()
-        load_trained(network, run)
-        return network
-    stored = stored or open_model(config)
-    if stored.template:
-        stored.template.check(prompt, stored.location)
-    template = stored.template or Template.choose(prompt, stored.vocabulary, chat=stored.chat)
-    network = Network(stored, template, dtype=config.dtype, frozen=frozen, remat=remat)
-    network.load()
-    return network
-
-
-def load_trained(network: Network, run: runs.Run) -> None:
-    with runs.open_weights(run.weights_path()) as file:
-        for name, variable in network.trained().items():
-            skeleton.fill(variable, file.get_tensor(name))
-
-
-def choose_lora(config: TuningConfig, stored: StoredModel) -> Lora | None:
-    rank = config.lora_rank
-    if rank is None:
-        rank = 0 if stored.location == tiny.NAME and not config.quantize else 16
-    return Lora(rank=rank, alpha=config.lora_alpha or 2.0 * rank, targets=config.targets) if rank else None
+        network.assign(functools.partial(run.read_weight, runs.WEIGHTS))
+    else:
+        network = Network(stored, template, dtype=config.dtype, frozen=frozen, remat=remat)
+        network.load()
+    return LoadedModel(network=network, tuned=tuned, max_seq_len=record.max_seq_len if record else DEFAULT_LENGTH)
 
 
 def _open_folder(handle: str, location: str, *, weights: bool) -> StoredModel:

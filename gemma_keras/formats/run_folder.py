@@ -17,30 +17,20 @@ from gemma_keras.model.network import Network
 from gemma_keras.model.stored import StoredModel
 
 
-def lora_of(record: runs.RunRecord) -> Lora | None:
-    lora = record.lora
-    return Lora(rank=lora["rank"], alpha=lora["alpha"], targets=tuple(lora["targets"])) if lora else None
-
-
-def read_weight(run: runs.Run, file_name: str, name: str, _: tuple[int, ...] = ()) -> np.ndarray:
-    with runs.open_weights(run.weights_path(file_name)) as file:
-        return file.get_tensor(name)
-
-
 def open_run(run: runs.Run, open_base: Callable[[], StoredModel]) -> StoredModel:
     """`open_base` is called only when a LoRA run's first weight is read."""
     record = run.record()
-    lora, base = lora_of(record), functools.cache(open_base)
+    lora, base = Lora.from_record(record.lora), functools.cache(open_base)
 
     def read(name: str, _: tuple[int, ...]) -> np.ndarray:
-        if lora is None:
-            return read_weight(run, runs.WEIGHTS, name)
+        if not lora:
+            return run.read_weight(runs.WEIGHTS, name)
         kernel = base().read(name)
         if record.quantize and matrices.is_projection(name):  # The adapters were fitted to the rounded weights.
             kernel = matrices.dequantise(name, *matrices.quantise(name, kernel))
         if not lora.adapts(name):
             return kernel
-        return lora.merge(name, kernel, *(read_weight(run, runs.WEIGHTS, f"{name}.lora_{half}") for half in "ab"))
+        return lora.merge(name, kernel, *(run.read_weight(runs.WEIGHTS, f"{name}.lora_{half}") for half in "ab"))
 
     template = Template(**record.template)
     return StoredModel(
@@ -61,36 +51,38 @@ def stored_base(run: runs.Run) -> StoredModel:
         location=record.base,
         config=record.backbone,
         vocabulary=Vocabulary(run.read(runs.TOKENIZER)),
-        reader=functools.partial(read_weight, run, runs.BASE_WEIGHTS),
+        reader=lambda name, _: run.read_weight(runs.BASE_WEIGHTS, name),
+        generated=True,
+        defaults=tiny.DEFAULTS,
     )
 
 
-def describe(network: Network, seen: TrainingSample, *, max_seq_len: int, seed: int) -> runs.RunRecord:
+def describe(network: Network, sample: TrainingSample, *, max_seq_len: int, seed: int) -> runs.RunRecord:
     return runs.RunRecord(
         base=network.stored.location,
         base_fingerprint=network.stored.fingerprint,
         backbone=network.stored.config,
         template=dataclasses.asdict(network.template),
         max_seq_len=max_seq_len,
-        lora=dataclasses.asdict(network.lora) if network.lora else None,
+        lora=network.lora.as_record(),
         quantize=network.quantization,
-        examples=seen.examples(seed),
-        translation=seen.translation,
+        examples=sample.examples(seed),
+        translation=sample.translation,
     )
 
 
-def write_base_files(run: runs.Run, network: Network, seen: TrainingSample) -> None:
+def write_base_files(run: runs.Run, network: Network, sample: TrainingSample) -> None:
     """The files that stay the same throughout a run."""
     stored = network.stored
     earlier = stored.run
     inherited = earlier.array(runs.SOURCES) if earlier else None
     run.write(runs.TOKENIZER, stored.vocabulary.proto)
-    run.write_array(runs.SOURCES, seen.sources() if inherited is None else np.union1d(seen.sources(), inherited))
+    run.write_array(runs.SOURCES, sample.sources() if inherited is None else np.union1d(sample.sources(), inherited))
     if stored.trimmed_from:
         run.write_array(runs.KEPT_IDS, stored.trimmed_from[1])
     else:
         run.remove(runs.KEPT_IDS)
-    if stored.location == tiny.NAME:
+    if stored.generated:
         run.write_weights(runs.BASE_WEIGHTS, {name: stored.read(name) for name in stored.shapes})
     else:
         run.remove(runs.BASE_WEIGHTS)

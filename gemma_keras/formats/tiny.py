@@ -1,22 +1,13 @@
 """`--model=tiny`: a small Gemma 3 with random weights, and a vocabulary trained on the spot."""
 
-import collections
 import functools
-import io
-import itertools
 import zlib
-from collections.abc import Iterable
 
 import numpy as np
-import sentencepiece
-from sentencepiece import sentencepiece_model_pb2
 
-from gemma_keras.config import PromptConfig
-from gemma_keras.corpus.pairs import Pair
-from gemma_keras.data.template import translation_prefix
 from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.model import matrices
-from gemma_keras.model.stored import StoredModel
+from gemma_keras.model.stored import Defaults, StoredModel
 
 NAME = "tiny"
 _SETTINGS = {
@@ -33,48 +24,17 @@ _SETTINGS = {
     "use_sliding_window_attention": True,
     "sliding_window_size": 512,
 }
-_MOST_PAIRS, _MOST_CHARACTERS, _MERGES = 20_000, 3000, 1500
-
-
-def train_vocabulary(pairs: Iterable[Pair], prompt: PromptConfig) -> Vocabulary:
-    """A BPE vocabulary set up as Gemma's is: byte fallback, no normalisation, and the same special tokens."""
-    prefix = translation_prefix(prompt.target_lang or "fr") if prompt.prefix is None else prompt.prefix
-    texts = (text for pair in itertools.islice(pairs, _MOST_PAIRS) for text in (prefix, pair.source, pair.target))
-    lines = [line[:1000] for text in texts for line in text.splitlines() if line]
-    characters = collections.Counter(itertools.chain.from_iterable(lines))
-    covered = sum(count for _, count in characters.most_common(_MOST_CHARACTERS)) / characters.total()
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(lines),
-        model_writer=(written := io.BytesIO()),
-        model_type="bpe",
-        vocab_size=256 + min(len(characters), _MOST_CHARACTERS) + _MERGES,
-        hard_vocab_limit=False,
-        character_coverage=max(covered, 0.98),
-        byte_fallback=True,
-        normalization_rule_name="identity",
-        add_dummy_prefix=False,
-        remove_extra_whitespaces=False,
-        split_digits=True,
-        user_defined_symbols=["<start_of_turn>", "<end_of_turn>", "\n"],
-        pad_id=0,
-        eos_id=1,
-        bos_id=2,
-        unk_id=3,
-        eos_piece="<eos>",
-        bos_piece="<bos>",
-        num_threads=1,
-        minloglevel=2,
-    )
-    model = sentencepiece_model_pb2.ModelProto.FromString(written.getvalue())
-    for index in range(-len(model.pieces) % 64):  # So that any usual mesh divides the embedding.
-        model.pieces.add(piece=f"<unused{index}>", score=0, type=model.SentencePiece.USER_DEFINED)
-    return Vocabulary(model.SerializeToString())
+DEFAULTS = Defaults(adapters=False, epochs=5, lora_learning_rate=2e-3, full_learning_rate=2e-3)
 
 
 def create(vocabulary: Vocabulary, seed: int) -> StoredModel:
-    config = {"class_name": "Gemma3Backbone", "config": {"vocabulary_size": vocabulary.size, **_SETTINGS}}
     return StoredModel(
-        location=NAME, config=config, vocabulary=vocabulary, reader=functools.partial(random_weight, seed)
+        location=NAME,
+        config={"class_name": "Gemma3Backbone", "config": {"vocabulary_size": vocabulary.size, **_SETTINGS}},
+        vocabulary=vocabulary,
+        reader=functools.partial(random_weight, seed),
+        generated=True,
+        defaults=DEFAULTS,
     )
 
 

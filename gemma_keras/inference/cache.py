@@ -12,8 +12,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gemma_keras.model.attention import KeysValues, soft_cap
+from gemma_keras.model.attention import KeysValues
 from gemma_keras.model.decoder import Cache, Decoder, Weights
+from gemma_keras.model.families import soft_cap
 
 Stores = list[KeysValues | None]
 _FEWEST_ROWS, _SMALLEST_STORE, _PREFILL_TOKENS, _WORDS_A_GROUP = 4, 32, 256, 128

@@ -1,6 +1,5 @@
 """From source texts to translations, in order: prompts, batches, and the choice of search."""
 
-import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -11,11 +10,10 @@ import numpy as np
 
 from gemma_keras.config import DecodeConfig
 from gemma_keras.corpus.pairs import Pair
-from gemma_keras.data.preprocessor import DEFAULT_LENGTH, Encoder
 from gemma_keras.data.template import turn_markers
 from gemma_keras.errors import UserError
 from gemma_keras.inference import beam, cache, mbr, sampling
-from gemma_keras.model.decoder import Decoder, Weights
+from gemma_keras.model.loaded import LoadedModel
 
 LONGEST_SOURCE = 4096
 
@@ -32,28 +30,20 @@ def one_line(text: str) -> str:
     return " ".join(filter(None, text.splitlines()))
 
 
-@dataclasses.dataclass(kw_only=True)
 class Generator:
-    """Translates with one set of weights.
+    """Translates with a model's weights as they are now. `on_step` is called before each step, and may raise."""
 
-    Attributes:
-        examples: `(source, target)` pairs to show before each prompt.
-        one_line: stop at the end of a line, which is the only end that an untuned model knows.
-        longest_output: the length cap for a task that is not translation, where the source is no guide.
-        on_step: called before each step; it may raise to give up.
-    """
-
-    decoder: Decoder
-    weights: Weights
-    encoder: Encoder
-    config: DecodeConfig = dataclasses.field(default_factory=DecodeConfig)
-    examples: Sequence[Sequence[str]] = ()
-    one_line: bool = False
-    longest_output: int = DEFAULT_LENGTH
-    on_step: Callable[[], None] = lambda: None
-
-    def __post_init__(self) -> None:
-        self._prefix = functools.lru_cache(1)(functools.partial(cache.Prefix.compute, self.decoder, self.weights))
+    def __init__(self, model: LoadedModel, config: DecodeConfig, on_step: Callable[[], None] = lambda: None) -> None:
+        self.decoder, self.encoder = model.network.decoder, model.network.encoder
+        self.config, self.on_step, self.examples, self.longest_output = (
+            config,
+            on_step,
+            model.examples,
+            model.max_seq_len,
+        )
+        # The end of a line is the only end that an untuned model knows.
+        self.one_line = not model.tuned and not any("\n" in target for _, target in model.examples)
+        self._prefix = functools.lru_cache(1)(functools.partial(cache.Prefix.compute, self.decoder, model.weights()))
 
     def translate(
         self,

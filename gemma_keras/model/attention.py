@@ -7,22 +7,41 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gemma_keras.model.families import Architecture, Rope
-from gemma_keras.model.recompute import recomputed
+from gemma_keras.data.packing import SHARED
+from gemma_keras.model.families import Architecture, Rope, soft_cap
+from gemma_keras.model.kernels import Kernels
 
 KeysValues = tuple[jax.Array, jax.Array]  # Each [batch, keys, key_value_heads, head_dim].
 _SHORTEST_HALVED = 256
 
 
 class Rotation(NamedTuple):
-    """For each token, and each half of a head."""
+    """The rotary embedding of each token, for each half of a head."""
 
     cos: jax.Array
     sin: jax.Array
 
 
+class Mask(NamedTuple):
+    """A causal mask as structure. A token attends to earlier ones of its own segment and of the shared prefix.
+
+    Attributes:
+        segment_ids: `[batch, length]`, with `SHARED` for the prefix.
+        is_token: `[batch, length]`, false for padding.
+    """
+
+    segment_ids: jax.Array
+    is_token: jax.Array
+
+    def dense(self) -> jax.Array:
+        """`[batch, length, length]`: whether each query attends to each key."""
+        index, keys = jnp.arange(self.segment_ids.shape[1]), self.segment_ids[:, None, :]
+        same = (keys == self.segment_ids[:, :, None]) | (keys == SHARED)
+        return (index[:, None] >= index) & self.is_token[:, None, :] & same
+
+
 class View(NamedTuple):
-    """How one kind of block sees the tokens."""
+    """The dense mask and the rotation that all blocks of one kind share."""
 
     mask: jax.Array
     rotation: Rotation
@@ -45,10 +64,6 @@ def rotate(x: jax.Array, rotation: Rotation) -> jax.Array:
     return (halves * rotation.cos + jnp.flip(halves, -2) * rotation.sin).astype(x.dtype).reshape(x.shape)
 
 
-def soft_cap(logits: jax.Array, cap: float | None) -> jax.Array:
-    return cap * jnp.tanh(logits / cap) if cap else logits
-
-
 def attend(
     architecture: Architecture, query: jax.Array, own: KeysValues, shared: KeysValues | None, mask: jax.Array
 ) -> jax.Array:
@@ -65,13 +80,14 @@ def attend(
 
 
 def attend_causally(
+    kernels: Kernels,
     architecture: Architecture,
     make_query: Callable[..., jax.Array],
     parts: tuple[Any, ...],
     own: KeysValues,
     mask: jax.Array,
 ) -> jax.Array:
-    """For rows that hold their own keys. A row's first half sees none of its second, which spares a quarter.
+    """Attention within each row. Its first half attends to that half only, which spares a quarter of the work.
 
     The queries are `make_query(*parts)`. The backward pass needs the parts anyway, and makes the queries again.
     """
@@ -84,7 +100,7 @@ def attend_causally(
 
     results = [
         _mix(_probs(architecture, scores, mask[:, start:end, :end], own[1].dtype), own[1][:, :end])
-        for scores, (start, end) in zip(recomputed(all_scores, *parts, own[0]), spans, strict=True)
+        for scores, (start, end) in zip(kernels.recomputed(all_scores, *parts, own[0]), spans, strict=True)
     ]
     return jnp.concatenate(results, axis=1)
 

@@ -14,19 +14,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gemma_keras.data.packing import SHARED
 from gemma_keras.model import attention, matrices
-from gemma_keras.model.attention import KeysValues, Rotation, View, rotate, soft_cap
-from gemma_keras.model.families import Architecture, Rope
-from gemma_keras.model.low_rank import low_rank_product
-from gemma_keras.model.recompute import (
-    computed_once,
-    not_before,
-    recomputed,
-    stored_sum,
-    weight_gradients_first,
-    widened_product,
-)
+from gemma_keras.model.attention import KeysValues, Mask, Rotation, View, rotate
+from gemma_keras.model.families import Architecture, Rope, soft_cap
+from gemma_keras.model.kernels import Kernels, for_backend
 from gemma_keras.model.sharding import Placement
 
 Weights = Mapping[str, jax.Array]
@@ -55,18 +46,19 @@ class Decoder:
     lora_scale: float = 1.0
     remat: bool = False
     placement: Placement = dataclasses.field(default_factory=Placement)
+    kernels: Kernels = dataclasses.field(default_factory=for_backend)
 
     def __call__(
         self,
         weights: Weights,
         token_ids: jax.Array | np.ndarray,
         positions: jax.Array | np.ndarray,
-        mask: jax.Array | np.ndarray,
+        mask: Mask | np.ndarray,
         cache: Cache | None = None,
     ) -> tuple[jax.Array, list[KeysValues | None]]:
         """`[batch, length]` ids to `[batch, length, hidden]`, and each block's keys and values.
 
-        `mask` is `[batch, length, keys]`: which keys each token sees, before any sliding window. None sees a later one.
+        With a `cache`, `mask` is `[batch, length, keys]`. Sliding windows are applied on top of it.
         """
         blocks = self.architecture.blocks
         outer, inner = _by_block(weights, len(blocks))
@@ -82,10 +74,9 @@ class Decoder:
             store = cache.own[index] if cache and cache.own else None
             slots = cache.slots if cache else None
             view = views[self.kinds.index((block.window, block.rope))]
-            # On an accelerator this would put the gradients' all-reduce on the critical path.
-            if cache is None and jax.default_backend() == "cpu":
+            if cache is None:
                 trained = {part: value for part, value in inner[index].items() if ".lora_" in part or not has_adapters}
-                x, trained = weight_gradients_first(x, trained)
+                x, trained = self.kernels.weight_gradients_first(x, trained)
                 inner[index] |= trained
             x, keys_values = run(self, x, inner[index], per_layer[index], view, shared, borrowed, store, slots)
             stored.append(keys_values)
@@ -99,14 +90,9 @@ class Decoder:
     def hidden(self, weights: Weights, x: Mapping[str, jax.Array]) -> jax.Array:
         """The pass over a batch of our packed rows, or of KerasHub's `token_ids` and `padding_mask`."""
         token_ids = jnp.asarray(x["token_ids"], jnp.int32)
-        places = jnp.arange(token_ids.shape[1])
-        positions = x.get("positions", jnp.broadcast_to(places, token_ids.shape))
-        mask = (places[:, None] >= places)[None]
-        if "padding_mask" in x:
-            mask &= jnp.asarray(x["padding_mask"], bool)[:, None, :]
-        if "segment_ids" in x:
-            keys = x["segment_ids"][:, None, :]
-            mask &= (keys == x["segment_ids"][:, :, None]) | (keys == SHARED)
+        positions = x.get("positions", jnp.broadcast_to(jnp.arange(token_ids.shape[1]), token_ids.shape))
+        ones = jnp.ones_like(token_ids)
+        mask = Mask(x.get("segment_ids", ones), jnp.asarray(x.get("padding_mask", ones), bool))
         return self(weights, token_ids, positions, mask)[0]
 
     def logits(self, weights: Weights, hidden: jax.Array) -> jax.Array:
@@ -130,15 +116,15 @@ class Decoder:
 
         if f"{part}.scale" in weights:
             # Only the weights are int8. With the activations left as they are, the gradient is the true one.
-            y = widened_product(product, x, weights[part])
+            y = self.kernels.int8_product(product, x, weights[part])
             y = (y / weights[f"{part}.scale"].reshape(y.shape[2:])).astype(self.dtype)
         else:
             y = product(x, weights[part].astype(self.dtype))
         if f"{part}.lora_a" in weights:
             a, b = (weights[f"{part}.lora_{half}"].astype(self.dtype) for half in "ab")
-            update = low_rank_product(x.reshape(-1, len(a)), a * self.lora_scale, b)
+            update = self.kernels.low_rank_product(x.reshape(-1, len(a)), a * self.lora_scale, b)
             # The backward pass reads the queries again, for their norm.
-            add = stored_sum if part == "query" else jnp.add
+            add = self.kernels.stored_sum if part == "query" else jnp.add
             y = add(y.reshape(update.shape), update).reshape(y.shape)
         return y
 
@@ -175,11 +161,13 @@ def _embed(decoder: Decoder, weights: Weights, token_ids: jax.Array) -> tuple[ja
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _views(decoder: Decoder, positions: jax.Array, mask: jax.Array, key_positions: jax.Array | None) -> list[View]:
-    def views(keys: jax.Array) -> list[View]:
-        return [attention.view(window, rope, positions, mask, keys) for window, rope in decoder.kinds]
+def _views(decoder: Decoder, positions: jax.Array, mask: Any, key_positions: jax.Array | None) -> list[View]:
+    def views(dense: jax.Array, keys: jax.Array) -> list[View]:
+        return [attention.view(window, rope, positions, dense, keys) for window, rope in decoder.kinds]
 
-    return computed_once(lambda: views(positions), positions) if key_positions is None else views(key_positions)
+    if key_positions is None:
+        return decoder.kernels.materialised(lambda: views(mask.dense(), positions), positions)
+    return views(mask, key_positions)
 
 
 def _run_block(
@@ -208,7 +196,7 @@ def _run_block(
         return {part: decoder.project(weights, part, inputs) for part in parts if part in weights}
 
     # Only the norm is redone, in place of storing its result: the backward pass never reads the products.
-    projected = recomputed(projections, weights["pre_attention_norm"], x, weights)
+    projected = decoder.kernels.recomputed(projections, weights["pre_attention_norm"], x, weights)
     query = (weights.get("query_norm"), view.rotation), projected["query"]
     own = borrowed
     if own is None:
@@ -221,14 +209,14 @@ def _run_block(
             rows = jnp.arange(x.shape[0])[:, None]
             own = jax.tree.map(lambda old, new: old.at[rows, slots].set(new, mode="drop"), store, own)
     if shared is None and slots is None:
-        attended = attention.attend_causally(decoder.architecture, make_query, query, own, view.mask)
+        attended = attention.attend_causally(decoder.kernels, decoder.architecture, make_query, query, own, view.mask)
     else:
         attended = attention.attend(decoder.architecture, make_query(*query), own, shared, view.mask)
     x += norm("post_attention_norm", project("output", attended))
 
     inputs = norm("pre_ffw_norm", x)
     # These are the widest activations, and GELU's steps are cheaper to redo than to store.
-    gated = recomputed(_gated, project("gate", inputs), project("up", inputs))
+    gated = decoder.kernels.recomputed(_gated, project("gate", inputs), project("up", inputs))
     x += norm("post_ffw_norm", project("down", gated))
     if per_layer is not None:
         x += norm("post_per_layer_norm", project("per_layer_up", _gated(project("per_layer_gate", x), per_layer)))
@@ -244,10 +232,10 @@ def _gated(gate: jax.Array, up: jax.Array) -> jax.Array:
 def _run_block_recomputed(decoder: Decoder, *arguments: Any) -> tuple[jax.Array, KeysValues | None]:
     def run(x: jax.Array, weights: Weights, *others: Any) -> tuple[jax.Array, KeysValues | None]:
         if decoder.placement.shard_weights:
-            weights = not_before(x, weights)
+            weights = decoder.kernels.not_before(x, weights)
         return _run_block(decoder, x, weights, *others)
 
-    return recomputed(run, *arguments)
+    return decoder.kernels.recomputed(run, *arguments)
 
 
 _block = jax.jit(_run_block, static_argnums=0, donate_argnums=7)

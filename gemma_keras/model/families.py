@@ -1,9 +1,10 @@
-"""What differs between Gemma 1, 2, 3 and 4, read off a KerasHub backbone. No other module asks for the family."""
+"""What the decoder pass needs to know of Gemma 1, 2, 3 and 4, read off a KerasHub backbone."""
 
 import dataclasses
 import functools
 from typing import Any
 
+import jax
 import keras
 import keras_hub
 
@@ -73,6 +74,10 @@ class Architecture:
     epsilon: float
     norm_offset: float  # A norm multiplies by this plus its weight.
     normalises_values: bool
+
+
+def soft_cap(logits: jax.Array, cap: float | None) -> jax.Array:
+    return cap * jax.numpy.tanh(logits / cap) if cap else logits
 
 
 def text_config(config: dict[str, Any], name: str) -> dict[str, Any]:

@@ -8,7 +8,7 @@ frozen embedding costs two matrix products and not three.
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,7 @@ from jax import lax
 from jax.custom_derivatives import CustomVJPPrimal
 from jax.sharding import PartitionSpec
 
-from gemma_keras.model.attention import soft_cap
+from gemma_keras.model.families import soft_cap
 from gemma_keras.model.sharding import Placement
 
 
@@ -28,13 +28,9 @@ class Tiles:
     tokens: int
     step: int
 
-    @classmethod
-    def suited_to(cls, vocabulary: int) -> Self:
-        if vocabulary < 8192:  # Each size is compiled, which a small vocabulary would never repay.
-            return cls(columns=1024, tokens=256, step=256)
-        if jax.default_backend() == "cpu":  # A block and its embeddings stay in the cache.
-            return cls(columns=1024, tokens=768, step=32)
-        return cls(columns=8192, tokens=2048, step=512)
+    def for_vocabulary(self, size: int) -> "Tiles":
+        """Each multiple of `step` is compiled, which a small vocabulary would never repay."""
+        return self if size >= 8192 else Tiles(columns=1024, tokens=256, step=256)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

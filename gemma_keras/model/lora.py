@@ -3,6 +3,7 @@
 import dataclasses
 import zlib
 from collections.abc import Mapping
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,13 +12,25 @@ from gemma_keras.model import matrices
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Lora:
-    rank: int
-    alpha: float
-    targets: tuple[str, ...]
+    """`Lora()` has no adapters, and is false."""
+
+    rank: int = 0
+    alpha: float = 0.0
+    targets: tuple[str, ...] = ()
+
+    @classmethod
+    def from_record(cls, fields: dict[str, Any] | None) -> Self:
+        return cls(rank=fields["rank"], alpha=fields["alpha"], targets=tuple(fields["targets"])) if fields else cls()
+
+    def as_record(self) -> dict[str, Any] | None:
+        return dataclasses.asdict(self) if self else None
+
+    def __bool__(self) -> bool:
+        return self.rank > 0
 
     @property
     def scale(self) -> float:
-        return self.alpha / self.rank
+        return self.alpha / self.rank if self else 1.0
 
     def adapts(self, name: str) -> bool:
         return name.rpartition(".")[2] in self.targets

@@ -1,33 +1,26 @@
 """A KerasHub backbone with its adapters, vocabulary and template: what training and decoding run."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import jax
 import keras
 import numpy as np
 
+from gemma_keras import keras_internals
 from gemma_keras.data.template import Template
-from gemma_keras.formats import tiny
-from gemma_keras.model import families, matrices, sharding, skeleton
+from gemma_keras.model import families, kernels, matrices, sharding, skeleton
 from gemma_keras.model.decoder import Decoder
-from gemma_keras.model.head import Head, Tiles
+from gemma_keras.model.head import Head
 from gemma_keras.model.lora import Lora, initial_value
 from gemma_keras.model.stored import StoredModel
 
 if TYPE_CHECKING:
-    from gemma_keras.data.preprocessor import Encoder
+    from gemma_keras.data.encoder import Encoder
 
 
-def default_dtype() -> str:
-    return "float32" if jax.default_backend() == "cpu" else "bfloat16"
-
-
-def default_learning_rate(stored: StoredModel, lora: Lora | None) -> float:
-    if stored.location == tiny.NAME:
-        return 2e-3
-    return 5e-4 if lora else 3e-5
+_NO_LORA = Lora()
 
 
 class Network(keras.Layer):
@@ -43,32 +36,38 @@ class Network(keras.Layer):
         template: Template,
         *,
         dtype: str | None = None,
-        lora: Lora | None = None,
+        lora: Lora = _NO_LORA,
         quantize: str | None = None,
         remat: bool = False,
         frozen: bool = False,
     ) -> None:
         super().__init__(name="network", dtype="float32")
-        dtype = dtype or default_dtype()
-        frozen = frozen or lora is not None
+        chosen = kernels.for_backend()
+        dtype = dtype or chosen.default_dtype
+        frozen = frozen or bool(lora)
         policy = dtype if frozen or dtype == "float32" else f"mixed_{dtype}"
         self.stored, self.template, self.lora, self.quantization = stored, template, lora, quantize
         self.backbone = skeleton.backbone(stored.config, policy, int8=quantize == "int8")
         if frozen:
             self.backbone.trainable = False
-        with skeleton.no_values():
-            for name, shape in lora.shapes(stored.shapes).items() if lora else ():
+        with keras_internals.no_values():
+            for name, shape in lora.shapes(stored.shapes).items():
                 self.add_weight(name=name, shape=shape, initializer="zeros")
         placement = sharding.Placement.current()
         for name, variable in self.named().items():
-            skeleton.place(variable, placement.weight_sharding(name, variable.shape))
+            keras_internals.set_layout(variable, placement.weight_sharding(name, variable.shape))
 
         architecture = families.architecture(self.backbone)
-        scale = lora.scale if lora else 1.0
         self.decoder = Decoder(
-            architecture=architecture, dtype=dtype, lora_scale=scale, remat=remat, placement=placement
+            architecture=architecture,
+            dtype=dtype,
+            lora_scale=lora.scale,
+            remat=remat,
+            placement=placement,
+            kernels=chosen,
         )
-        self.head = Head(tiles=Tiles.suited_to(self.vocab_size), cap=architecture.logit_cap, placement=placement)
+        tiles = chosen.head_tiles.for_vocabulary(self.vocab_size)
+        self.head = Head(tiles=tiles, cap=architecture.logit_cap, placement=placement)
         self.built = True
 
     @property
@@ -77,7 +76,7 @@ class Network(keras.Layer):
 
     @functools.cached_property
     def encoder(self) -> "Encoder":
-        from gemma_keras.data.preprocessor import Encoder  # Only text needs TensorFlow; the model runs without it.
+        from gemma_keras.data.encoder import Encoder  # Only text needs TensorFlow; the model runs without it.
 
         return Encoder(self.stored.vocabulary, self.template)
 
@@ -94,7 +93,7 @@ class Network(keras.Layer):
         return {name: variable for name, variable in self.named().items() if not self.lora or ".lora_" in name}
 
     def load(self, seed: int = 0) -> None:
-        """Reads the source one weight at a time, and starts the adapters from `seed`."""
+        """Reads the stored model one weight at a time, and starts the adapters from `seed`."""
         named = self.named()
         for name, variable in named.items():
             if ".lora_" in name:
@@ -105,6 +104,11 @@ class Network(keras.Layer):
                 skeleton.fill(named[f"{name}.scale"], scale)
             elif not name.endswith(".scale"):
                 skeleton.fill(variable, self.stored.read(name))
+
+    def assign(self, read: Callable[[str], np.ndarray]) -> None:
+        """Fills the weights that a run stores, each from `read(name)`."""
+        for name, variable in self.trained().items():
+            skeleton.fill(variable, read(name))
 
     def trained_on_host(self) -> dict[str, np.ndarray]:
         return {name: sharding.to_host(variable.value) for name, variable in self.trained().items()}

@@ -4,42 +4,49 @@ import dataclasses
 import functools
 import hashlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
 
 from gemma_keras import runs
-from gemma_keras.config import LORA_TARGETS, DataConfig, PromptConfig
-from gemma_keras.data.template import Template
+from gemma_keras.config import LORA_TARGETS, TuningConfig
+from gemma_keras.data.text_model import TextModel
 from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.errors import UserError
 from gemma_keras.model import families, skeleton
+from gemma_keras.model.lora import Lora
 
 Reader = Callable[[str, tuple[int, ...]], np.ndarray]
 
 
+class Defaults(NamedTuple):
+    """The training settings that suit a model, where the flags are silent."""
+
+    adapters: bool = True
+    epochs: int = 1
+    lora_learning_rate: float = 5e-4
+    full_learning_rate: float = 3e-5
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class StoredModel:
+class StoredModel(TextModel):
     """Nothing but the settings and the tokenizer is read until a weight is asked for.
 
     Attributes:
-        location: what `--model` takes to find it again.
         config: the text backbone, as `families.text_config` gives it.
         reader: from a name of `families.named_weights` and KerasHub's shape to the weight, in any float type.
-        chat: whether the model is instruction-tuned.
-        template: the template that gemma-keras tuned it with, if it did.
         run: the run folder that holds it, if it is one.
+        generated: whether it was made on the spot from the training text, so that a run has to keep a copy.
         trimmed_from: the whole model and the ids kept of it, if this one's vocabulary is trimmed.
     """
 
-    location: str
-    config: dict[str, Any]
     vocabulary: Vocabulary
+    config: dict[str, Any]
     reader: Reader
-    chat: bool = False
-    template: Template | None = None
     run: runs.Run | None = None
+    generated: bool = False
+    defaults: Defaults = dataclasses.field(default_factory=Defaults)
     trimmed_from: "tuple[StoredModel, np.ndarray] | None" = None
 
     def __post_init__(self) -> None:
@@ -54,21 +61,14 @@ class StoredModel:
     def shapes(self) -> dict[str, tuple[int, ...]]:
         return {name: weight.shape for name, weight in families.named_weights(skeleton.backbone(self.config)).items()}
 
-    def template_for(self, prompt: PromptConfig, *, translation: bool = True) -> Template:
-        """The template to train with: the one this model was tuned with, changed only where the settings say so."""
-        if self.template:
-            if self.template.contradiction(prompt) is None and (translation or not self.template.names_language):
-                return self.template
-            prompt = self.template.fill_in(prompt, self.location)
-        return Template.choose(prompt, self.vocabulary, chat=self.chat, translation=translation)
+    def choose_lora(self, config: TuningConfig) -> Lora:
+        rank = config.lora_rank
+        if rank is None:
+            rank = 16 if self.defaults.adapters or config.quantize else 0
+        return Lora(rank=rank, alpha=config.lora_alpha or 2.0 * rank, targets=config.targets) if rank else Lora()
 
-    def with_own_languages(self, data: DataConfig, prompt: PromptConfig) -> DataConfig:
-        """`data` in the languages that this model was tuned for, where `prompt` shows that no flag names others."""
-        if self.template is None:
-            return data
-        source_lang = prompt.source_lang or self.template.source_lang
-        target_lang = prompt.target_lang or self.template.target_lang
-        return dataclasses.replace(data, source_lang=source_lang, target_lang=target_lang)
+    def learning_rate(self, lora: Lora) -> float:
+        return self.defaults.lora_learning_rate if lora else self.defaults.full_learning_rate
 
     def read(self, name: str) -> np.ndarray:
         weight = self.reader(name, self.shapes[name])

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from gemma_keras import flagfile
 from gemma_keras.config import DataConfig, WandbConfig
 from gemma_keras.services import tracking
+from gemma_keras.text.languages import Direction
 
 Config = TypeVar("Config")
 SCHEME = "wandb://"
@@ -28,9 +29,9 @@ def start_if_needed(wandb: WandbConfig, job_type: str, *configs: Any) -> trackin
     return tracking.Tracker()
 
 
-def name(wandb: WandbConfig, data: DataConfig) -> str:
+def name(wandb: WandbConfig, data: DataConfig, direction: Direction) -> str:
     """What a job's artifacts are called, before `_train`, `_valid` or `_model`."""
-    languages = short_name(f"_{data.source_lang}_{data.target_lang}")
+    languages = short_name(f"_{direction.source_lang}_{direction.target_lang}")
     stem = wandb.artifact_name or short_name(data.data).removesuffix("_train").removesuffix(f"_{languages}")
     return f"{stem}_{languages}"
 

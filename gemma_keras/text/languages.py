@@ -4,10 +4,11 @@ import functools
 import re
 import unicodedata
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import langcodes
 
+from gemma_keras.config import PromptConfig
 from gemma_keras.errors import UserError
 
 _TAG = re.compile(r"[a-z]{2,3}(-[a-z0-9]{1,8})*", re.IGNORECASE)
@@ -15,6 +16,17 @@ _QUALIFIED_NAME = re.compile(r"(.+?)\s*(?:\((.+)\)|(?:,| [-–] )(.+))")
 _POSIX_MODIFIERS = {"latin": "Latn", "cyrillic": "Cyrl"}
 # Valid codes that, as a column's or a file's name, nearly always mean something else.
 _EVERYDAY_WORDS = frozenset({"id", "in", "no", "nr", "to"})
+
+
+class Direction(NamedTuple):
+    """The languages to translate from and into, as tags or names."""
+
+    source_lang: str = "en"
+    target_lang: str = "fr"
+
+    def overridden(self, prompt: PromptConfig) -> "Direction":
+        """These languages, but for those that the settings name."""
+        return Direction(prompt.source_lang or self.source_lang, prompt.target_lang or self.target_lang)
 
 
 def normalise(tag_or_name: str) -> str:

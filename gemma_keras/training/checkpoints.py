@@ -1,7 +1,6 @@
 """The callback that saves a run as it goes, and on SIGTERM or Ctrl-C."""
 
 import concurrent.futures
-import dataclasses
 import functools
 import json
 import logging
@@ -18,7 +17,7 @@ from gemma_keras import storage
 from gemma_keras.config import MonitorConfig
 from gemma_keras.errors import UserError
 from gemma_keras.model import sharding, skeleton
-from gemma_keras.training import checkpoint_files, hosts
+from gemma_keras.training import checkpoint_files, hosts, resume
 from gemma_keras.training.trainer import Trainer
 from gemma_keras.training.updates import StepMetrics, Updates, check_finite
 
@@ -52,7 +51,8 @@ class Checkpoints(Updates):
         """JSON values of the caller's own, which are saved and restored with the weights."""
         self._before_saving: Callable[[], None] = lambda: None
         self._settings: dict[str, Any] = {}
-        self._restored_settings: dict[str, Any] = {}
+        self._restored = resume.RunIdentity()
+        self._restored_step = 0
         self._signal = 0
         self._handlers: dict[int, Any] = {}
         self._saved_step: int | None = None
@@ -61,51 +61,38 @@ class Checkpoints(Updates):
 
     def restore(self, model: Trainer) -> int:
         """Puts the newest whole checkpoint into a compiled model, and returns its step."""
-        variables = _variables(model)
-        checkpoint = hosts.from_leader(functools.partial(checkpoint_files.read_newest, self.folder))
-        self._saved_step = checkpoint.step if checkpoint else 0
-        self._restored_settings = dict(checkpoint.settings) if checkpoint else {}
-        self._expect(self._own_settings(model))
-        if checkpoint is None:
-            return 0
-        ours = _identity(model)
-        for name, theirs in checkpoint.model.items():
-            if theirs != ours[name]:
-                raise UserError(
-                    f"The checkpoints in {self.folder} have the {name} {theirs}, not {ours[name]}. Use another folder."
-                )
-        if {name: array.shape for name, array in checkpoint.arrays.items()} != {
-            n: v.shape for n, v in variables.items()
-        }:
+        variables, arrays = _variables(model), {}
+
+        def read() -> tuple[int, resume.RunIdentity, dict[str, Any], dict[str, tuple[int, ...]]]:
+            if (newest := checkpoint_files.read_newest(self.folder)) is None:
+                return 0, resume.RunIdentity(), {}, {}
+            arrays.update(newest.arrays)
+            identity = resume.RunIdentity(model=newest.model, settings=newest.settings)
+            return newest.step, identity, newest.state, {name: array.shape for name, array in arrays.items()}
+
+        step, self._restored, state, shapes = hosts.from_leader(read)
+        self._expect(model, self._own_settings(model))
+        if shapes and shapes != {name: variable.shape for name, variable in variables.items()}:
             raise UserError(
                 f"The checkpoints in {self.folder} are of other weights or optimizer settings. Use another folder."
             )
-        for name, variable in variables.items():
-            skeleton.fill(variable, checkpoint.arrays[name])
-        self.state.update(checkpoint.state)
-        return checkpoint.step
+        for name in shapes:  # One at a time, so that only the leader ever holds them all.
+            skeleton.fill(variables[name], hosts.from_leader(functools.partial(arrays.pop, name)))
+        self.state.update(state)
+        self._saved_step = self._restored_step = step
+        return step
 
     def _own_settings(self, model: Trainer) -> dict[str, Any]:
-        """The optimizer's, as compiled. A schedule's lengths are left out, so that a run can be extended."""
-        settings = model.optimizer.get_config()
-        if isinstance(schedule := settings.get("learning_rate"), dict) and isinstance(schedule["config"], dict):
-            settings |= {"learning_rate": schedule["class_name"], **schedule["config"]}
-        return {name: value for name, value in settings.items() if name != "name" and not name.endswith("steps")}
+        return resume.optimizer_settings(model)
 
-    def _expect(self, settings: dict[str, Any]) -> None:
+    def _expect(self, model: Trainer, settings: dict[str, Any]) -> None:
         """Notes settings that decide the run's course. Each must be as it was when the restored checkpoint was made."""
-        settings, before = json.loads(json.dumps(settings, default=str)), self._restored_settings
-        differences = [
-            f"{name} was {before[name]!r} and is now {value!r}"
-            for name, value in settings.items()
-            if before.get(name, value) != value
-        ]
-        if differences:
+        now = resume.RunIdentity.of_model(model, settings)
+        if found := self._restored.differences(now):
             raise UserError(
-                f"The checkpoints in {self.folder} are of another run: {'; '.join(differences)}. Use another folder."
+                f"The checkpoints in {self.folder} are of another run: {'; '.join(found)}. Use another folder."
             )
-        self._restored_settings = {name: value for name, value in before.items() if name not in settings}
-        self._settings |= settings
+        self._settings |= now.settings
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
@@ -126,6 +113,7 @@ class Checkpoints(Updates):
 
     def on_update(self, record: StepMetrics) -> None:
         check_finite(record)
+        self._restored, self._restored_step = resume.RunIdentity(), 0  # From here on the program may do as it likes.
         step = int(record["step"])
         if self.every:
             due = step // self.every > (self._saved_step or 0) // self.every
@@ -156,8 +144,8 @@ class Checkpoints(Updates):
             if sharding.is_leader():
                 arrays[name] = whole.copy()
         self._saved_step, self._saved_at = step, time.monotonic()
-        state = json.loads(json.dumps(self.state))
-        checkpoint = checkpoint_files.Checkpoint(step, arrays, _identity(model), dict(self._settings), state)
+        identity, state = resume.RunIdentity.of_model(model, self._settings), json.loads(json.dumps(self.state))
+        checkpoint = checkpoint_files.Checkpoint(step, arrays, identity.model, identity.settings, state)
         if sharding.is_leader():
             writer = concurrent.futures.ThreadPoolExecutor(1)
             self._saving = writer.submit(checkpoint_files.write, self.folder, checkpoint, keep=self.keep)
@@ -181,9 +169,9 @@ class RunCheckpoints(Checkpoints):
     """Checkpoints that never get ahead of the run's metrics file, and that tell slow work when to give up."""
 
     def __init__(
-        self, folder: str, config: MonitorConfig, settings: dict[str, Any], before_saving: Callable[[], None]
+        self, folder: str, every: int, keep: int, settings: dict[str, Any], before_saving: Callable[[], None]
     ) -> None:
-        super().__init__(folder, config.checkpoint_every, config.keep_checkpoints)
+        super().__init__(folder, every or None, keep)
         self._run_settings, self._before_saving = settings, before_saving
 
     def _own_settings(self, model: Trainer) -> dict[str, Any]:
@@ -200,15 +188,3 @@ def _variables(model: Trainer) -> dict[str, keras.Variable]:
         model.optimizer.build(model.trainable_variables)
     weights = {f"weights.{name}": variable for name, variable in model.network.named().items() if variable.trainable}
     return weights | {f"optimizer.{index}": variable for index, variable in enumerate(model.optimizer.variables)}
-
-
-def _identity(model: Trainer) -> dict[str, Any]:
-    network = model.network
-    identity = {
-        "base model": network.stored.fingerprint,
-        "LoRA settings": network.lora and dataclasses.asdict(network.lora),
-        "quantisation": network.quantization,
-        "template": dataclasses.asdict(network.template),
-        "optimizer": type(model.optimizer).__name__,
-    }
-    return json.loads(json.dumps(identity))

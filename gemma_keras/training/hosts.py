@@ -1,51 +1,76 @@
 """Several hosts running one job: how they meet, share what the leader found, and agree."""
 
+import importlib.util
 import logging
 import os
 import pickle
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
+from gemma_keras import storage
 from gemma_keras.errors import UserError
 from gemma_keras.model.sharding import is_leader
 from gemma_keras.services import vertex
 
+logger = logging.getLogger(__name__)
 Result = TypeVar("Result")
 _BYTES_A_MESSAGE = 1 << 26
 _SECONDS_TO_MEET, _SECONDS_OF_SILENCE = 1800, 60
+_PCI = Path("/sys/bus/pci/devices")
+_GOOGLE, _TPU_CHIPS = "0x1ae0", ("0x0027", "0x0056", "0x005e", "0x0062", "0x0063", "0x006f", "0x0076")
 
 
 def join() -> None:
     """Joins the other hosts of a Vertex job or a TPU pod, if there are any. It must come before any use of JAX."""
     cluster = vertex.cluster()
-    if jax.distributed.is_initialized() or not (cluster or _on_tpu_pod()):
+    if jax.distributed.is_initialized() or not (cluster or _may_be_tpu_pod()):
         return
     # JAX's preemption service would swallow SIGTERM. We catch it ourselves, and agree on it at each step.
     jax.config.update("jax_enable_preemption_service", False)
-    jax.distributed.initialize(
-        coordinator_address=cluster.coordinator if cluster else None,
-        num_processes=cluster.processes if cluster else None,
-        process_id=cluster.index if cluster else None,
-        cluster_detection_method="deactivate" if cluster else None,
-        initialization_timeout=_SECONDS_TO_MEET,
-        heartbeat_timeout_seconds=_SECONDS_OF_SILENCE,
-    )
+    try:
+        jax.distributed.initialize(
+            coordinator_address=cluster.coordinator if cluster else None,
+            num_processes=cluster.processes if cluster else None,
+            process_id=cluster.index if cluster else None,
+            cluster_detection_method="deactivate" if cluster else None,
+            initialization_timeout=_SECONDS_TO_MEET,
+            heartbeat_timeout_seconds=_SECONDS_OF_SILENCE,
+        )
+    except ValueError as error:
+        if "coordinator_address" not in str(error):
+            raise
+        return  # JAX found no pod.
+    # Only the leader writes compiled programs. With a cache of its own, it would skip what the others wait in.
+    if jax.process_count() > 1 and not storage.is_remote(os.environ.get("JAX_COMPILATION_CACHE_DIR", "")):
+        jax.config.update("jax_enable_compilation_cache", False)
     if not is_leader():
         logging.getLogger("gemma_keras").setLevel(logging.ERROR)
 
 
-def _on_tpu_pod() -> bool:
-    if "," in os.environ.get("TPU_WORKER_HOSTNAMES", ""):
-        return True
-    # A TPU VM keeps its peers in the metadata server, which JAX asks. A single host then forms a pod of one.
-    from jax._src import hardware_utils
+def _may_be_tpu_pod() -> bool:
+    """Only the metadata server knows a TPU VM's peers, and JAX asks it. A single host then forms a pod of one."""
+    if os.environ.get("JAX_PLATFORMS") == "cpu" or not (
+        _has_tpu() or "," in os.environ.get("TPU_WORKER_HOSTNAMES", "")
+    ):
+        return False
+    if not importlib.util.find_spec("libtpu"):
+        logger.warning(
+            "This machine has a TPU, but libtpu is not installed, so this runs on the CPU. "
+            "To use the TPU, install the tpu extra: pip install '.[tpu]'"
+        )
+        return False
+    return "KAGGLE_URL_BASE" not in os.environ
 
-    return hardware_utils.num_available_tpu_chips_and_device_id()[0] > 0 and "KAGGLE_URL_BASE" not in os.environ
+
+def _has_tpu() -> bool:
+    ids = ((path.read_text().strip(), path.with_name("device").read_text().strip()) for path in _PCI.glob("*/vendor"))
+    return any(vendor == _GOOGLE and device in _TPU_CHIPS for vendor, device in ids)
 
 
 def from_leader(function: Callable[[], Result]) -> Result:

@@ -113,6 +113,9 @@ class TensorBoardLog:
             logger.warning("TensorBoard's file was not updated, and training goes on. %s", error)
 
 
+Sink = MetricsFile | Progress | TensorBoardLog
+
+
 def _tracker(run: Any) -> tracking.Tracker:
     if isinstance(run, tracking.Tracker):
         return run

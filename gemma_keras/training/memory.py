@@ -9,7 +9,7 @@ import jax
 import keras
 import numpy as np
 
-from gemma_keras.model import skeleton
+from gemma_keras import keras_internals
 from gemma_keras.training.trainer import Trainer
 
 
@@ -40,7 +40,7 @@ def compile_step(model: Trainer, rows: int, length: int) -> jax.stages.Compiled:
     _build_optimizer(model)
 
     def shapes(variables: Sequence[keras.Variable]) -> list[jax.ShapeDtypeStruct]:
-        layouts = (skeleton.layout_of(variable) or placement.sharding() for variable in variables)
+        layouts = (keras_internals.layout_of(variable) or placement.sharding() for variable in variables)
         return [
             jax.ShapeDtypeStruct(v.shape, v.dtype, sharding=layout)
             for v, layout in zip(variables, layouts, strict=True)
@@ -64,14 +64,14 @@ def compile_step(model: Trainer, rows: int, length: int) -> jax.stages.Compiled:
 
 def _build_optimizer(model: Trainer) -> None:
     if not model.optimizer.built:
-        with skeleton.no_values():
+        with keras_internals.no_values():
             model.optimizer.build(model.trainable_variables)
 
 
 def _bytes(variables: Sequence[keras.Variable]) -> int:
     total = 0
     for variable in variables:
-        layout = skeleton.layout_of(variable)
+        layout = keras_internals.layout_of(variable)
         total += (
             math.prod(layout.shard_shape(variable.shape) if layout else variable.shape)
             * np.dtype(variable.dtype).itemsize

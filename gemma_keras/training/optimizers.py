@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import keras
 
-from gemma_keras.config import TrainConfig
+from gemma_keras import keras_internals
 
 
 class Schedule(keras.optimizers.schedules.LearningRateSchedule):
@@ -45,7 +45,7 @@ class Adafactor(keras.optimizers.Optimizer):
         ]
 
     def update_step(self, gradient: jax.Array, variable: keras.Variable, learning_rate: Any) -> None:
-        moments = self._moments[self._get_variable_index(variable)]
+        moments = self._moments[keras_internals.variable_index(self, variable)]
         decay = 1 - (self.iterations + 1.0) ** -0.8
         square = jnp.square(gradient) + 1e-30
         means = [square.mean(-1), square.mean(-2)] if len(moments) == 2 else [square]
@@ -64,9 +64,16 @@ def _factors(shape: tuple[int, ...]) -> list[tuple[int, ...]]:
     return [shape[:-1], shape[:-2] + shape[-1:]] if len(shape) > 1 else [shape]
 
 
-def create(config: TrainConfig, steps: int, variables: Sequence[keras.Variable]) -> keras.optimizers.Optimizer:
-    schedule = Schedule(config.learning_rate or 0.0, steps, config.warmup_fraction, config.schedule)
-    kind = {"adamw": keras.optimizers.AdamW, "adafactor": Adafactor}[config.optimizer]
-    optimizer = kind(learning_rate=schedule, weight_decay=config.weight_decay, global_clipnorm=config.clip_norm or None)
-    optimizer.exclude_from_weight_decay(var_list=[variable for variable in variables if variable.ndim < 2])
-    return optimizer
+class Recipe(NamedTuple):
+    """How to make a job's optimizer. A `clip_norm` of 0 clips nothing."""
+
+    name: str
+    schedule: Schedule
+    weight_decay: float
+    clip_norm: float
+
+    def create(self, variables: Sequence[keras.Variable]) -> keras.optimizers.Optimizer:
+        kind = {"adamw": keras.optimizers.AdamW, "adafactor": Adafactor}[self.name]
+        optimizer = kind(self.schedule, weight_decay=self.weight_decay, global_clipnorm=self.clip_norm or None)
+        optimizer.exclude_from_weight_decay(var_list=[variable for variable in variables if variable.ndim < 2])
+        return optimizer

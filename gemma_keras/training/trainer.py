@@ -1,7 +1,6 @@
 """Keras's training and test steps, with the fused head and exact accumulation."""
 
 import contextlib
-import functools
 import logging
 from collections.abc import Sequence
 from typing import Any
@@ -10,10 +9,10 @@ import jax
 import jax.numpy as jnp
 import keras
 
-from gemma_keras import malloc
+from gemma_keras import keras_internals
 from gemma_keras.errors import UserError
 from gemma_keras.model.loss import MaskedLoss
-from gemma_keras.model.network import Network, default_learning_rate
+from gemma_keras.model.network import Network
 
 logger = logging.getLogger(__name__)
 Arrays = Sequence[jax.Array]
@@ -48,7 +47,7 @@ class Trainer(keras.Model):
             accumulation_steps: split each batch into this many micro-batches. The update is the whole batch's.
         """
         if isinstance(optimizer, str) and optimizer == "auto":
-            rate = default_learning_rate(self.network.stored, self.network.lora)
+            rate = self.network.stored.learning_rate(self.network.lora)
             optimizer = keras.optimizers.AdamW(rate, global_clipnorm=1.0)
         optimizer = keras.optimizers.get(optimizer)
         if optimizer is not None and optimizer.gradient_accumulation_steps:
@@ -82,21 +81,14 @@ class Trainer(keras.Model):
         if self.run_eagerly or not self.jit_compile:
             super().make_train_function(force)
         elif self.train_function is None or force:
-            compiled = self.jit_update(self._get_state_sharding_spec() if keras.distribution.distribution() else None)
-
-            @functools.cache
-            def after_compiling() -> None:
-                malloc.release_freed_memory()
-                if jax.default_backend() == "cpu":
-                    malloc.keep_scratch_memory()
+            compiled = self.jit_update(keras_internals.state_layouts(self))
 
             def step(state: tuple[Arrays, ...], data: Any) -> tuple[Logs, tuple[Arrays, ...]]:
                 trainable, frozen, *others = state
                 logs, (trainable, *others) = compiled((trainable, *others), frozen, data)
-                after_compiling()  # The step has only been dispatched, so this comes before its peak.
                 return logs, (trainable, frozen, *others)
 
-            self.train_function = self._make_function(step)
+            self.train_function = keras_internals.as_train_function(self, step)
 
     def jit_update(self, state_layouts: Any) -> Any:
         """`train_step` as `(what changes, frozen, data)`. Keras would donate the frozen weights, which copies them."""
@@ -105,13 +97,11 @@ class Trainer(keras.Model):
             logs, (trainable, _, *others) = self.train_step((changing[0], frozen, *changing[1:]), data)
             return logs, (trainable, *others)
 
-        # The CPU's default schedule holds a third more memory, and is no faster.
-        on_cpu = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
         return jax.jit(
             update,
             donate_argnums=0,
             out_shardings=state_layouts and (None, (state_layouts[0], *state_layouts[2:])),
-            compiler_options=on_cpu if jax.default_backend() == "cpu" else None,
+            compiler_options=self.network.decoder.kernels.training_compiler_options or None,
         )
 
     def train_step(self, state: tuple[Arrays, ...], data: Any) -> tuple[Logs, tuple[Arrays, ...]]:
@@ -180,8 +170,8 @@ class Trainer(keras.Model):
         x, y, weights = batch
         with self._scope(trainable, frozen, metric_state) as scope:
             # Keras would weight the running loss by rows.
-            self._loss_tracker.update_state(loss, sample_weight=weights.sum())
-            logits = self(x) if self._compile_metrics is not None else None
+            keras_internals.loss_tracker(self).update_state(loss, sample_weight=weights.sum())
+            logits = self(x) if keras_internals.has_metrics(self) else None
             logs = self.compute_metrics(x, y, logits, weights)
         return logs, [scope.get_current_value(variable) for variable in self.metrics_variables]
 

@@ -1,22 +1,25 @@
 """Validation during a run: loss, chrF and samples; the best weights; and stopping early."""
 
-import dataclasses
 import logging
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from gemma_keras import runs
 from gemma_keras.config import DecodeConfig
 from gemma_keras.corpus.context import printable
-from gemma_keras.corpus.pairs import Pair
-from gemma_keras.data.tokens import Tokens
 from gemma_keras.evaluation import scores
-from gemma_keras.inference.systems import Subject
+from gemma_keras.inference import scoring
+from gemma_keras.inference.generator import Generator
 from gemma_keras.model import sharding
+from gemma_keras.model.loaded import LoadedModel
 from gemma_keras.model.network import Network
 from gemma_keras.services import tracking, vertex
 from gemma_keras.training import hosts
+from gemma_keras.training.checkpoints import RunCheckpoints
+from gemma_keras.training.job import Job
 from gemma_keras.training.updates import StepMetrics, Updates, check_finite
 
 logger = logging.getLogger(__name__)
@@ -27,44 +30,42 @@ class _GivenUp(Exception):
     pass
 
 
-@dataclasses.dataclass(kw_only=True)
 class Validation:
-    """The run's weights file always holds the weights with the lowest validation loss so far.
+    """Keeps the weights with the lowest validation loss so far in the run's weights file.
 
-    Attributes:
-        state: kept in checkpoints. `best_loss`, `best_step`, `since_best`, and `pending` if a signal cut one short.
-        signalled: whether the run has been told to stop, in which case a validation is left for the resumed run.
+    Its state lives in the checkpoints: `best_loss`, `best_step`, `since_best`, and `pending` if a signal cut a
+    validation short and left it for the resumed run.
     """
 
-    run: runs.Run
-    tokens: Tokens
-    samples: Sequence[Pair]
-    every: int
-    last_step: int
-    patience: int
-    max_seq_len: int
-    tracker: tracking.Tracker
-    state: dict[str, Any]
-    signalled: Callable[[], bool]
+    def __init__(self, job: Job, run: runs.Run, tracker: tracking.Tracker, checkpoints: RunCheckpoints) -> None:
+        self.job, self.run, self.tracker = job, run, tracker
+        self.state, self._signalled = checkpoints.state, checkpoints.signalled
+        self.samples = job.data.validation_pairs[: min(job.sample_pairs, max(job.sample_pairs // 8, 16))]
 
     def due(self, step: int) -> bool:
-        return step % self.every == 0 or step == self.last_step
+        return bool(self.job.data.validation_pairs) and (step % self.job.validate_every == 0 or step == self.job.steps)
+
+    @property
+    def pending(self) -> bool:
+        return bool(self.job.data.validation_pairs and self.state.get("pending"))
 
     @property
     def exhausted(self) -> bool:
-        return 0 < self.patience <= self.state.get("since_best", 0)
+        return 0 < self.job.early_stopping <= self.state.get("since_best", 0)
 
     def __call__(self, network: Network, step: int) -> StepMetrics:
         def give_up_if_signalled() -> None:
-            if self.signalled():
+            if self._signalled():
                 raise _GivenUp
 
-        subject = Subject(network=network, weights=network.values(), longest_output=self.max_seq_len)
+        model, tokens = LoadedModel(network=network, max_seq_len=self.job.data.max_seq_len), self.job.data.validation
+        assert tokens is not None
         self.state["pending"] = True
         try:
-            loss = subject.loss(self.tokens, give_up_if_signalled)
+            measured = tokens.select(np.arange(min(len(tokens), self.job.validation_pairs)))
+            loss = scoring.mean_loss(model, measured, give_up_if_signalled)
             check_finite({"step": step, "val_loss": loss})
-            generator = subject.generator(DecodeConfig(), give_up_if_signalled)
+            generator = Generator(model, DecodeConfig(decoding="greedy"), give_up_if_signalled)
             outputs = [result.text for result in generator.translate(self.samples)]
         except _GivenUp:
             return {}
@@ -104,14 +105,14 @@ class Validation:
 class Monitor(Updates):
     """Checks each update, validates when that is due, and hands the joint record to each listener."""
 
-    def __init__(self, validation: Validation | None, listeners: Sequence[Callable[[StepMetrics], None]]) -> None:
+    def __init__(self, validation: Validation, listeners: Sequence[Callable[[StepMetrics], None]]) -> None:
         super().__init__()
         self._validation, self._listeners = validation, listeners
 
     def on_update(self, record: StepMetrics) -> None:
         check_finite(record)
         step = int(record["step"])
-        if self._validation and self._validation.due(step):
+        if self._validation.due(step):
             record |= self._validation(self.model.network, step)
             if self._validation.exhausted:
                 logger.info(

@@ -1,22 +1,74 @@
-"""From two systems' outputs to scores, a verdict and the report."""
+"""From models and test pairs to scores, a verdict and the report."""
 
+import functools
 import json
+import logging
 from collections.abc import Sequence
 
+from tqdm import tqdm
+
 from gemma_keras import runs, secrets
-from gemma_keras.config import DecodeConfig
+from gemma_keras.config import BaselineConfig, DecodeConfig
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.data.template import Template
+from gemma_keras.data.tokens import Tokens, tokenise
 from gemma_keras.evaluation.comparison import Comparison, System, compare
 from gemma_keras.evaluation.report import render_report
-from gemma_keras.inference.generator import one_line
-from gemma_keras.inference.systems import Subject
+from gemma_keras.inference import scoring
+from gemma_keras.inference.generator import Generator, one_line
+from gemma_keras.model import sharding
+from gemma_keras.model.loaded import LoadedModel
 from gemma_keras.model.network import Network
 from gemma_keras.model.stored import StoredModel
 from gemma_keras.services import tracking
+from gemma_keras.training import hosts
+from gemma_keras.training.active_run import ActiveRun
+from gemma_keras.training.job import Job
+
+logger = logging.getLogger(__name__)
 
 
-def base_subject(
+def judge(job: Job, network: Network, run: ActiveRun) -> None:
+    """Compares the run's saved weights with its base model, on validation pairs."""
+    folder, record, decoding = run.folder, run.record, DecodeConfig()
+    if not (pairs := job.data.validation_pairs[: job.sample_pairs]):
+        return
+    step = hosts.from_leader(folder.weights_facts)["step"]
+    logger.info("Comparing the weights of step %d with the base model on %d validation pairs.", step, len(pairs))
+    network.assign(lambda name: hosts.from_leader(functools.partial(folder.read_weight, runs.WEIGHTS, name)))
+    tuned = translate(LoadedModel(network=network, max_seq_len=record.max_seq_len), "tuned", pairs, decoding)
+    if not network.lora:
+        network.load()
+    untuned = base_model(
+        job.stored, network.template, record, dtype=job.dtype, shots=BaselineConfig().shots, test=pairs, loaded=network
+    )
+    base = translate(untuned, "base", pairs, decoding)
+    if sharding.is_leader():
+        about = {"Model": folder.location, "Test data": f"{len(pairs):,} validation pairs of {record.data['name']}"}
+        write(
+            folder,
+            pairs,
+            tuned,
+            base,
+            network.template,
+            run=folder,
+            about=about,
+            decoding=decoding,
+            tracker=run.tracker,
+        )
+
+
+def translate(model: LoadedModel, name: str, pairs: Sequence[Pair], decoding: DecodeConfig) -> System:
+    """A model's translations of the test pairs, and its loss on their references."""
+    if model.examples:
+        name += f" ({len(model.examples)} example{'s' * (len(model.examples) > 1)})"
+    with tqdm(total=len(pairs), desc=f"Translating with {name}", unit=" lines", disable=None, leave=False) as bar:
+        results = Generator(model, decoding).translate(pairs, on_done=bar.update)
+    loss = scoring.mean_loss(model, Tokens.join([tokens for _, tokens in tokenise(pairs, model.network.encoder)]))
+    return System(name, [one_line(result.text) for result in results], [result.cut_off for result in results], loss)
+
+
+def base_model(
     stored: StoredModel,
     template: Template,
     record: runs.RunRecord,
@@ -25,7 +77,7 @@ def base_subject(
     shots: int,
     test: Sequence[Pair],
     loaded: Network | None = None,
-) -> Subject:
+) -> LoadedModel:
     """The model that a run started from, with its whole vocabulary. A `loaded` network's frozen weights are reused.
 
     Unless it was itself tuned, it is shown training pairs: with a bare prompt it would only copy.
@@ -35,8 +87,7 @@ def base_subject(
         loaded.load()
     tuned, sources = stored.template is not None, {pair.source for pair in test}
     examples = [] if tuned else [example for example in record.examples if example[0] not in sources][:shots]
-    weights = loaded.values(adapters=False)
-    return Subject(network=loaded, weights=weights, tuned=tuned, examples=examples, longest_output=record.max_seq_len)
+    return LoadedModel(network=loaded, tuned=tuned, adapters=False, examples=examples, max_seq_len=record.max_seq_len)
 
 
 def write(

@@ -11,7 +11,8 @@ import gemma_keras
 from gemma_keras import runs
 from gemma_keras.config import DecodeConfig, ModelConfig, PromptConfig
 from gemma_keras.formats import loading
-from gemma_keras.inference.systems import Subject
+from gemma_keras.inference.generator import Generator
+from gemma_keras.model.loaded import LoadedModel
 from tests.commands_run import metrics, snapshot, write_tsv
 from tests.tiny_models import PAIRS
 
@@ -72,7 +73,7 @@ def test_pairs_are_decoded_with_the_prompt_that_they_would_be_trained_with(germa
     network, prompts, real = gemma_keras.load(german).network, [], cache.DecodeBatch
     monkeypatch.setattr(cache, "DecodeBatch", lambda prefix, rows: prompts.extend(rows) or real(prefix, rows))
     pairs = [gemma_keras.Pair("Answer: ", "x", whole_prompt=True), gemma_keras.Pair("A cat.", "x", "en", "it")]
-    Subject(network=network, weights=network.values()).generator(DecodeConfig(max_new_tokens=1)).translate(pairs)
+    Generator(LoadedModel(network=network), DecodeConfig(max_new_tokens=1)).translate(pairs)
     [(_, tokens)] = tokenise(pairs, network.encoder)
     trained = [one.ids[one.mask == 0].tolist() for one in (tokens.select(np.array([index])) for index in (0, 1))]
     assert sorted(prompts) == sorted(trained)

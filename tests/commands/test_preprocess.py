@@ -89,7 +89,7 @@ def test_a_prepared_set_gives_the_same_tokens_as_its_text_wherever_it_is_moved(p
     assert len(load(preset, tmp_path / "moved", max_pairs=5).train) == 5
     leaky = load(preset, tmp_path / "moved", validation_data=str(write_tsv(tmp_path / "valid.tsv", PAIRS[:30])))
     assert len(leaky.validation) == 30
-    assert not {pair.source for pair in leaky.seen.candidates} & {pair.source for pair in PAIRS[:30]}
+    assert not {pair.source for pair in leaky.sample.candidates} & {pair.source for pair in PAIRS[:30]}
 
 
 def test_a_set_that_does_not_match_is_refused(cli, prepare, preset, tmp_path):
@@ -119,7 +119,7 @@ def test_a_set_made_by_hand_trains_on_the_same_tokens(prepare, preset, tmp_path,
 
     hand = load(preset, tmp_path / "hand")
     assert hand.train.fingerprint() == load(preset, tmp_path / "set").train.fingerprint()
-    assert [pair[:2] for pair in hand.seen.candidates] == [pair[:2] for pair in PAIRS]
+    assert [pair[:2] for pair in hand.sample.candidates] == [pair[:2] for pair in PAIRS]
     with pytest.raises(UserError, match="Pass the --prefix"):
         load(preset, tmp_path / "hand", PromptConfig(prefix="Translate into French: "))
 

@@ -12,7 +12,7 @@ from keras_hub.src.utils.preset_utils import list_subclasses
 import gemma_keras
 from gemma_keras.config import PromptConfig
 from gemma_keras.corpus.pairs import Pair
-from gemma_keras.data.preprocessor import Encoder
+from gemma_keras.data.encoder import Encoder
 from gemma_keras.data.template import Template
 from gemma_keras.data.tokens import tokenise
 from gemma_keras.data.vocabulary import Vocabulary

@@ -2,7 +2,7 @@ import pytest
 
 from gemma_keras.config import PromptConfig
 from gemma_keras.data import tokens
-from gemma_keras.data.preprocessor import Encoder
+from gemma_keras.data.encoder import Encoder
 from gemma_keras.data.template import Template
 from tests import tiny_models
 

@@ -15,6 +15,7 @@ from gemma_keras.inference import beam, cache, mbr, sampling
 from gemma_keras.inference.generator import Generator
 from gemma_keras.model import families
 from gemma_keras.model.decoder import Decoder
+from gemma_keras.model.loaded import LoadedModel
 from tests import tiny_models
 
 
@@ -113,14 +114,7 @@ def generator(preset):
 
     def make(examples=(), **decoding):
         config = DecodeConfig(max_new_tokens=6, **decoding)
-        return Generator(
-            decoder=network.decoder,
-            weights=network.values(),
-            encoder=network.encoder,
-            config=config,
-            examples=examples,
-            one_line=bool(examples),
-        )
+        return Generator(LoadedModel(network=network, examples=examples, tuned=not examples), config)
 
     return make
 

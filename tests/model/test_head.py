@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from gemma_keras.model.head import Head, Tiles
+from gemma_keras.model.kernels.cpu import CpuKernels
 
 
 def plain(hidden, embedding, labels, weights, cap):
@@ -36,6 +37,6 @@ def test_a_label_outside_the_vocabulary_gives_no_finite_loss():
 
 def test_8192_tokens_at_gemma_2_2b_shapes_need_under_half_a_gibibyte():
     shapes = [((32, 256, 2304), "float32"), ((256000, 2304), "float32"), ((32, 256), "int32"), ((32, 256), "float32")]
-    step = jax.jit(jax.value_and_grad(Head(tiles=Tiles.suited_to(256000), cap=30.0)))
+    step = jax.jit(jax.value_and_grad(Head(tiles=CpuKernels.head_tiles.for_vocabulary(256000), cap=30.0)))
     analysis = step.lower(*(jax.ShapeDtypeStruct(*shape) for shape in shapes)).compile().memory_analysis()
     assert analysis.temp_size_in_bytes + analysis.output_size_in_bytes < 2**29

@@ -12,9 +12,8 @@ import pytest
 import gemma_keras
 from gemma_keras.data.pipeline import PackedRows
 from gemma_keras.data.tokens import Tokens, tokenise
-from gemma_keras.model import families, matrices
+from gemma_keras.model import families, kernels, matrices
 from gemma_keras.model.head import Tiles
-from gemma_keras.model.recompute import recomputed
 from tests import tiny_models
 
 LENGTH = 40
@@ -130,23 +129,14 @@ def test_a_long_row_whose_attention_is_split_in_halves_equals_the_stock_model(pr
         np.testing.assert_allclose(got[name], gradient, atol=1e-4 * np.abs(gradient).max() + 2e-7, err_msg=name)
 
 
-@pytest.fixture
-def as_on_an_accelerator(monkeypatch):
-    """Takes the branches that are written for accelerators. They still run on the CPU."""
-    jax.clear_caches()
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    yield
-    jax.clear_caches()
-
-
-def test_the_pass_that_accelerators_get_equals_the_stock_model(preset, request):
-    model = load(preset("gemma3"), lora_rank=2, remat=True)
+def test_the_reference_kernels_which_accelerators_get_equal_the_stock_model(preset, monkeypatch):
+    monkeypatch.setattr(kernels, "for_backend", kernels.Kernels)
+    model = load(preset("gemma3"), lora_rank=2, remat=True, dtype="float32")
     tokens = weighted_tokens(model)
     want_loss, want = expected("gemma3", preset("gemma3"), model, tokens)
-    request.getfixturevalue("as_on_an_accelerator")
     loss, got = fit_once(model, tokens, packing=True, accumulation=1)
 
-    assert "optimization_barrier" in str(jax.make_jaxpr(jax.grad(lambda x: recomputed(jax.numpy.sin, x)))(1.0))
+    assert type(model.network.decoder.kernels) is kernels.Kernels
     np.testing.assert_allclose(loss, want_loss, rtol=1e-5)
     for name, gradient in want.items():
         np.testing.assert_allclose(got[name], gradient, atol=1e-4 * np.abs(gradient).max() + 2e-7, err_msg=name)

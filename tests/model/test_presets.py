@@ -12,12 +12,13 @@ import pytest
 from sentencepiece import sentencepiece_model_pb2
 
 import gemma_keras
+from gemma_keras import keras_internals
 from gemma_keras.config import ModelConfig, PromptConfig
 from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.errors import UserError
 from gemma_keras.formats import keras_preset, loading
 from gemma_keras.formats.files import named_as_instruction_tuned
-from gemma_keras.model import families, skeleton
+from gemma_keras.model import families
 from tests import tiny_models
 from tests.servers import kaggle_server
 
@@ -89,7 +90,7 @@ def text_only_inputs(stock):
 @pytest.mark.parametrize("family", ["gemma3", "gemma4"])
 def test_a_multimodal_preset_gives_the_stock_text_logits(preset, tmp_path, family):
     # Keras's initialisers would be compiled once for every shape, which is slow.
-    with skeleton.no_values():
+    with keras_internals.no_values():
         settings = opened(preset(family)).config
         backbone = families.BACKBONES[settings["class_name"]](**settings["config"] | towers(family) | {"image_size": 8})
     text = weights(preset(family))

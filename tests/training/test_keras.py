@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import gemma_keras
-from gemma_keras.config import TrainConfig
 from gemma_keras.inference.generator import one_line
 from gemma_keras.model.network import Network
 from gemma_keras.training import optimizers
@@ -132,8 +131,7 @@ def test_the_schedule_rises_then_falls_and_wastes_no_step():
 
 def test_adafactor_keeps_factors_only_and_steps_by_the_rate():
     weight = keras.Variable(np.zeros((30, 20), np.float32))
-    config = TrainConfig(optimizer="adafactor", learning_rate=0.1, schedule="constant", warmup_fraction=0)
-    optimizer = optimizers.create(config, 5, [weight])
+    optimizer = optimizers.Recipe("adafactor", optimizers.Schedule(0.1, 5, 0, "constant"), 0.01, 1.0).create([weight])
     # The factors reproduce the square of a gradient of rank one exactly, so the step is its sign.
     gradient = np.outer(np.linspace(-1, 2, 30), np.linspace(1, 3, 20)).astype(np.float32)
     optimizer.apply([keras.ops.array(gradient)], [weight])
@@ -148,9 +146,8 @@ def test_a_users_own_fit_resumes_exactly(preset, tmp_path):
         checkpoints = gemma_keras.Checkpoints(tmp_path / folder, every=2)
         step = checkpoints.restore(model)
         crash = keras.callbacks.LambdaCallback(on_train_batch_end=lambda batch, logs: 1 / (batch != stop_at))
-        model.fit(
-            model.dataset(PAIRS[:30], steps=7, start_step=step, **ROWS), callbacks=[checkpoints, crash], verbose=0
-        )
+        dataset = model.dataset(PAIRS[:30], steps=7, start_step=step, **ROWS)
+        model.fit(dataset, callbacks=[checkpoints, crash], verbose=0)
         return step, [variable.numpy().tobytes() for variable in model.trainable_variables]
 
     _, unbroken = train("unbroken")
@@ -166,8 +163,13 @@ def test_a_users_own_fit_resumes_exactly(preset, tmp_path):
         gemma_keras.Checkpoints(tmp_path / "broken").restore(same)
     same.compile(keras.optimizers.Adam(1e-2))
     checkpoints = gemma_keras.Checkpoints(tmp_path / "broken")
+    step = checkpoints.restore(same)
     with pytest.raises(gemma_keras.UserError, match=r"pairs was '30 .* and is now '29 "):
-        same.fit(same.dataset(PAIRS[:29], start_step=checkpoints.restore(same), **ROWS), callbacks=[checkpoints])
+        same.fit(same.dataset(PAIRS[:29], steps=9, start_step=step, **ROWS).prefetch(2), callbacks=[checkpoints])
+    with pytest.raises(gemma_keras.UserError, match="at step 7, and this data set starts at step 0"):
+        same.fit(same.dataset(PAIRS[:30], steps=9, **ROWS), callbacks=[checkpoints])
+    same.fit(same.dataset(PAIRS[:30], steps=9, **ROWS).skip(step), callbacks=[checkpoints], verbose=0)
+    assert int(same.optimizer.iterations) == 9
 
     other = gemma_keras.load(preset("gemma1"), lora_rank=2, lora_alpha=1)
     other.compile(keras.optimizers.Adam(1e-2))
@@ -192,3 +194,5 @@ def test_a_model_stops_at_a_lines_end_as_the_command_does_until_it_is_trained(mo
     after = model.translate(sources, **at_random)
     assert any("\n" in text for text in after)
     assert not any("\n" in text for text in before)
+    model.save(tmp_path / "run")
+    assert gemma_keras.load(tmp_path / "run").translate(sources, **at_random) == after

@@ -1,8 +1,10 @@
 """The mesh and the batch size, where the settings leave them open."""
 
 import math
+from typing import NamedTuple
 
 import jax
+import keras
 
 from gemma_keras.config import DeviceConfig
 from gemma_keras.errors import UserError
@@ -10,6 +12,21 @@ from gemma_keras.model import sharding
 from gemma_keras.model.stored import StoredModel
 
 _FEWEST_ROWS, _MOST_ROWS_A_DEVICE, _STEPS_AN_EPOCH = 4, 8, 200
+
+
+class Mesh(NamedTuple):
+    """The batch is split over `data` devices, and the weights over `model` devices or, with `shard_weights`, all."""
+
+    data: int
+    model: int
+    shard_weights: bool
+
+    def activate(self) -> None:
+        """Makes this the current `keras.distribution`, on which networks are then made."""
+        distribution = None
+        if self.data * self.model > 1:
+            distribution = sharding.Distribution(self.data, self.model, shard_weights=self.shard_weights)
+        keras.distribution.set_distribution(distribution)
 
 
 def default_batch_size(config: DeviceConfig, rows: int, *, accelerated: bool) -> int:
@@ -34,25 +51,22 @@ def mesh_shape(config: DeviceConfig, batch_size: int | None) -> tuple[int, int]:
     return config.shape
 
 
-def distribution(
+def choose_mesh(
     config: DeviceConfig,
     stored: StoredModel,
     *,
     batch_size: int | None,
     bytes_a_weight: int,
     memory: float | None = None,
-) -> sharding.Distribution | None:
-    """None on one device. Weights are split over DATA too if a copy would take over half of a device's `memory`."""
+) -> Mesh:
+    """Weights are split over DATA too if a copy would take over half of a device's `memory`."""
     data, model = mesh_shape(config, batch_size)
-    if data * model == 1:
-        return None
     hosts = jax.process_count()
     if data % hosts and hosts % data:
         raise UserError(
             f"{hosts} hosts cannot share {data} DATA devices evenly. Choose another --mesh or --batch_size."
         )
-    shard_weights = config.shard_weights
-    if shard_weights is None:
-        memory = memory or (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)
-        shard_weights = sum(map(math.prod, stored.shapes.values())) * bytes_a_weight / model > memory / 2
-    return sharding.Distribution(data, model, shard_weights=shard_weights)
+    if config.shard_weights is not None or data * model == 1:
+        return Mesh(data, model, bool(config.shard_weights))
+    memory = memory or (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)
+    return Mesh(data, model, sum(map(math.prod, stored.shapes.values())) * bytes_a_weight / model > memory / 2)

@@ -1,0 +1,29 @@
+"""A model's loss on given translations."""
+
+from collections.abc import Callable
+
+import jax
+import numpy as np
+
+from gemma_keras.config import DEFAULT_LENGTH
+from gemma_keras.data.pipeline import PackedRows
+from gemma_keras.data.tokens import Tokens
+from gemma_keras.model.head import Head
+from gemma_keras.model.loaded import LoadedModel
+
+_TOKENS_A_DEVICE = 1024
+_head = jax.jit(Head.__call__, static_argnums=0)
+
+
+def mean_loss(model: LoadedModel, tokens: Tokens, on_step: Callable[[], None] = lambda: None) -> float:
+    """The loss for each target token. Rows are powers of two and the pass runs block by block, so little compiles."""
+    network, weights, total = model.network, model.weights(), 0.0
+    placement = network.decoder.placement
+    lengths = np.maximum(2 ** np.ceil(np.log2(tokens.lengths)).astype(int), DEFAULT_LENGTH)
+    for length in np.unique(lengths).tolist():
+        rows = PackedRows(tokens.select(np.flatnonzero(lengths == length)), length=length)
+        batch_size = max(_TOKENS_A_DEVICE // length, 1) * placement.size(placement.data)
+        for x, y, mask in rows.dataset(batch_size).as_numpy_iterator():
+            on_step()
+            total += float(_head(network.head, network.decoder.hidden(weights, x), weights["embedding"], y, mask))
+    return total / float(tokens.mask.sum(dtype=np.float64))

@@ -1,0 +1,69 @@
+"""The only code that touches what Keras and KerasHub keep private. Check it when either's version bound is raised."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+import jax
+import keras
+import keras_hub
+from keras.src.backend.common import global_state
+from keras_hub.src.utils.preset_utils import PresetLoader, get_preset_loader
+
+
+@contextlib.contextmanager
+def no_values() -> Iterator[None]:
+    """Variables made in this block have shapes but take no memory."""
+    try:
+        with keras.StatelessScope(initialize_variables=False):
+            yield
+    finally:
+        # Otherwise the end of the next stateless scope, anywhere, would initialise them all.
+        global_state.set_global_attribute("uninitialized_variables", [])
+
+
+def set_layout(variable: keras.Variable, layout: jax.sharding.Sharding | None) -> None:
+    """Says which devices hold a variable. Keras gives its optimizer state the same layout."""
+    variable._layout = layout
+
+
+def layout_of(variable: keras.Variable) -> jax.sharding.Sharding | None:
+    return getattr(variable._layout, "backend_layout", variable._layout)
+
+
+def state_layouts(model: keras.Model) -> Any:
+    """The layouts of the state that `train_step` takes, or None on one device."""
+    return model._get_state_sharding_spec() if keras.distribution.distribution() else None
+
+
+def as_train_function(model: keras.Model, step: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps one step in the function that `fit` calls with its iterator of batches."""
+    return model._make_function(step)
+
+
+def loss_tracker(model: keras.Model) -> keras.metrics.Metric:
+    return model._loss_tracker
+
+
+def has_metrics(model: keras.Model) -> bool:
+    """Whether `compile` was given any metrics."""
+    return model._compile_metrics is not None
+
+
+def variable_index(optimizer: keras.optimizers.Optimizer, variable: keras.Variable) -> int:
+    return optimizer._get_variable_index(variable)
+
+
+class OpensAnyGemmaPreset:
+    """For a preprocessor whose `from_preset` takes a Gemma of any generation, where KerasHub's takes one."""
+
+    @classmethod
+    def from_preset(cls, preset: str, config_file: str = "preprocessor.json", **kwargs: Any) -> Self:
+        """The layer that the preset holds, or else a new one with the preset's tokenizer."""
+        return get_preset_loader(preset).load_preprocessor(cls, config_file, **kwargs)
+
+    @classmethod
+    def _add_missing_kwargs(cls, loader: PresetLoader, kwargs: dict[str, Any]) -> dict[str, Any]:
+        if "tokenizer" in kwargs:
+            return kwargs
+        return kwargs | {"tokenizer": keras_hub.tokenizers.Tokenizer.from_preset(loader.preset)}

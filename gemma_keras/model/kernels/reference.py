@@ -1,0 +1,45 @@
+"""The kernels in plain JAX. Accelerators run these, and every faster one is tested against them."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import jax
+
+from gemma_keras.model.head import Tiles
+
+
+@dataclasses.dataclass(frozen=True)
+class Kernels:
+    accelerated: ClassVar[bool] = True
+    default_dtype: ClassVar[str] = "bfloat16"
+    head_tiles: ClassVar[Tiles] = Tiles(columns=8192, tokens=2048, step=512)
+    training_compiler_options: ClassVar[dict[str, str]] = {}
+
+    def recomputed(self, function: Callable[..., Any], x: Any, *others: Any) -> Any:
+        """`function(x, *others)`, of which the backward pass keeps only the arguments. `x` holds float arrays."""
+        return jax.checkpoint(function)(x, *others)
+
+    def materialised(self, function: Callable[[], Any], unknown: jax.Array) -> Any:
+        """`function()`, computed once however often it is read. `unknown` is any array that is not a constant."""
+        return function()
+
+    def stored_sum(self, a: jax.Array, b: jax.Array) -> jax.Array:
+        """`a + b`, where the backward pass should keep the sum and not its terms."""
+        return a + b
+
+    def not_before(self, x: jax.Array, weights: Any) -> Any:
+        """The weights, which should not be gathered or widened until `x` has been computed."""
+        return weights
+
+    def weight_gradients_first(self, x: jax.Array, weights: Any) -> tuple[jax.Array, Any]:
+        """Its arguments, where the gradient of `x` should wait for those of `weights`."""
+        return x, weights
+
+    def low_rank_product(self, x: jax.Array, a: jax.Array, b: jax.Array) -> jax.Array:
+        """`[tokens, in]`, `[in, rank]` and `[rank, out]` to `[tokens, out]`."""
+        return x @ a @ b
+
+    def int8_product(self, product: Callable[..., jax.Array], x: jax.Array, kernel: jax.Array) -> jax.Array:
+        """`product(x, kernel)` for an int8 kernel, whose float copy is made for each pass and never kept."""
+        return jax.checkpoint(lambda x, kernel: product(x, kernel.astype(x.dtype)))(x, kernel)

@@ -1,0 +1,30 @@
+"""A model that is ready to translate."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import jax
+
+from gemma_keras.config import DEFAULT_LENGTH
+from gemma_keras.model.network import Network
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LoadedModel:
+    """A network with its weights and its template, and how it is to be prompted and stopped.
+
+    Attributes:
+        tuned: whether it has learnt to stop. If not, it is stopped at the end of a line, unless its examples go on.
+        adapters: whether the network's adapters apply. Without them it is the base model.
+        examples: `(source, target)` pairs shown before each prompt.
+        max_seq_len: the longest pair that it was trained on.
+    """
+
+    network: Network
+    tuned: bool = True
+    adapters: bool = True
+    examples: Sequence[Sequence[str]] = ()
+    max_seq_len: int = DEFAULT_LENGTH
+
+    def weights(self) -> dict[str, jax.Array]:
+        return self.network.values(adapters=self.adapters)

@@ -1,0 +1,133 @@
+"""A training job with every choice made: the defaults that depend on the model, the data and the machine."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gemma_keras import flagfile
+from gemma_keras.config import TrainSettings
+from gemma_keras.data.pipeline import PackedRows
+from gemma_keras.data.training_data import TrainingData
+from gemma_keras.errors import UserError
+from gemma_keras.model import devices, kernels
+from gemma_keras.model.lora import Lora
+from gemma_keras.model.network import Network
+from gemma_keras.model.stored import StoredModel
+from gemma_keras.training import optimizers
+from gemma_keras.training.trainer import Trainer
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Job:
+    """Most fields are the flags' namesakes. The languages and the prompt are in `data.template`.
+
+    Attributes:
+        checkpoint_every: 0 for a checkpoint every five minutes.
+        flags: every flag, with the choices made here, for the run's record.
+    """
+
+    stored: StoredModel
+    data: TrainingData
+    rows: PackedRows
+    seed: int
+    dtype: str
+    lora: Lora
+    int8: bool
+    remat: bool
+    mesh: devices.Mesh
+    batch_size: int
+    accumulation_steps: int
+    steps: int
+    optimizer: optimizers.Recipe
+    validate_every: int
+    validation_pairs: int
+    sample_pairs: int
+    early_stopping: int
+    checkpoint_every: int
+    keep_checkpoints: int
+    flags: dict[str, Any]
+
+    @property
+    def rows_a_step(self) -> int:
+        return self.batch_size * self.accumulation_steps
+
+    def build_model(self) -> Trainer:
+        """The compiled model on its mesh, with no weights loaded yet."""
+        self.mesh.activate()
+        quantize = "int8" if self.int8 else None
+        network = Network(
+            self.stored, self.data.template, dtype=self.dtype, lora=self.lora, quantize=quantize, remat=self.remat
+        )
+        network.decoder.placement.check_rows(self.batch_size)
+        model = Trainer(network)
+        model.compile(self.optimizer.create(model.trainable_variables), accumulation_steps=self.accumulation_steps)
+        return model
+
+
+def resolve(
+    settings: TrainSettings,
+    stored: StoredModel,
+    data: TrainingData,
+    earlier_flags: Mapping[str, Any],
+    *,
+    accelerated: bool = False,
+    device_memory: float | None = None,
+) -> Job:
+    """Makes each choice that the settings leave open. A resumed run keeps its `earlier_flags` on another machine.
+
+    `accelerated` and `device_memory` describe a machine to plan for, in place of this one.
+    """
+    training, monitor, template, backend = settings.training, settings.monitor, data.template, kernels.for_backend()
+    if monitor.early_stopping and not data.validation_pairs:
+        raise UserError(
+            "--early_stopping needs validation data. Pass --validation_data, or text with a --validation_fraction."
+        )
+    rows = PackedRows(data.train, length=data.max_seq_len, packing=training.packing, seed=settings.data.seed)
+    lora = stored.choose_lora(settings.tuning)
+    dtype = settings.model.dtype or earlier_flags.get("dtype") or backend.default_dtype
+    batch_size = (
+        training.batch_size
+        or earlier_flags.get("batch_size")
+        or devices.default_batch_size(settings.devices, rows.plan.rows, accelerated=accelerated or backend.accelerated)
+    )
+    steps_an_epoch = rows.plan.steps(batch_size * training.accumulation_steps)
+    epochs = training.epochs or stored.defaults.epochs
+    steps = training.steps or epochs * steps_an_epoch
+    rate = stored.learning_rate(lora) if training.learning_rate is None else training.learning_rate
+    schedule = optimizers.Schedule(rate, steps, training.warmup_fraction, training.schedule)
+    validations = min(max(steps // 50, steps // steps_an_epoch, 1), 10)
+    # One pair for each 25 trained on keeps the verdict, which translates each twice, near a tenth of the run.
+    sample_pairs = min(max(int(steps / steps_an_epoch * len(data.train) / 25), 32), 500)
+    # A trained weight comes with a gradient and AdamW's two moments, all in float32.
+    size = np.dtype(dtype).itemsize if lora else 16
+    chosen = {"dtype": dtype, "batch_size": batch_size, "epochs": epochs, "learning_rate": rate}
+    chosen |= {"prefix": template.prefix, "suffix": template.suffix, "template": template.style}
+    chosen |= {"max_seq_len": data.max_seq_len, "lora_rank": lora.rank, "lora_alpha": lora.alpha or None}
+    flags = flagfile.flatten(*settings.groups()) | template.direction._asdict() | chosen
+    return Job(
+        stored=stored,
+        data=data,
+        rows=rows,
+        seed=settings.data.seed,
+        dtype=dtype,
+        lora=lora,
+        int8=settings.tuning.quantize == "int8",
+        remat=settings.tuning.remat,
+        mesh=devices.choose_mesh(
+            settings.devices, stored, batch_size=batch_size, bytes_a_weight=size, memory=device_memory
+        ),
+        batch_size=batch_size,
+        accumulation_steps=training.accumulation_steps,
+        steps=steps,
+        optimizer=optimizers.Recipe(training.optimizer, schedule, training.weight_decay, training.clip_norm),
+        validate_every=monitor.validate_every or math.ceil(steps / validations),
+        validation_pairs=monitor.validation_pairs,
+        sample_pairs=sample_pairs if monitor.sample_pairs is None else monitor.sample_pairs,
+        early_stopping=monitor.early_stopping,
+        checkpoint_every=monitor.checkpoint_every or 0,
+        keep_checkpoints=monitor.keep_checkpoints,
+        flags={name: value for name, value in flags.items() if value is not None},
+    )

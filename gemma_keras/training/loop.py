@@ -1,0 +1,83 @@
+"""The `fit` of a training job, with its callbacks, from the newest checkpoint to the end."""
+
+import contextlib
+import logging
+import math
+
+from gemma_keras import runs
+from gemma_keras.errors import UserError
+from gemma_keras.model import sharding
+from gemma_keras.services import vertex
+from gemma_keras.training import hosts, logs, resume
+from gemma_keras.training.active_run import ActiveRun
+from gemma_keras.training.checkpoints import RunCheckpoints
+from gemma_keras.training.job import Job
+from gemma_keras.training.trainer import Trainer
+from gemma_keras.training.validation import Monitor, Validation
+
+logger = logging.getLogger(__name__)
+
+
+def fit(job: Job, model: Trainer, run: ActiveRun) -> None:
+    """Loads the weights, trains, and leaves the best ones in the run folder."""
+    job.stored.vocabulary.drop_tokenizer()
+    model.network.load(job.seed)
+    metrics = logs.MetricsFile(run.folder.file(runs.METRICS))
+    settings = resume.checkpoint_settings(run.record)
+    checkpoints = RunCheckpoints(
+        run.checkpoint_folder(run.record), job.checkpoint_every, job.keep_checkpoints, settings, metrics.flush
+    )
+    start = _restore(job, model, run, checkpoints)
+    if sharding.is_leader():
+        run.write_start(job, model.network)
+    validation = Validation(job, run.folder, run.tracker, checkpoints)
+    put_off = validation(model.network, start) if validation.pending else None
+    _announce(job, model, run, start)
+
+    with contextlib.ExitStack() as stack:
+        listeners = []
+        if sharding.is_leader():
+            metrics.rewind(start, put_off)
+            sinks: list[logs.Sink] = [metrics, logs.Progress(start, job.steps)]
+            if board := vertex.tensorboard_dir():
+                sinks.append(logs.TensorBoardLog(board))
+            listeners = [stack.enter_context(contextlib.closing(sink)).on_update for sink in sinks]
+            listeners.append(logs.WandbLogger(run.tracker).on_update)
+        if start < job.steps and not validation.exhausted:
+            batches = job.rows.dataset(job.rows_a_step, steps=job.steps, start_step=start, share=sharding.host_share())
+            model.fit(batches, callbacks=[Monitor(validation, listeners), checkpoints], verbose=0)
+    if not job.data.validation_pairs:
+        weights = model.network.trained_on_host()
+        if sharding.is_leader():
+            run.folder.write_weights(runs.WEIGHTS, weights, step=job.steps)
+
+
+def _restore(job: Job, model: Trainer, run: ActiveRun, checkpoints: RunCheckpoints) -> int:
+    """Puts the newest checkpoint into the model, and returns its step."""
+    start = checkpoints.restore(model)
+    if start > job.steps:
+        raise UserError(
+            f"The checkpoints in {checkpoints.folder} are at step {start}, past this run's end. Use another folder."
+        )
+    if "best_loss" in checkpoints.state and not hosts.from_leader(run.folder.has_whole_weights):
+        checkpoints.state = {"pending": True}  # The best weights are lost, so the checkpoint's take their place.
+    if run.was_finished:
+        if not start:
+            raise UserError(
+                f"{run.folder.location} has no checkpoint to continue from. Pass it as --model of a new run."
+            )
+        checkpoints.state["since_best"] = 0
+    return start
+
+
+def _announce(job: Job, model: Trainer, run: ActiveRun, start: int) -> None:
+    trained = sum(math.prod(variable.shape) for variable in model.trainable_variables)
+    if not job.data.validation_pairs:
+        logger.info("There is no validation data, so this run will end without a verdict.")
+    logger.info(
+        f"Training {trained:,} weights in {job.dtype} on {model.network.decoder.placement.describe()}: "
+        f"{len(job.data.train):,} pairs, {job.steps:,} steps of {job.rows_a_step} rows. "
+        f"The run folder is {run.folder.location}."
+    )
+    if start:
+        logger.info("Resuming from the checkpoint of step %d.", start)

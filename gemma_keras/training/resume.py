@@ -1,0 +1,118 @@
+"""All the rules of resuming: which folder a command finds again, and what may differ between two attempts at a run."""
+
+import dataclasses
+import hashlib
+import json
+import os
+from typing import Any, Self
+
+from gemma_keras import flagfile, runs, storage
+from gemma_keras.config import TrainSettings
+from gemma_keras.services import artifacts, vertex
+from gemma_keras.text.languages import Direction
+from gemma_keras.training.trainer import Trainer
+
+# The flags that decide a run's losses and its best weights. Any other may change, and a run may be made longer.
+_FLAGS_OF_TOKENS = ("seed", "prefix", "suffix", "template", "max_seq_len", "trim_vocabulary")
+_FIXED_FLAGS = (
+    *_FLAGS_OF_TOKENS,
+    *("dtype", "lora_rank", "lora_alpha", "lora_targets", "quantize", "packing", "validation_pairs"),
+    *("optimizer", "learning_rate", "warmup_fraction", "schedule", "weight_decay", "clip_norm"),
+)
+
+
+def run_folder(settings: TrainSettings) -> str:
+    """By default a name that the same command finds again, also with more steps, and that other settings do not."""
+    if folder := settings.output.output_dir or vertex.model_dir():
+        return storage.absolute(folder)
+    # The hash is of the flags in this order. Another would hide earlier runs from the commands that made them.
+    flags = flagfile.flatten(settings.model) | {"data": "", "validation_data": ""} | Direction()._asdict()
+    flags |= flagfile.flatten(settings.data, settings.prompt, settings.tuning, settings.training)
+    text = flagfile.render({name: value for name, value in flags.items() if name not in ("steps", "epochs")})
+    if os.environ.get("WANDB_SWEEP_ID"):  # Trials may differ in their length alone.
+        text += os.environ.get("WANDB_RUN_ID", "")
+    names = (artifacts.short_name(settings.model.model), artifacts.short_name(settings.data.data))
+    return storage.absolute(f"runs/{'-'.join(names)}-{hashlib.sha256(text.encode()).hexdigest()[:6]}")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RunIdentity:
+    """What makes a run the run that it is. Each part is compared only where both attempts know it.
+
+    Attributes:
+        model: the base, the adapters, the template and the kind of optimizer, as a checkpoint stores them.
+        settings: whatever else decides the losses, as a checkpoint stores it.
+        record: a run folder's record, which also knows the data and the length.
+    """
+
+    model: dict[str, Any] = dataclasses.field(default_factory=dict)
+    settings: dict[str, Any] = dataclasses.field(default_factory=dict)
+    record: runs.RunRecord | None = None
+
+    @classmethod
+    def of_record(cls, record: runs.RunRecord) -> Self:
+        """How an update's rows are split into micro-batches is no part of it."""
+        flags = record.settings
+        rows = flags.get("batch_size", 0) * flags.get("accumulation_steps", 0)
+        settings = {f"--{name}": flags.get(name) for name in _FIXED_FLAGS}
+        return cls(settings=settings | {"--batch_size times --accumulation_steps": rows}, record=record)
+
+    @classmethod
+    def of_model(cls, model: Trainer, settings: dict[str, Any]) -> Self:
+        described = {
+            "base model": model.network.stored.fingerprint,
+            "LoRA settings": model.network.lora.as_record(),
+            "quantisation": model.network.quantization,
+            "template": dataclasses.asdict(model.network.template),
+            "optimizer": type(model.optimizer).__name__,
+        }
+        return cls(**json.loads(json.dumps({"model": described, "settings": settings}, default=str)))
+
+    def differences(self, now: "RunIdentity") -> list[str]:
+        """Each reason, in words, why `now` cannot continue this run."""
+        changed = _changes(self.settings, now.settings)
+        found = [f"{name} was {old!r} and is now {new!r}" for name, old, new in changed]
+        found += [f"they have the {name} {old}, not {new}" for name, old, new in _changes(self.model, now.model)]
+        if self.record and now.record:
+            # A fingerprint also changes with the flags that shape the tokens, and then it is those that are named.
+            if not any(name.removeprefix("--") in _FLAGS_OF_TOKENS for name, _, _ in changed):
+                found += _other_inputs(self.record, now.record)
+            if now.record.steps < self.record.steps:
+                found.append(
+                    f"it has {self.record.steps} steps, and --steps or --epochs now give only {now.record.steps}"
+                )
+        return found
+
+
+def checkpoint_settings(record: runs.RunRecord) -> dict[str, Any]:
+    """What a job's checkpoints say of it. Vertex keeps them outside the run folder, where another run's may lie."""
+    return RunIdentity.of_record(record).settings | {"the hash of the data": record.data["train_sha256"]}
+
+
+def optimizer_settings(model: Trainer) -> dict[str, Any]:
+    """What a Python program's checkpoints say of its optimizer. A schedule's lengths may change, to extend a run."""
+    settings = model.optimizer.get_config()
+    if isinstance(schedule := settings.get("learning_rate"), dict) and isinstance(schedule["config"], dict):
+        settings |= {"learning_rate": schedule["class_name"], **schedule["config"]}
+    return {name: value for name, value in settings.items() if name != "name" and not name.endswith("steps")}
+
+
+def _changes(before: dict[str, Any], now: dict[str, Any]) -> list[tuple[str, Any, Any]]:
+    return [(name, before[name], value) for name, value in now.items() if before.get(name, value) != value]
+
+
+def _other_inputs(before: runs.RunRecord, now: runs.RunRecord) -> list[str]:
+    """How the model or the data differ. Another model may bring other tokens, and other data another vocabulary."""
+    data = []
+    for key, what in (("train", "training"), ("validation", "validation")):
+        if before.data.get(f"{key}_sha256") != now.data[f"{key}_sha256"]:
+            old, new = (
+                f"{each.data.get(f'{key}_pairs', 0):,} pairs of {each.data.get('name')}" for each in (before, now)
+            )
+            data.append(f"the {what} data differs (it was {old}, and is now {new})")
+    if before.base_fingerprint == now.base_fingerprint:
+        return data
+    model = [f"--model holds other weights (it was {before.base}, and is now {now.base})"]
+    if before.base != now.base:
+        return model
+    return data if data and now.data["decides_vocabulary"] else [*data, *model]
