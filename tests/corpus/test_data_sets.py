@@ -23,8 +23,9 @@ from gemma_keras.corpus.split import load_corpus
 from gemma_keras.errors import UserError
 
 for flags in json.loads(sys.argv[1]):
+    direction = Direction(flags.pop("source_lang", "en"), flags.pop("target_lang", "fr"))
     try:
-        with load_corpus(DataConfig(**flags), Direction()) as corpus:
+        with load_corpus(DataConfig(**flags), direction) as corpus:
             print(json.dumps([[pair.source for pair in side] for side in (corpus.train(), corpus.validation())]))
     except UserError as error:
         print(json.dumps(str(error)))

@@ -23,14 +23,16 @@ _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 
 def read(file: InputFile, reading: Reading) -> Iterator[Pair]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.SEGMENT_CHARACTERS))
-    lines = _narrow_lines(file)
-    sample = list(itertools.islice(lines, _SAMPLE_LINES))
+    lines, sample, size = file.lines(), [], 0
+    while len(sample) < _SAMPLE_LINES and size < limits.SEGMENT_CHARACTERS and (line := next(lines, None)) is not None:
+        sample.append(line)
+        size += len(line)
     if sample and (hint := _EXCEL_HINT.fullmatch(sample[0])):
         separator, sample[0] = hint[1], ""
     else:
-        separator = _separator(sample, file.suffix)
+        separator = _separator([line[: limits.COLUMNS] for line in sample], file.suffix)
     reading.note(file.name, f"columns parted by {_SEPARATORS.get(separator, separator)}")
-    lines = itertools.chain(sample, lines)
+    lines = _within_limits(file.name, itertools.chain(sample, lines), separator)
     if separator in (",", ";"):
         rows = _quoted_rows(file.name, lines, separator, 1)
     else:
@@ -45,11 +47,15 @@ def has_columns(file: InputFile) -> bool:
     return 2 * sum("\t" in line or _BARS in line for line in lines) > len(lines)
 
 
-def _narrow_lines(file: InputFile) -> Iterator[str]:
-    """The lines, with the limit on columns checked before any time goes into parsing them."""
-    for number, line in enumerate(file.lines(), 1):
-        if len(line) >= limits.COLUMNS and max(map(line.count, _SEPARATORS)) >= limits.COLUMNS:
-            raise limits.too_wide(f"{file.name}:{number}")
+def _within_limits(name: str, lines: Iterator[str], separator: str) -> Iterator[str]:
+    """Refuses a line with too many cells or too long a cell, before any time goes into parsing it."""
+    for number, line in enumerate(lines, 1):
+        if len(line) >= limits.COLUMNS:
+            cells = line.split(separator, limits.COLUMNS)
+            if len(cells) > limits.COLUMNS:
+                raise limits.too_wide(f"{name}:{number}")
+            if max(map(len, cells)) > limits.SEGMENT_CHARACTERS:
+                raise limits.segment_too_long(f"{name}:{number}")
         yield line
 
 

@@ -14,14 +14,18 @@ from gemma_keras.errors import UserError
 
 _GAP = re.compile(r"[\s,\ufeff]*")
 _ARRAY_OF_RECORDS = re.compile(r"\[\s*[\[{\]]")
-_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _FAST_CHARACTERS = 2**16
 _CHAT_KEYS = frozenset({"role", "from", "author"})
 
 
 def read(file: InputFile, reading: Reading) -> Iterator[Pair]:
     reading.note(file.name, "JSON records")
-    return record_pairs(file.name, _records(file), reading)
+    for pair in record_pairs(file.name, _records(file), reading):
+        try:
+            (pair.source + pair.target).encode()
+        except UnicodeEncodeError:
+            raise UserError(f"{pair.origin}: a \\uD800-\\uDFFF escape is half of a character. Remove it.") from None
+        yield pair
 
 
 def _records(file: InputFile) -> Iterator[tuple[str, Any]]:
@@ -77,7 +81,6 @@ class _Scanner:
         self._chunks = chunks
         self._text = ""
         self._at = self._one_by_one_until = 0
-        self._has_surrogates = False
         self._decode = json.JSONDecoder().raw_decode
 
     def next_character(self) -> str:
@@ -104,12 +107,12 @@ class _Scanner:
 
     def whole_lines(self) -> list[Any]:
         """The fast path for JSONL: the next lines in one call, if each is one plain record. Otherwise none."""
-        if self.in_array or self._has_surrogates or self._at < self._one_by_one_until:
+        if self.in_array or self._at < self._one_by_one_until:
             return []
         end = self._text.rfind("\n", self._at, self._at + _FAST_CHARACTERS)
         lines = self._text[self._at : max(end, self._at)].split("\n")
         self._one_by_one_until = end
-        if any(line.count("{") + line.count("[") > limits.NESTING for line in lines):
+        if any(map(_may_be_too_deep, lines)):
             return []
         try:
             values = json.loads(f"[{','.join(lines)}]")
@@ -130,19 +133,8 @@ class _Scanner:
                 raise limits.too_deep(self._origin) from None
             except ValueError as error:
                 self._read_more_or_fail(error)
-        # Only a record with that many brackets can be that deep, which spares walking the others.
-        text, start = self._text, self._at
-        if end - start > 2 * limits.NESTING:
-            brackets = text.count("[", start, end) + text.count("{", start, end)
-            if brackets > limits.NESTING and _depth(value) > limits.NESTING:
-                raise limits.too_deep(self._origin)
-        if self._has_surrogates and _SURROGATE_ESCAPE.search(text, start, end):
-            try:
-                json.dumps(value, ensure_ascii=False).encode()
-            except UnicodeEncodeError:
-                raise UserError(
-                    f"{self._origin}: a \\uD800-\\uDFFF escape is half of a character. Remove it."
-                ) from None
+        if _may_be_too_deep(self._text[self._at : end]) and _depth(value) > limits.NESTING:
+            raise limits.too_deep(self._origin)
         self._move(end)
         return value
 
@@ -177,8 +169,12 @@ class _Scanner:
                 break
         if added:
             self._text, self._at, self._one_by_one_until = "".join(parts), 0, 0
-            self._has_surrogates = "\\" in self._text and bool(_SURROGATE_ESCAPE.search(self._text))
         return added > 0
+
+
+def _may_be_too_deep(record: str) -> bool:
+    """Counting brackets spares walking most records."""
+    return record.count("{") + record.count("[") > limits.NESTING
 
 
 def _depth(value: Any) -> int:

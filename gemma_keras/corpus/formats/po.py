@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import polib
 
+from gemma_keras.corpus import limits
 from gemma_keras.corpus.context import Reading
 from gemma_keras.corpus.files.input_file import InputFile
 from gemma_keras.corpus.pairs import Pair
@@ -50,8 +51,12 @@ def read(file: InputFile, reading: Reading) -> Iterator[Pair]:
 
 
 def _parse(file: InputFile) -> polib.POFile:
-    lines = []
+    lines, string_size = [], 0
     for number, line in enumerate(map(str.strip, file.lines(_CHARSET)), 1):
+        string_size = len(line) + (string_size if line.startswith('"') else 0)
+        # Quotes and escapes can make a string's lines a few times longer than its text.
+        if string_size > 4 * limits.SEGMENT_CHARACTERS:
+            raise limits.segment_too_long(f"{file.name}:{number}")
         # polib takes the last character for the closing quote, whatever it is.
         if not _WHOLE_LINE.fullmatch(line):
             raise _broken(file, number)

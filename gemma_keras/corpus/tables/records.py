@@ -22,6 +22,9 @@ def record_pairs(name: str, records: Iterable[tuple[str, Any]], reading: Reading
     for origin, record in records:
         shape, values = _fields(record, origin, reading)
         if shape not in layout_of:
+            if len(values) > limits.COLUMNS:
+                # A vocabulary or an index in a folder is such an object, and is passed over.
+                raise (UserError if found else MismatchError)(str(limits.too_wide(origin)))
             keys = _paths(shape)
             if len(layout_of) > _MOST_SHAPES:
                 layout_of.clear()
@@ -79,10 +82,8 @@ def _fields(record: Any, origin: str, reading: Reading) -> tuple[Shape, list[Any
             f"{origin}: expected a record such as "
             f'{{"{reading.source_lang}": "…", "{reading.target_lang}": "…"}}, and found {printable(repr(record), 60)}.'
         )
-    if len(record) > limits.COLUMNS:
-        raise MismatchError(str(limits.too_wide(origin)))
     if isinstance(record, list):
-        return tuple(str(number) for number in range(1, len(record) + 1)), record
+        return tuple(map(str, range(1, min(len(record), limits.COLUMNS) + 1))), record
     shape: list[str | tuple[str, ...]] = []
     values: list[Any] = []
     for key, value in record.items():
