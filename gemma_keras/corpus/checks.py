@@ -47,7 +47,7 @@ _LATER_BYTES = "".join(bytes(range(0x80, 0xC0)).decode(page, "ignore") for page 
 _REPLACEMENT = "\ufffd"
 
 
-def examine(pairs: Sequence[Pair], detect_language: Iterable[int]) -> np.ndarray:
+def examine(pairs: Sequence[Pair], language_sample: Iterable[int]) -> np.ndarray:
     """The findings that need no other pair. Languages are checked at the places `detect_language`.
 
     It takes a batch because NumPy scans the characters several times faster than a loop over pairs does.
@@ -66,9 +66,9 @@ def examine(pairs: Sequence[Pair], detect_language: Iterable[int]) -> np.ndarray
     findings[identical] |= int(Check.IDENTICAL_SIDES)
     findings[source_mojibake + target_mojibake] |= int(Check.MOJIBAKE)
     findings[translated & (longer > _RATIO * shorter + _RATIO_SLACK)] |= int(Check.LENGTH_RATIO)
-    for place in detect_language:
-        if translated[place] and (found := _languages(pairs[place])):
-            findings[place] |= int(found)
+    for index in language_sample:
+        if translated[index] and (found := _languages(pairs[index])):
+            findings[index] |= int(found)
     findings[empty] = Check.EMPTY_SIDE
     return findings
 
@@ -89,7 +89,7 @@ def _scan(texts: Sequence[str]) -> tuple[np.ndarray, list[int]]:
     # The second byte of `à` is a no-break space, which often ends up as a plain one.
     suspect |= (code == ord(_REPLACEMENT)) | ((code == ord("Ã")) & (following == ord(" ")))
     suspect |= _among(code, "√‚") & (following > 0x7F)
-    return lengths, [place for place in np.unique(owner[suspect]).tolist() if _is_mojibake(texts[place])]
+    return lengths, [index for index in np.unique(owner[suspect]).tolist() if _is_mojibake(texts[index])]
 
 
 def _among(codes: np.ndarray, characters: str) -> np.ndarray:

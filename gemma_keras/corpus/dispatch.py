@@ -19,18 +19,18 @@ _NOT_DATA = re.compile(
 )
 _UNREADABLE_TYPES = ("pdf", "png", "jpg", "tar", "7z", "rar", "zst")
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
-_FORMAT_NAMES = ", ".join(format.name for format in formats.FORMATS) + ", or two line-aligned files"
+_FORMAT_NAMES = ", ".join(kind.name for kind in formats.FORMATS) + ", or two line-aligned files"
 _ARCHIVE_DEPTH = 2
 
 
 def read_named(files: list[InputFile], reading: Reading) -> Iterator[Pair]:
     """The pairs of files that the user named one by one. Each must be read, and plain text files go two by two."""
     queue = [(file, _format(file, reading)) for file in files]
-    plain_files = sum(format is None for _, format in queue)
+    plain_files = sum(kind is None for _, kind in queue)
     while queue:
-        file, format = queue.pop(0)
-        if format:
-            yield from _read(file, format, reading)
+        file, kind = queue.pop(0)
+        if kind:
+            yield from _read(file, kind, reading)
         elif queue and queue[0][1] is None:
             yield from aligned.read(file, queue.pop(0)[0], reading)
         # A lone text file with no language in its name cannot be half of an aligned pair, so it can only be a table.
@@ -48,11 +48,11 @@ def read_found(name: str, files: list[InputFile], reading: Reading) -> Iterator[
     for target in targets.values():
         del found[target]
     mismatches, has_pairs = [], False
-    for file, format in found.items():
+    for file, kind in found.items():
         if file in targets:
             pairs = aligned.read(file, targets[file], reading)
-        elif format is not _UNREADABLE and (format or delimited.has_columns(file)):
-            pairs = _read(file, format or TABLE, reading)
+        elif kind is not _UNREADABLE and (kind or delimited.has_columns(file)):
+            pairs = _read(file, kind or TABLE, reading)
         else:
             reading.leave_out("files with no such pairs", file.name)
             continue
@@ -76,8 +76,8 @@ def read_found(name: str, files: list[InputFile], reading: Reading) -> Iterator[
     raise MismatchError(f"{name} holds no pairs in {_FORMAT_NAMES}. Its files: {listing(f.plain_name for f in files)}.")
 
 
-def _read(file: InputFile, format: Format, reading: Reading) -> Iterator[Pair]:
-    yield from reading.in_our_languages(file.name, format.read(file, reading))
+def _read(file: InputFile, kind: Format, reading: Reading) -> Iterator[Pair]:
+    yield from reading.in_our_languages(file.name, kind.read(file, reading))
 
 
 def _format(file: InputFile, reading: Reading) -> Format | None:
@@ -91,8 +91,8 @@ def _format(file: InputFile, reading: Reading) -> Format | None:
         return _ZIP
     if head.startswith(b"version https://git-lfs"):
         raise UserError(f"{file.name} is a Git LFS pointer, and not the data. Fetch it with `git lfs pull`.")
-    if format := formats.recognise(file):
-        return format
+    if kind := formats.recognise(file):
+        return kind
     # `train.en` is one side even if it holds tabs, and `fra.txt` can be a table.
     one_side = file.suffix[1:] and aligned.label(file, reading) == file.suffix[1:]
     return TABLE if not one_side and delimited.has_columns(file) else None

@@ -131,16 +131,16 @@ def examine_corpus(config: DataConfig, direction: Direction) -> Iterator[Corpus]
     else:
         held_out = [found.validation for found in inputs if found.validation and config.validation_fraction]
     with tempfile.TemporaryFile(prefix="gemma-keras-") as file:
-        ledger = _Ledger(Spool(file), config)
-        size = ledger.add(stream([found.read for found in inputs], reading, config.max_pairs))
+        collector = _Collector(Spool(file), config)
+        size = collector.add(stream([found.read for found in inputs], reading, config.max_pairs))
         if not size:
             raise no_pairs(config.data, reading)
-        if not ledger.add(stream(held_out, reading)) and config.validation_data:
+        if not collector.add(stream(held_out, reading)) and config.validation_data:
             raise no_pairs(config.validation_data, reading)
-        yield _divide(ledger, size, reading)
+        yield _split(collector, size, reading)
 
 
-class _Ledger:
+class _Collector:
     """Spools the pairs, and keeps 17 bytes of each: its findings, and hashes of its source and of the whole."""
 
     def __init__(self, spool: Spool, config: DataConfig) -> None:
@@ -170,10 +170,10 @@ class _Ledger:
         return count
 
 
-def _divide(ledger: _Ledger, size: int, reading: Reading) -> Corpus:
+def _split(collector: _Collector, size: int, reading: Reading) -> Corpus:
     """The first `size` pairs came from `--data`."""
     config = reading.config
-    findings, sources, wholes = map(np.asarray, (ledger.findings, ledger.sources, ledger.wholes))
+    findings, sources, wholes = map(np.asarray, (collector.findings, collector.sources, collector.wholes))
     in_validation = np.arange(len(findings)) >= size
     for side in (slice(size), slice(size, None)):
         repeated = findings[side] != Check.EMPTY_SIDE
@@ -189,7 +189,7 @@ def _divide(ledger: _Ledger, size: int, reading: Reading) -> Corpus:
     else:
         in_validation[kept] = _hold_out(sources[kept], config.validation_fraction)
         method = f"--validation_fraction={config.validation_fraction:g}"
-    return Corpus(reading, ledger.language_checked, method, ledger.spool, findings, kept, in_validation)
+    return Corpus(reading, collector.language_checked, method, collector.spool, findings, kept, in_validation)
 
 
 def _hold_out(sources: np.ndarray, fraction: float) -> np.ndarray:

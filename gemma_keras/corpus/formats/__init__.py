@@ -35,8 +35,8 @@ def recognise(file: InputFile) -> Format | None:
     """The format of a file. Its first bytes outrank its suffix, and that outranks its text."""
     head, text = file.head(16), file.peek()
     found = (
-        [format for format in FORMATS if head.startswith(format.magic)]
-        or [format for format in FORMATS if file.suffix in format.suffixes.split()]
-        or [format for format in FORMATS if format.pattern and re.search(format.pattern, text)]
+        [kind for kind in FORMATS if head.startswith(kind.magic)]
+        or [kind for kind in FORMATS if file.suffix in kind.suffixes.split()]
+        or [kind for kind in FORMATS if kind.pattern and re.search(kind.pattern, text)]
     )
     return found[0] if found else None

@@ -77,8 +77,8 @@ def match(files: list[InputFile], reading: Reading) -> list[tuple[InputFile, Inp
     matched = []
     for group in groups.values():
         names = list(group)
-        sources = [names[place] for place in languages.best_fits(names, reading.source_lang, reading.target_lang)]
-        targets = [names[place] for place in languages.best_fits(names, reading.target_lang, reading.source_lang)]
+        sources = [names[index] for index in languages.best_fits(names, reading.source_lang, reading.target_lang)]
+        targets = [names[index] for index in languages.best_fits(names, reading.target_lang, reading.source_lang)]
         if len(sources) > 1 or len(targets) > 1:
             raise UserError(f"Several files fit: {listing(group[name].name for name in sources + targets)}. Name two.")
         source, target = group.get((sources or ["source"])[0]), group.get((targets or ["target"])[0])

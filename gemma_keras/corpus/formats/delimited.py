@@ -63,11 +63,11 @@ def _separator(sample: list[str], suffix: str) -> str:
     """The one that gives most rows the same width. Prose is full of commas, so they win only outright."""
 
     def regularity(separator: str) -> float:
-        widths = [len(cells) for cells in _trial(sample, separator, quoted=separator in ",;")]
+        widths = [len(cells) for cells in _parse_sample(sample, separator, quoted=separator in ",;")]
         if separator == "\t":
-            quoted = [len(cells) for cells in _trial(sample, separator, quoted=True)]
-            return max(_share_of_usual(widths), _share_of_usual(quoted))
-        return _share_of_usual(widths)
+            quoted = [len(cells) for cells in _parse_sample(sample, separator, quoted=True)]
+            return max(_share_of_usual_width(widths), _share_of_usual_width(quoted))
+        return _share_of_usual_width(widths)
 
     scores = {separator: regularity(separator) for separator in _SEPARATORS}
     if scores["\t"] > 0.5 or (scores["\t"] and suffix != ".csv"):
@@ -78,12 +78,12 @@ def _separator(sample: list[str], suffix: str) -> str:
     return max(scores, key=scores.__getitem__) if any(scores.values()) else ","
 
 
-def _share_of_usual(widths: list[int]) -> float:
+def _share_of_usual_width(widths: list[int]) -> float:
     counts = collections.Counter(width for width in widths if width > 1)
     return max(counts.values()) / len(widths) if counts else 0.0
 
 
-def _trial(lines: list[str], separator: str, *, quoted: bool, strict: bool = False) -> list[list[str]]:
+def _parse_sample(lines: list[str], separator: str, *, quoted: bool, strict: bool = False) -> list[list[str]]:
     """The rows that are not blank, as far as they parse."""
     if not quoted:
         return [line.split(separator) for line in lines if line.strip()]
@@ -148,16 +148,16 @@ def _rows_quoted_or_not(name: str, lines: Iterator[str], separator: str, reading
 
 def _uses_quoting(lines: list[str], separator: str) -> bool | None:
     """None if these lines leave it open, as `"Hello."` alone does. They are then read as they stand."""
-    literal = _trial(lines, separator, quoted=False)
+    literal = _parse_sample(lines, separator, quoted=False)
     cells = [cell.strip() for row in literal for cell in row]
     wrapped = [cell for cell in cells if cell.startswith('"') and _QUOTED.fullmatch(cell)]
     doubled = sum('"' in cell[1:-1] for cell in wrapped)
     bare = sum('"' in cell for cell in cells) - len(wrapped)
     try:
-        parsed = _trial(lines, separator, quoted=True, strict=True)
+        parsed = _parse_sample(lines, separator, quoted=True, strict=True)
     except csv.Error:
         return doubled > bare
-    as_csv, as_text = (_share_of_usual([len(row) for row in rows]) for rows in (parsed, literal))
+    as_csv, as_text = (_share_of_usual_width([len(row) for row in rows]) for rows in (parsed, literal))
     if as_csv != as_text:
         return as_csv > as_text
     if doubled or bare:

@@ -30,7 +30,7 @@ _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=\D)(?=\d)|[\W_]+")
 _FIX = "Choose with --source_column and --target_column."
 
 
-class Meaning(NamedTuple):
+class ColumnName(NamedTuple):
     """`Source text (en-US)` has the side `source` and the language `en-US`."""
 
     side: str | None = None
@@ -51,40 +51,40 @@ def simplified(name: str) -> str:
 
 
 @functools.lru_cache(maxsize=4096)
-def meaning(name: str) -> Meaning:
+def parse_name(name: str) -> ColumnName:
     if len(name) > 60 or name.rstrip().endswith((".", "!", "?")):
-        return Meaning()
+        return ColumnName()
     parts = words(name)
     lower = {part.casefold() for part in parts}
     side = "source" if lower & _SOURCE else "target" if lower & _TARGET else None
     rest = [part for part in parts if part.casefold() not in _SOURCE | _TARGET | _TEXT | _LANGUAGE]
     if rest == parts and languages.parse(name):
-        return Meaning(language=name.strip())
+        return ColumnName(language=name.strip())
     if all(part.isdigit() or (len(part) == 1 and part.isascii()) for part in rest):
         holds_language = bool(lower & _LANGUAGE) and not lower & _TEXT
-        return Meaning(side, None, holds_language, generic=bool(lower & _TEXT) and side is None)
+        return ColumnName(side, None, holds_language, generic=bool(lower & _TEXT) and side is None)
     for label in ("-".join(rest), " ".join(rest), f"{rest[0]} ({' '.join(rest[1:])})"):
         # `source_id` and `line_no` are not Indonesian and Norwegian, but `text_id` beside `text_en` can be.
         if languages.parse(label) and (side is None or languages.recognise(label.lower())):
-            return Meaning(side, label)
-    return Meaning()
+            return ColumnName(side, label)
+    return ColumnName()
 
 
 def named_languages(names: Sequence[str]) -> list[str]:
     """The languages that columns are surely named after."""
-    labels = [meaning(name).language for name in names]
+    labels = [parse_name(name).language for name in names]
     return [label for label in labels if label and languages.recognise(label)]
 
 
 def by_language(names: Sequence[str], reading: Reading, origin: str) -> tuple[int | None, int | None]:
-    labels = [meaning(name).language or "" for name in names]
+    labels = [parse_name(name).language or "" for name in names]
 
     def find(wanted: str, other: str, side: str) -> int | None:
-        places = languages.best_fits(labels, wanted, other)
-        if len(places) > 1:
-            on_side = [place for place in places if meaning(names[place]).side == side]
-            places = on_side or [place for place in places if simplified(names[place]) not in ("id", "no")]
-        return _only(places, names, wanted, origin)
+        indices = languages.best_fits(labels, wanted, other)
+        if len(indices) > 1:
+            on_side = [index for index in indices if parse_name(names[index]).side == side]
+            indices = on_side or [index for index in indices if simplified(names[index]) not in ("id", "no")]
+        return _only(indices, names, wanted, origin)
 
     if reading.source_lang == reading.target_lang:
         return None, None
@@ -94,17 +94,17 @@ def by_language(names: Sequence[str], reading: Reading, origin: str) -> tuple[in
 
 
 def by_side(names: Sequence[str], side: str, origin: str) -> int | None:
-    meanings = [meaning(name) for name in names]
-    places = [place for place, found in enumerate(meanings) if found.side == side and not found.holds_language]
-    if len(places) > 1:
+    parsed = [parse_name(name) for name in names]
+    indices = [index for index, found in enumerate(parsed) if found.side == side and not found.holds_language]
+    if len(indices) > 1:
         # A bare `source` beside `source_text` says where the text came from.
-        places = [place for place in places if _TEXT & {word.casefold() for word in words(names[place])}] or places
-    return _only(places, names, f"the {side}", origin)
+        indices = [index for index in indices if _TEXT & {word.casefold() for word in words(names[index])}] or indices
+    return _only(indices, names, f"the {side}", origin)
 
 
 def language_column(names: Sequence[str], side: str) -> int | None:
-    meanings = map(meaning, names)
-    return next((place for place, found in enumerate(meanings) if found.side == side and found.holds_language), None)
+    parsed = map(parse_name, names)
+    return next((index for index, found in enumerate(parsed) if found.side == side and found.holds_language), None)
 
 
 def by_flag(names: Sequence[str], flag: str) -> int | None:
@@ -114,11 +114,11 @@ def by_flag(names: Sequence[str], flag: str) -> int | None:
     if flag.isdecimal():
         return int(flag) - 1 if 1 <= int(flag) <= len(names) else None
     like = simplified(flag)
-    return next((place for place, name in enumerate(names) if like and simplified(name) == like), None)
+    return next((index for index, name in enumerate(names) if like and simplified(name) == like), None)
 
 
-def _only(places: list[int], names: Sequence[str], what: str, origin: str) -> int | None:
-    if len(places) > 1:
-        found = listing(f"{names[place]} (column {place + 1})" for place in places)
+def _only(indices: list[int], names: Sequence[str], what: str, origin: str) -> int | None:
+    if len(indices) > 1:
+        found = listing(f"{names[index]} (column {index + 1})" for index in indices)
         raise UserError(f"{origin}: several columns could hold {what}: {found}. {_FIX}")
-    return places[0] if places else None
+    return indices[0] if indices else None

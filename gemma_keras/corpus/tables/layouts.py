@@ -45,8 +45,8 @@ class LabelledLayout(Layout):
 
     def pair(self, values: Sequence[Any], origin: str) -> Pair | None:
         first, second = (
-            languages.parse(str(values[place] or "")) if place is not None and place < len(values) else None
-            for place in (self.source_lang, self.target_lang)
+            languages.parse(str(values[index] or "")) if index is not None and index < len(values) else None
+            for index in (self.source_lang, self.target_lang)
         )
         reverse = self.reading.is_reversed(first, second)
         if reverse is None:
@@ -82,8 +82,8 @@ class PromptLayout(Layout):
 
     def pair(self, values: Sequence[Any], origin: str) -> Pair:
         prompt, response, context, system, history = (
-            values[place] if place is not None and place < len(values) else None
-            for place in (self.source, self.target, self.context, self.system, self.history)
+            values[index] if index is not None and index < len(values) else None
+            for index in (self.source, self.target, self.context, self.system, self.history)
         )
         chat = [("System", as_text(system, origin)), *prompts.history_turns(history, origin)]
         if self.source == self.target or prompts.is_chat(prompt):
@@ -99,8 +99,8 @@ class PromptLayout(Layout):
     def describe(self, names: Sequence[str]) -> str:
         if self.source == self.target:
             return f"chats from {_label(names, self.source)}, with the last assistant turn as the target"
-        places = [place for place in (self.system, self.history, self.source, self.context) if place is not None]
-        parts = " + ".join(_label(names, place) for place in places)
+        indices = [index for index in (self.system, self.history, self.source, self.context) if index is not None]
+        parts = " + ".join(_label(names, index) for index in indices)
         return f"whole prompts from {parts}, responses from {_label(names, self.target)}"
 
 
@@ -116,7 +116,7 @@ def choose(names: Sequence[str], reading: Reading, origin: str) -> Layout | None
     return _prompt_layout(names, reading) or _from_sides(names, source, target, reading, origin)
 
 
-def unsettled(names: Sequence[str], reading: Reading, origin: str) -> MismatchError:
+def missing_columns(names: Sequence[str], reading: Reading, origin: str) -> MismatchError:
     """Why `choose` gave None."""
     for flag in ("source_column", "target_column"):
         value = getattr(reading.config, flag)
@@ -143,8 +143,8 @@ def _from_flags(names: Sequence[str], reading: Reading, origin: str) -> Layout |
     if (source_flag and source is None) or (target_flag and target is None):
         return None
     if source is None or target is None:
-        free = [place for place in range(len(names)) if place not in (source, target)]
-        others = [name if place in free else "" for place, name in enumerate(names)]
+        free = [index for index in range(len(names)) if index not in (source, target)]
+        others = [name if index in free else "" for index, name in enumerate(names)]
         found = columns.by_language(others, reading, origin)[target is None]
         if found is None:
             found = columns.by_side(others, "source" if source is None else "target", origin)
@@ -183,12 +183,12 @@ def _from_sides(
     if first is None or second is None:
         known = source if source is not None else target
         if known is None or len(columns.named_languages(names)) > 1:
-            first = next((place for place, name in enumerate(names) if columns.meaning(name).generic), None)
+            first = next((index for index, name in enumerate(names) if columns.parse_name(name).generic), None)
         else:
             first, second = (known, second) if first is None else (first, known)
     if first is None or second is None or first == second:
         return None
-    reverse = reading.is_reversed(columns.meaning(names[first]).language, columns.meaning(names[second]).language)
+    reverse = reading.is_reversed(columns.parse_name(names[first]).language, columns.parse_name(names[second]).language)
     if reverse is None:
         return None
     labels = columns.language_column(names, "source"), columns.language_column(names, "target")
@@ -197,6 +197,6 @@ def _from_sides(
     return Layout(reading, second, first) if reverse else Layout(reading, first, second)
 
 
-def _label(names: Sequence[str], place: int) -> str:
-    name = names[place].strip() if place < len(names) else ""
-    return f'"{name}"' if name else f"column {place + 1}"
+def _label(names: Sequence[str], index: int) -> str:
+    name = names[index].strip() if index < len(names) else ""
+    return f'"{name}"' if name else f"column {index + 1}"

@@ -51,7 +51,7 @@ def is_chat(value: Any) -> bool:
 
 def exchange(chat: list[Turn]) -> tuple[str, str]:
     """The last assistant turn, and all before it as the prompt. With no such turn the target is empty."""
-    last = max((place for place, (role, _) in enumerate(chat) if role == "Assistant"), default=len(chat))
+    last = max((index for index, (role, _) in enumerate(chat) if role == "Assistant"), default=len(chat))
     before = [(role, text) for role, text in chat[:last] if text]
     response = chat[last][1] if last < len(chat) else ""
     if all(role in ("System", "User") for role, _ in before):

@@ -59,7 +59,7 @@ def _layout(keys: tuple[str, ...], reading: Reading, origin: str) -> layouts.Lay
         if layout := layouts.choose(view, reading, origin):
             return layout
     if flags or len(columns.named_languages(views[-1])) < 2:
-        raise layouts.unsettled([name for name in views[-1] if name], reading, origin)
+        raise layouts.missing_columns([name for name in views[-1] if name], reading, origin)
     return None
 
 

@@ -47,7 +47,7 @@ class Table:
         needed, width = max(layout.source, layout.target) + 1, None if ragged else self.width
         for line, cells in self.rows:
             origin = f"{name}:{line}"
-            if not (cells and cells[0].strip()) and not _filled(cells):
+            if not (cells and cells[0].strip()) and not _count_filled(cells):
                 continue
             if len(cells) < needed:
                 if not ragged and _DECORATION.fullmatch(cells[0].strip()):
@@ -59,7 +59,7 @@ class Table:
                         "Add the missing separator, or join the line to the one it belongs to."
                     )
                 cells = cells + [""] * (needed - len(cells))
-            elif width and len(cells) > width and _filled(cells[width:]):
+            elif width and len(cells) > width and _count_filled(cells[width:]):
                 raise UserError(
                     f"{origin}: expected {width} columns, and found {len(cells)}. Put a text that holds the separator "
                     "in double quotes. If the rest is a comment, set --source_column and --target_column."
@@ -72,15 +72,15 @@ class Table:
 
 def open_table(name: str, rows: Iterator[Row], reading: Reading) -> Table | None:
     """Finds the header and the columns from the first rows. None if the table is empty."""
-    sample = list(itertools.islice((row for row in rows if _filled(row[1])), _SAMPLE_ROWS))
+    sample = list(itertools.islice((row for row in rows if _count_filled(row[1])), _SAMPLE_ROWS))
     if not sample:
         return None
     if wide := [line for line, cells in sample if len(cells) > limits.COLUMNS]:
         raise limits.too_wide(f"{name}:{wide[0]}")
-    for place, (line, cells) in enumerate(sample[:_HEADER_WITHIN]):
-        if _could_head(sample, place) and (layout := _header_layout(cells, reading, f"{name}:{line}")):
-            body = itertools.chain(sample[place + 1 :], rows)
-            return Table(name, reading, layout, sample[place], sample[:place], body, len(cells))
+    for index, (line, cells) in enumerate(sample[:_HEADER_WITHIN]):
+        if _could_be_header(sample, index) and (layout := _header_layout(cells, reading, f"{name}:{line}")):
+            body = itertools.chain(sample[index + 1 :], rows)
+            return Table(name, reading, layout, sample[index], sample[:index], body, len(cells))
     width = _usual_width([cells for _, cells in sample])
     titles = _titles(sample)
     sample = sample[len(titles) :]
@@ -89,7 +89,7 @@ def open_table(name: str, rows: Iterator[Row], reading: Reading) -> Table | None
     return Table(name, reading, layout, None, titles, itertools.chain(sample, rows), None if chosen else width)
 
 
-def _filled(cells: list[str]) -> int:
+def _count_filled(cells: list[str]) -> int:
     return sum(1 for cell in cells if cell.strip())
 
 
@@ -103,23 +103,23 @@ def _titles(sample: list[Row]) -> list[Row]:
     if [cell.strip() for cell in sample[0][1] if cell.strip()] == ["0", "1"] and len(sample) > 1:
         # What pandas calls columns that have no name.
         return sample[:1]
-    count = len(list(itertools.takewhile(lambda row: _filled(row[1]) == 1, sample[:-1][:_HEADER_WITHIN])))
+    count = len(list(itertools.takewhile(lambda row: _count_filled(row[1]) == 1, sample[:-1][:_HEADER_WITHIN])))
     # `Hello<tab>` is a pair with an empty side, unless an empty row sets it apart.
     while count and len(sample[count - 1][1]) > 1 and sample[count][0] == sample[count - 1][0] + 1:
         count -= 1
     return sample[:count]
 
 
-def _could_head(sample: list[Row], place: int) -> bool:
+def _could_be_header(sample: list[Row], index: int) -> bool:
     """A glossary may well hold `source<tab>cible`, so a header cannot come straight after rows that look like data."""
-    line, cells = sample[place]
-    filled = _filled(cells)
-    if filled < 2 and place:
+    line, cells = sample[index]
+    filled = _count_filled(cells)
+    if filled < 2 and index:
         return False
-    after_gap = 0 < place <= 8 and line > sample[place - 1][0] + 1
+    after_gap = 0 < index <= 8 and line > sample[index - 1][0] + 1
     return after_gap or all(
-        _filled(above) < filled or above[0].startswith("#") or above[0].rstrip().endswith(":")
-        for _, above in sample[:place]
+        _count_filled(above) < filled or above[0].startswith("#") or above[0].rstrip().endswith(":")
+        for _, above in sample[:index]
     )
 
 
@@ -127,16 +127,16 @@ def _header_layout(cells: list[str], reading: Reading, origin: str) -> layouts.L
     """The layout, if this row is a header."""
     flags = reading.column_flags
     if named := [flag for flag in flags if not flag.isdecimal()]:
-        if all(columns.by_flag(cells, flag) is None for flag in named) or _filled(cells) < 2:
+        if all(columns.by_flag(cells, flag) is None for flag in named) or _count_filled(cells) < 2:
             return None
     elif not _reads_as_header(cells, reading):
         return None
     layout = layouts.choose(cells, reading, origin)
-    generic = [place for place, cell in enumerate(cells) if columns.meaning(cell).generic]
+    generic = [index for index, cell in enumerate(cells) if columns.parse_name(cell).generic]
     if layout is None and not flags and len(generic) == 2:
         return layouts.Layout(reading, *generic)
     if layout is None:
-        raise layouts.unsettled(cells, reading, origin)
+        raise layouts.missing_columns(cells, reading, origin)
     return layout
 
 
@@ -144,19 +144,19 @@ def _reads_as_header(cells: list[str], reading: Reading) -> bool:
     """It takes two names that say different things: `English<tab>Anglais` and `Source<tab>Source` are pairs."""
     if layouts.names_prompts(cells):
         return True
-    said = set()
+    meanings = set()
     for cell in cells:
-        found = columns.meaning(cell)
+        found = columns.parse_name(cell)
         label = found.language or ""
         wanted = languages.fit(label, reading.source_lang) or languages.fit(label, reading.target_lang)
         if wanted or languages.recognise(label):
-            said.add(f"{found.side} {languages.parse(label)}")
+            meanings.add(f"{found.side} {languages.parse(label)}")
         elif found.side or found.generic:
             last = columns.words(cell)[-1]
             # `sentence1` and `sentence2` differ, and `Sentence` and `Phrase` do not.
-            said.add(found.side or (last if len(last) == 1 else "1"))
+            meanings.add(found.side or (last if len(last) == 1 else "1"))
     # `id,fr` is a header too, which lacks a column.
-    return len(said) >= 2 or (bool(said) and columns.simplified(cells[0]) in ("id", "key", "index"))
+    return len(meanings) >= 2 or (bool(meanings) and columns.simplified(cells[0]) in ("id", "key", "index"))
 
 
 def _headerless_layout(name: str, sample: list[Row], width: int, reading: Reading) -> layouts.Layout:
@@ -166,19 +166,19 @@ def _headerless_layout(name: str, sample: list[Row], width: int, reading: Readin
         widest = max(len(cells) for _, cells in sample)
         if layout := layouts.choose([""] * (widest if len(flags) == 2 else width), reading, name):
             return layout
-        raise layouts.unsettled(first, reading, name)
+        raise layouts.missing_columns(first, reading, name)
     if width < 2:
         raise MismatchError(
             f"{name} has one column. Part the source from the target with a tab, a comma or a semicolon, "
             "or pass two line-aligned files as --data=a.en,a.fr."
         )
-    by_column = [[cells[place].strip() for _, cells in sample if place < len(cells)] for place in range(width)]
-    used = [place for place, cells in enumerate(by_column) if any(cells)]
+    by_column = [[cells[index].strip() for _, cells in sample if index < len(cells)] for index in range(width)]
+    used = [index for index, cells in enumerate(by_column) if any(cells)]
     numbered = any(len(cells) > 2 and all(map(str.isdecimal, cells)) for cells in by_column)
     if width == 2 and not numbered:
         return layouts.Layout(reading, 0, 1)
-    prose = used if len(used) == 2 and not numbered else [place for place in used if _is_prose(by_column[place])]
-    if len(prose) > 2 and (detected := _by_detection({place: by_column[place] for place in prose}, reading)):
+    prose = used if len(used) == 2 and not numbered else [index for index in used if _is_prose(by_column[index])]
+    if len(prose) > 2 and (detected := _by_detection({index: by_column[index] for index in prose}, reading)):
         reading.note(name, "no header; columns chosen by their language (--source_column overrides)", warn=True)
         prose = detected
     if len(prose) != 2:
@@ -187,9 +187,9 @@ def _headerless_layout(name: str, sample: list[Row], width: int, reading: Readin
             f"{reading.target_lang}. Its first row is: {listing(first)}. "
             "Choose with --source_column and --target_column, by name or by number from 1."
         )
-    others = [cells for place, cells in enumerate(by_column) if place in used and place not in prose]
+    others = [cells for index, cells in enumerate(by_column) if index in used and index not in prose]
     if any(len(cells) > 2 and _is_word(cells[0]) and not any(map(_is_word, cells[1:])) for cells in others):
-        raise layouts.unsettled(first, reading, f"{name}:{sample[0][0]}")
+        raise layouts.missing_columns(first, reading, f"{name}:{sample[0][0]}")
     return layouts.Layout(reading, *prose)
 
 
@@ -198,11 +198,13 @@ def _by_detection(prose: dict[int, list[str]], reading: Reading) -> list[int] | 
     # A first row of single words may be a header in words unknown here, which would then be taken for a pair.
     if all(" " not in cells[0] for cells in prose.values()):
         return None
-    texts = {place: " ".join(cells) for place, cells in prose.items()}
-    found = {place: detection.likely_language(text) for place, text in texts.items() if len(text) >= _DETECTABLE}
+    texts = {index: " ".join(cells) for index, cells in prose.items()}
+    found = {index: detection.likely_language(text) for index, text in texts.items() if len(text) >= _DETECTABLE}
     wanted = [languages.primary(reading.source_lang), languages.primary(reading.target_lang)]
-    places = [[place for place, language in found.items() if language == side] for side in wanted]
-    return [side[0] for side in places] if all(len(side) == 1 for side in places) and places[0] != places[1] else None
+    indices = [[index for index, language in found.items() if language == side] for side in wanted]
+    return (
+        [side[0] for side in indices] if all(len(side) == 1 for side in indices) and indices[0] != indices[1] else None
+    )
 
 
 def _is_word(cell: str) -> bool:

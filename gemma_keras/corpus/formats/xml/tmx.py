@@ -30,11 +30,11 @@ def read(name: str, units: Iterable[Unit], reading: Reading) -> Iterator[Pair]:
         labels = tuple(variant.get("xml:lang") or variant.get("lang") or "" for variant in variants)
         if "" in labels:
             raise UserError(f"{unit.origin}: a <tuv> has no xml:lang. Add it, or remove the unit.")
-        places = choose(labels)
-        if not places:
+        indices = choose(labels)
+        if not indices:
             reading.leave_out("units without both languages", unit.origin, labels)
-        for place in places:
-            segments = [variants[side].find("seg") for side in place]
+        for index in indices:
+            segments = [variants[side].find("seg") for side in index]
             if any(segment is not None and len(segment) for segment in segments):
                 reading.note(name, "inline formatting codes removed")
             source, target = ("" if segment is None else plain_text(segment) for segment in segments)
@@ -42,8 +42,8 @@ def read(name: str, units: Iterable[Unit], reading: Reading) -> Iterator[Pair]:
 
 
 def _side(name: str, labels: tuple[str, ...], wanted: str, other: str, flag: str) -> list[int]:
-    places = languages.best_fits(labels, wanted, other)
-    if len({languages.parse(labels[place]) for place in places}) > 1:
-        forms = listing(labels[place] for place in places)
+    indices = languages.best_fits(labels, wanted, other)
+    if len({languages.parse(labels[index]) for index in indices}) > 1:
+        forms = listing(labels[index] for index in indices)
         raise UserError(f"{name} has several forms of {wanted} in one unit: {forms}. Choose one with {flag}.")
-    return places
+    return indices

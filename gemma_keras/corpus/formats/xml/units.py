@@ -145,7 +145,7 @@ def _pieces(element: Element) -> Iterator[str]:
     yield element.text or ""
     for child in element:
         if child.tag in _CODES:
-            yield _stand_in(child)
+            yield _code_text(child)
         elif child.tag == "cp":
             yield _code_point(child.get("hex", ""))
         elif child.get("mtype") not in _DELETED and child.get("mq:tctype") != "del":
@@ -153,7 +153,7 @@ def _pieces(element: Element) -> Iterator[str]:
         yield child.tail or ""
 
 
-def _stand_in(code: Element) -> str:
+def _code_text(code: Element) -> str:
     """A space for a line break, or the text that the file gives for a placeholder, such as `{{name}}`."""
     equivalent = code.get("equiv-text") or code.get("equiv") or ""
     if equivalent and "<" not in equivalent:

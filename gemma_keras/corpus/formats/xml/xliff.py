@@ -69,7 +69,7 @@ def _source(parent: Element) -> Element:
 def _marked(element: Element | None) -> dict[str | int, Element]:
     """The sentences that a 1.2 tool has marked in a paragraph, by their ids."""
     marks = [] if element is None else [mark for mark in element.iter("mrk") if mark.get("mtype") == "seg"]
-    return {mark.get("mid", place): mark for place, mark in enumerate(marks)}
+    return {mark.get("mid", index): mark for index, mark in enumerate(marks)}
 
 
 def _text(element: Element | None, unit: Unit) -> str:
