@@ -11,7 +11,7 @@ from gemma_keras.text import detection, languages
 
 
 class Check(enum.IntEnum):
-    """Each is a bit of a pair's findings. The first that applies is the reason for dropping the pair."""
+    """A fault of a pair, as a bit of its findings. The first that applies is the reason for dropping the pair."""
 
     EMPTY_SIDE = 1
     DUPLICATE = 2
@@ -24,12 +24,12 @@ class Check(enum.IntEnum):
 
     @property
     def key(self) -> str:
-        """Its name in counts and in the file of dropped pairs."""
+        """The check's name in counts and in the file of dropped pairs."""
         return self.name.lower()
 
     @property
     def title(self) -> str:
-        """Its name in reports."""
+        """The check's name in reports."""
         longer = {Check.IN_VALIDATION: "source also in validation", Check.LENGTH_RATIO: "extreme length ratio"}
         return longer.get(self, self.key.replace("_", " "))
 
@@ -48,7 +48,7 @@ _REPLACEMENT = "\ufffd"
 
 
 def examine(pairs: Sequence[Pair], language_sample: Iterable[int]) -> np.ndarray:
-    """The findings that need no other pair. Languages are checked at the places `detect_language`.
+    """The findings that need no other pair. Languages are checked at the indices `language_sample`.
 
     It takes a batch because NumPy scans the characters several times faster than a loop over pairs does.
     """
@@ -74,7 +74,7 @@ def examine(pairs: Sequence[Pair], language_sample: Iterable[int]) -> np.ndarray
 
 
 def _scan(texts: Sequence[str]) -> tuple[np.ndarray, list[int]]:
-    """Each text's length in letters, and the places of those with mojibake."""
+    """Each text's length in letters, and the indices of those with mojibake."""
     lengths = np.fromiter(map(len, texts), np.int64, len(texts))
     joined = "\n".join(texts) + "\n"
     if joined.isascii():

@@ -19,7 +19,7 @@ class MismatchError(UserError):
 
 
 class Reading:
-    """One pass over the data."""
+    """One pass over the data: the languages and flags that it is for, and its notes and counts."""
 
     def __init__(self, config: DataConfig, direction: languages.Direction) -> None:
         self.config = config

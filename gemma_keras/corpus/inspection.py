@@ -39,7 +39,7 @@ def _first_pairs(corpus: Corpus) -> list[str]:
 
 
 def _lengths(corpus: Corpus) -> list[str]:
-    """Each row is twice as wide as the one before."""
+    """A histogram of the lengths, with each bin twice as wide as the one before."""
     sources: collections.Counter[int] = collections.Counter()
     targets: collections.Counter[int] = collections.Counter()
     for pair in itertools.chain(corpus.train(), corpus.validation()):

@@ -35,7 +35,7 @@ def too_deep(origin: str) -> UserError:
 
 
 def check_expansion(name: str, packed: int, unpacked: int) -> None:
-    """Text packs 3 to 30 times. A small file may pack as well as it likes."""
+    """Refuses a large file that expands far more than text does, which is 3 to 30 times."""
     if unpacked > EXPANSION_FREE_BYTES and unpacked > EXPANSION_RATIO * packed:
         raise UserError(
             f"{name} expands to more than the limit of {EXPANSION_RATIO} times its size. "

@@ -16,7 +16,7 @@ _BYTES_A_READ = 1 << 16
 
 
 def open_input(location: str) -> BinaryIO:
-    """Unbuffered, so that a read returns what has arrived."""
+    """Opens a file or standard input, unbuffered, so that a read returns what has arrived."""
     if location in ("", "-"):
         return open(sys.stdin.fileno(), "rb", buffering=0, closefd=False)
     return storage.local_copy(location).open("rb", buffering=0)

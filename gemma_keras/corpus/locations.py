@@ -56,7 +56,7 @@ def locate(data: str, reading: Reading, *, preferred: Sequence[str] = ()) -> lis
 
 
 def _parts(data: str) -> Iterator[str]:
-    """Splits at commas, except those inside the name of a file that exists."""
+    """The entries of `--data`, split at commas, except those inside the name of a file that exists."""
     pieces = data.split(",")
     while pieces:
         count = next((n for n in range(len(pieces), 1, -1) if _existing(",".join(pieces[:n]).strip())), 1)
@@ -66,7 +66,7 @@ def _parts(data: str) -> Iterator[str]:
 
 
 def _existing(part: str) -> tuple[Path, str | None] | None:
-    """The path, and what follows it after a colon."""
+    """The existing path that `part` names, and what follows it after a colon."""
     before, _, after = part.rpartition(":")
     for path, selection in ((part, None), (before, after)):
         if os.path.exists(os.path.expanduser(path)):

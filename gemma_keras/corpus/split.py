@@ -30,7 +30,7 @@ _DETECT_EVERY = 50
 
 @dataclasses.dataclass(frozen=True)
 class Corpus:
-    """The pairs are on disk. The arrays have an entry for each: those of `--data`, then any validation data."""
+    """Checked and split pairs, on disk. Each array has an entry a pair: those of `--data`, then validation data."""
 
     reading: Reading
     language_checked: int
@@ -66,7 +66,7 @@ class Corpus:
         return self.reading.config.clean or bool(check & ALWAYS_DROPPED)
 
     def counts(self) -> dict[str, int]:
-        """`read` is `train + validation + dropped`. A pair can count under several checks."""
+        """Pairs by fate and by check. `read` is `train + validation + dropped`; a pair can fail several checks."""
         return {
             "read": len(self._kept),
             "train": self.train_count,
@@ -171,7 +171,7 @@ class _Collector:
 
 
 def _split(collector: _Collector, size: int, reading: Reading) -> Corpus:
-    """The first `size` pairs came from `--data`."""
+    """Marks duplicates and leaks, and chooses the validation pairs. The first `size` pairs came from `--data`."""
     config = reading.config
     findings, sources, wholes = map(np.asarray, (collector.findings, collector.sources, collector.wholes))
     in_validation = np.arange(len(findings)) >= size
@@ -193,7 +193,7 @@ def _split(collector: _Collector, size: int, reading: Reading) -> Corpus:
 
 
 def _hold_out(sources: np.ndarray, fraction: float) -> np.ndarray:
-    """Whole groups of pairs with one source, in the order of their seeded hashes, until the share is met.
+    """Which pairs are held out: whole groups with one source, in the order of their seeded hashes, up to the share.
 
     So the split does not depend on the order of the file, and adding data moves few pairs across.
     """

@@ -15,7 +15,7 @@ _SIDES = {"src": "source", "source": "source", "tgt": "target", "trg": "target",
 
 
 def read(first: InputFile, second: InputFile, reading: Reading) -> Iterator[Pair]:
-    """The names choose the sides where they can. Otherwise the first file is the source."""
+    """A pair for each line. The files' names choose the sides where they can, and otherwise `first` is the source."""
     labels = [label(first, reading), label(second, reading)]
     tags = [None if found in _SIDES else found for found in labels]
     reverse = reading.is_reversed(*tags)

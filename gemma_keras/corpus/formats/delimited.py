@@ -60,7 +60,7 @@ def _within_limits(name: str, lines: Iterator[str], separator: str) -> Iterator[
 
 
 def _separator(sample: list[str], suffix: str) -> str:
-    """The one that gives most rows the same width. Prose is full of commas, so they win only outright."""
+    """The separator that gives most rows the same width. Prose is full of commas, so they lose a tie."""
 
     def regularity(separator: str) -> float:
         widths = [len(cells) for cells in _parse_sample(sample, separator, quoted=separator in ",;")]
@@ -99,7 +99,7 @@ def _parse_sample(lines: list[str], separator: str, *, quoted: bool, strict: boo
 
 
 def _trimmed(lines: Iterable[str]) -> Iterator[str]:
-    """Without the spaces after a row's last quote, which strict parsing would refuse."""
+    """The lines without the spaces after a row's last quote, which strict parsing would refuse."""
     inside_quotes = False
     for line in lines:
         if '"' in line:
@@ -126,7 +126,7 @@ def _quoted_rows(name: str, lines: Iterator[str], separator: str, first: int) ->
 
 
 def _rows_quoted_or_not(name: str, lines: Iterator[str], separator: str, reading: Reading) -> Iterator[Row]:
-    """Quotes are text in most TSV files, and CSV quoting in those that spreadsheets and pandas write.
+    """The rows of a TSV file. Quotes are text in most, and CSV quoting in those that spreadsheets and pandas write.
 
     Both read alike up to the first quote, so the lines from there on decide.
     """
@@ -147,7 +147,7 @@ def _rows_quoted_or_not(name: str, lines: Iterator[str], separator: str, reading
 
 
 def _uses_quoting(lines: list[str], separator: str) -> bool | None:
-    """None if these lines leave it open, as `"Hello."` alone does. They are then read as they stand."""
+    """Whether the quotes in `lines` are CSV quoting. None if that stays open, as with `"Hello."` alone."""
     literal = _parse_sample(lines, separator, quoted=False)
     cells = [cell.strip() for row in literal for cell in row]
     wrapped = [cell for cell in cells if cell.startswith('"') and _QUOTED.fullmatch(cell)]

@@ -49,7 +49,7 @@ def _config_for_languages(repo_id: str, configs: list[str], reading: Reading) ->
 
 
 def _score(config: str, reading: Reading) -> int:
-    """For names such as `en-fr`, `fr_en`, `eng_Latn-fra_Latn` and `iwslt2017-en-fr`. The same direction wins a tie."""
+    """How well a config such as `fr_en` or `iwslt2017-en-fr` fits the languages. The same direction wins a tie."""
     words = re.split(r"[-_.]|(?<=[a-z])2(?=[a-z])", config)
     best = 0
     for start in range(len(words)):

@@ -160,7 +160,7 @@ class _Scanner:
         raise UserError(f"{self._origin}: this record is not valid JSON ({cause}{where}). Mend or remove it.") from None
 
     def _read_more(self) -> bool:
-        """At least doubles what is unread, so that a long record is parsed only a few times."""
+        """Reads on, and at least doubles the unread text, so that a long record is parsed only a few times."""
         parts, added = [self._text[self._at :]], 0
         for chunk in self._chunks:
             parts.append(chunk)
@@ -173,7 +173,7 @@ class _Scanner:
 
 
 def _may_be_too_deep(record: str) -> bool:
-    """Counting brackets spares walking most records."""
+    """Whether a record's text has enough brackets to pass the limit on nesting. Few have, and need walking."""
     return record.count("{") + record.count("[") > limits.NESTING
 
 

@@ -26,7 +26,7 @@ def splits(folder: Path) -> dict[str, Path]:
 
 
 def read(folder: Path, reading: Reading) -> Iterator[Pair]:
-    """Reads the Arrow files directly, since importing `datasets` takes seconds."""
+    """The pairs of one split. Its Arrow files are read directly, since importing `datasets` takes seconds."""
     reading.note(str(folder), "a saved data set")
     paths = [folder / shard["filename"] for shard in _entry(folder / "state.json", "_data_files")]
     batches = (batch for path in paths for batch in arrow.file_batches(InputFile(str(path), path)))

@@ -88,5 +88,5 @@ def _text(value: Any) -> str:
 
 
 def _damaged(name: str, error: Exception) -> UserError:
-    """openpyxl has no error of its own: it lets out whatever zipfile, the XML parser or a missing part raised."""
+    """The error for anything that openpyxl raised. It has no error type of its own, and lets out its parsers'."""
     return UserError(f"{name} is not a sound workbook ({printable(str(error), 200)}). Open it and save it again.")

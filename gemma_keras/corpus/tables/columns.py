@@ -31,14 +31,14 @@ _FIX = "Choose with --source_column and --target_column."
 
 
 class ColumnName(NamedTuple):
-    """`Source text (en-US)` has the side `source` and the language `en-US`."""
+    """What a column's name says: `Source text (en-US)` has the side `source` and the language `en-US`."""
 
     side: str | None = None
     language: str | None = None
     holds_language: bool = False
     """The column gives each row's language, like `sourceLang`."""
     generic: bool = False
-    """It only says that there is text, like `sentence1`."""
+    """The name only says that there is text, like `sentence1`."""
 
 
 def words(name: str) -> list[str]:
@@ -46,7 +46,7 @@ def words(name: str) -> list[str]:
 
 
 def simplified(name: str) -> str:
-    """The same for `Source Text`, `sourceText` and ` source_text`."""
+    """A name without case or punctuation, so that `Source Text`, `sourceText` and `source_text` are equal."""
     return "".join(words(name)).casefold()
 
 
@@ -108,7 +108,7 @@ def language_column(names: Sequence[str], side: str) -> int | None:
 
 
 def by_flag(names: Sequence[str], flag: str) -> int | None:
-    """The column that a flag's value means: its name, a like name, or its number from 1."""
+    """The column that a flag's value means: its name, a similar name, or its number from 1."""
     if flag in names:
         return names.index(flag)
     if flag.isdecimal():

@@ -19,14 +19,14 @@ _PREPARED = ("source", "target", "source_lang", "target_lang", "whole_prompt")
 
 @dataclasses.dataclass
 class Layout:
-    """Two columns of text."""
+    """Which columns hold the source and the target."""
 
     reading: Reading
     source: int
     target: int
 
     def pair(self, values: Sequence[Any], origin: str) -> Pair | None:
-        """None for a row in other languages, which is counted as left out."""
+        """The pair in a row. A row in other languages gives None, and is counted as left out."""
         source, target = values[self.source], values[self.target]
         if type(source) is not str or type(target) is not str:
             source, target = as_text(source, origin), as_text(target, origin)
@@ -38,7 +38,7 @@ class Layout:
 
 @dataclasses.dataclass
 class LabelledLayout(Layout):
-    """Each row names its own languages."""
+    """A layout in which each row names its own languages."""
 
     source_lang: int | None
     target_lang: int | None
@@ -117,7 +117,7 @@ def choose(names: Sequence[str], reading: Reading, origin: str) -> Layout | None
 
 
 def missing_columns(names: Sequence[str], reading: Reading, origin: str) -> MismatchError:
-    """Why `choose` gave None."""
+    """The error that says why `choose` found no layout."""
     for flag in ("source_column", "target_column"):
         value = getattr(reading.config, flag)
         if value and columns.by_flag(names, value) is None:
@@ -178,7 +178,7 @@ def _prompt_layout(names: Sequence[str], reading: Reading) -> Layout | None:
 def _from_sides(
     names: Sequence[str], source: int | None, target: int | None, reading: Reading, origin: str
 ) -> Layout | None:
-    """`source` and `target`, or one of them beside a language, as in `English, Translation`."""
+    """The layout of columns named `source` and `target`, or a side and a language, as in `English, Translation`."""
     first, second = columns.by_side(names, "source", origin), columns.by_side(names, "target", origin)
     if first is None or second is None:
         known = source if source is not None else target

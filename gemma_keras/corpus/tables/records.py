@@ -16,7 +16,7 @@ _MOST_SHAPES = 10_000
 
 
 def record_pairs(name: str, records: Iterable[tuple[str, Any]], reading: Reading) -> Iterator[Pair]:
-    """`records` gives each one's origin and value. Records may differ in their keys, and in the keys' order."""
+    """The pairs of `records`, each given with its origin. Records may differ in their keys and the keys' order."""
     layout_of: dict[Shape, layouts.Layout | None] = {}
     found = False
     for origin, record in records:
@@ -44,7 +44,7 @@ def record_pairs(name: str, records: Iterable[tuple[str, Any]], reading: Reading
 
 
 def _layout(keys: tuple[str, ...], reading: Reading, origin: str) -> layouts.Layout | None:
-    """None for a record in other languages."""
+    """The layout of records with these keys, or None if they are in other languages."""
     flags = reading.column_flags
     # A nested key goes by its own name, unless a flag gives the whole path.
     names = [key if key in flags else _own_name(key) for key in keys]

@@ -37,7 +37,7 @@ class Table:
     """The most cells that a row may fill, where more would mean a stray separator."""
 
     def pairs(self, *, ragged: bool = False) -> Iterator[Pair]:
-        """In a `ragged` table, a spreadsheet, a row stops at its last value and no separator can go astray."""
+        """A pair for each row. Rows must be equally wide, unless the table is `ragged`, as a spreadsheet is."""
         name, reading, layout = self.name, self.reading, self.layout
         header = self.header[1] if self.header else []
         reading.note(name, f"header in row {self.header[0]}" if self.header else "no header")
@@ -99,7 +99,7 @@ def _usual_width(rows: list[list[str]]) -> int:
 
 
 def _titles(sample: list[Row]) -> list[Row]:
-    """What stands above the data of a table with no header."""
+    """The title rows above the data of a table with no header."""
     if [cell.strip() for cell in sample[0][1] if cell.strip()] == ["0", "1"] and len(sample) > 1:
         # What pandas calls columns that have no name.
         return sample[:1]
@@ -111,7 +111,7 @@ def _titles(sample: list[Row]) -> list[Row]:
 
 
 def _could_be_header(sample: list[Row], index: int) -> bool:
-    """A glossary may well hold `source<tab>cible`, so a header cannot come straight after rows that look like data."""
+    """Whether a row can be the header. One that follows data cannot: a glossary may hold `source<tab>cible`."""
     line, cells = sample[index]
     filled = _count_filled(cells)
     if filled < 2 and index:
@@ -141,7 +141,7 @@ def _header_layout(cells: list[str], reading: Reading, origin: str) -> layouts.L
 
 
 def _reads_as_header(cells: list[str], reading: Reading) -> bool:
-    """It takes two names that say different things: `English<tab>Anglais` and `Source<tab>Source` are pairs."""
+    """Whether two cells name different things, as in a header. `English<tab>Anglais` is a pair."""
     if layouts.names_prompts(cells):
         return True
     meanings = set()
@@ -201,10 +201,8 @@ def _by_detection(prose: dict[int, list[str]], reading: Reading) -> list[int] | 
     texts = {index: " ".join(cells) for index, cells in prose.items()}
     found = {index: detection.likely_language(text) for index, text in texts.items() if len(text) >= _DETECTABLE}
     wanted = [languages.primary(reading.source_lang), languages.primary(reading.target_lang)]
-    indices = [[index for index, language in found.items() if language == side] for side in wanted]
-    return (
-        [side[0] for side in indices] if all(len(side) == 1 for side in indices) and indices[0] != indices[1] else None
-    )
+    sources, targets = ([index for index, language in found.items() if language == side] for side in wanted)
+    return sources + targets if len(sources) == len(targets) == 1 and sources != targets else None
 
 
 def _is_word(cell: str) -> bool:

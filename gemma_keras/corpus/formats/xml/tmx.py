@@ -12,7 +12,7 @@ from gemma_keras.text import languages
 
 
 def read(name: str, units: Iterable[Unit], reading: Reading) -> Iterator[Pair]:
-    """A unit with several translations into one language gives a pair for each."""
+    """A pair for each translation in a unit, which may have several into one language."""
 
     @functools.lru_cache(maxsize=1024)
     def choose(labels: tuple[str, ...]) -> list[tuple[int, int]]:

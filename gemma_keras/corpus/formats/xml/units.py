@@ -33,7 +33,7 @@ class Unit(NamedTuple):
 
 
 class Document:
-    """Reads with expat, which fetches nothing by itself. Entities of the file's own are refused."""
+    """A TMX or XLIFF file, read with expat, which fetches nothing. Entities that the file defines are refused."""
 
     def __init__(self, file: InputFile, reading: Reading) -> None:
         self.root = ""
