@@ -4,12 +4,16 @@ import contextlib
 import dataclasses
 import io
 import json
+import os
+import posixpath
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gemma_keras import storage
 from gemma_keras.errors import UserError
+from gemma_keras.storage import outputs
 
 if TYPE_CHECKING:
     import numpy as np
@@ -22,6 +26,7 @@ SCORES, REPORT, TUNED_TEXT, BASE_TEXT = "scores.json", "report.html", "tuned.txt
 VERDICT_FILES = (SCORES, REPORT, TUNED_TEXT, BASE_TEXT)
 # What a model artifact holds: it is for using the model, not for resuming.
 MODEL_FILES = (RECORD, FLAGS, METRICS, TOKENIZER, WEIGHTS, BASE_WEIGHTS, SOURCES, KEPT_IDS, PARENT, SCORES, REPORT)
+_OWN_NAMES = (*MODEL_FILES, TUNED_TEXT, BASE_TEXT, CHECKPOINTS, UPLOAD_PENDING)
 
 
 class DamagedWeights(UserError):
@@ -64,11 +69,44 @@ class Run:
     def exists(self) -> bool:
         return self.has(RECORD)
 
-    def check_free(self) -> None:
-        """Refuses a folder that holds files of somebody's own that a run would overwrite."""
-        names = (*MODEL_FILES, *VERDICT_FILES, CHECKPOINTS, "config.json")  # The last marks a model's own folder.
-        if not self.exists() and (taken := [name for name in names if self.has(name)]):
-            raise UserError(f"{self.location} is not a run folder, but holds {taken[0]}. Choose another folder.")
+    def check_free(self, model: str, data: outputs.Inputs = ()) -> None:
+        """Refuses a folder where a run of `model` on `data` would replace an input, or a file that is not a run's."""
+        if self.exists():
+            self.record()
+            outputs.check_not_inputs([self.location], [model])
+            outputs.check_not_inputs(map(self.file, MODEL_FILES), data)
+            copied = storage.list_names(self.file(PARENT))
+            taken = [PARENT] if storage.is_file(self.file(PARENT)) or set(copied) - set(MODEL_FILES) else []
+        else:
+            taken = list(filter(self.has, (*_OWN_NAMES, "config.json")))  # The last marks a model's own folder.
+        if taken:
+            whose = "is a run folder, but holds your own" if self.exists() else "is not a run folder, but holds"
+            raise UserError(f"{self.location} {whose} {taken[0]}. Move that, or choose another folder.")
+
+    def verdict(self) -> outputs.Output:
+        """The scores, the report and the translations, which `evaluate` also writes outside a run."""
+
+        def recognise() -> tuple[str, ...]:
+            scores = outputs.read_object(self.file(SCORES))
+            if not scores.keys() >= {"verdict", "signatures", "tuned", "base"}:
+                return ()
+            return VERDICT_FILES if scores["base"] else (SCORES, REPORT, TUNED_TEXT)
+
+        return outputs.Output(folder=self.location, kind="verdict", names=list(VERDICT_FILES), recognise=recognise)
+
+    def dropped(self) -> outputs.Output:
+        """The list of the pairs that were left out, which a prepared folder also has."""
+
+        def recognise() -> list[str]:
+            start, size = storage.read_start(self.file(DROPPED), 2**10)
+            return [DROPPED] if size == 0 or re.match(rb'{"reason": "\w+", "origin": ', start) else []
+
+        return outputs.Output(folder=self.location, kind="dropped", names=[DROPPED], recognise=recognise)
+
+    def bases(self) -> list[str]:
+        """The model that this run started from, and the one that its parent did, and so on."""
+        parent = self.parent()
+        return [self.record().base, *(parent.bases() if parent else [])]
 
     def remove(self, *names: str) -> None:
         for name in filter(self.has, names):
@@ -135,18 +173,11 @@ class Run:
     def write_weights(self, name: str, weights: Mapping[str, "np.ndarray"], **facts: float) -> None:
         """`facts` go into the file's own header, so that they can never describe other weights."""
         import numpy as np
-        from safetensors import SafetensorError
         from safetensors.numpy import save_file
 
         contiguous = {key: np.asarray(value, order="C") for key, value in weights.items()}
         with storage.publish_file(self.file(name)) as path:
-            path.touch()
-            mode = path.stat().st_mode
-            try:
-                save_file(contiguous, path, metadata={"facts": json.dumps(facts)})
-            except SafetensorError as error:
-                raise UserError(f"Cannot write {self.file(name)}: {error}. Free some space, and run again.") from None
-            path.chmod(mode)  # safetensors makes its files private.
+            save_file(contiguous, path, metadata={"facts": json.dumps(facts)})
 
     def weights_path(self, name: str = WEIGHTS) -> Path:
         if not self.has(name):
@@ -174,6 +205,15 @@ class Run:
             return {}
         with open_weights(self.weights_path()) as file:
             return json.loads(file.metadata()["facts"])
+
+
+def check_not_in_a_run(location: str) -> None:
+    """Refuses to write a file under a name that the run around it uses."""
+    path = location if storage.is_remote(location) else os.path.realpath(storage.absolute(location))
+    while (folder := posixpath.dirname(path)) != path:
+        if posixpath.basename(path) in (*_OWN_NAMES, DROPPED) and Run(folder).exists():
+            raise UserError(f"{location} belongs to the run {folder}, so it will not be replaced. Name another file.")
+        path = folder
 
 
 @contextlib.contextmanager

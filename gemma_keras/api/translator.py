@@ -175,9 +175,9 @@ class Translator(Trainer):
         """
         self.jax_state_sync()
         run = runs.Run(storage.absolute(os.fspath(filepath)))
-        if run.location == self.network.stored.location or (run.exists() and (run.record().settings or not overwrite)):
+        if run.exists() and (run.record().settings or not overwrite):
             raise UserError(f"{run.location} holds a run that this would overwrite. Choose another folder.")
-        run.check_free()
+        run.check_free(self.network.stored.location)
         steps = int(self.optimizer.iterations.value) if self.compiled and self.optimizer else 0
         record = run_folder.describe(self.network, self._state.sample, max_seq_len=self._state.max_seq_len, seed=0)
         weights = self.network.trained_on_host()

@@ -17,6 +17,7 @@ from gemma_keras.model.loaded import LoadedModel
 from gemma_keras.model.network import Network
 from gemma_keras.model.stored import StoredModel
 from gemma_keras.services import artifacts, tracking
+from gemma_keras.storage import disk
 from gemma_keras.training import verdict
 
 logger = logging.getLogger(__name__)
@@ -24,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 def evaluate(settings: EvaluateSettings) -> None:
     folder = _output_folder(settings)
+    folder.verdict().check([settings.data.data])
     about = {"Model": settings.model.model, "Test data": settings.data.data}
     flags = flagfile.flatten(settings.model, settings.baseline, settings.data, settings.decoding)
     with tracking.start(settings.wandb, job_type="evaluate", settings=flags) as tracker, storage.lock(folder.location):
@@ -79,7 +81,8 @@ def _read(data: DataConfig, prompt: PromptConfig, stored: StoredModel) -> list[P
     """Every pair, so that line N of the outputs belongs to pair N. A tuned model knows its own languages."""
     if stored.template:
         stored.template.check(prompt, stored.location)
-    return list(read_pairs(data, stored.direction(prompt), splits=TEST_SPLITS))
+    with disk.writing_temporary_files():
+        return list(read_pairs(data, stored.direction(prompt), splits=TEST_SPLITS))
 
 
 def _without_source(pairs: list[Pair]) -> list[str]:

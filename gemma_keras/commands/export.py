@@ -1,44 +1,46 @@
-"""`gemma-keras export`: a run or a model, for another runtime."""
+"""`export`: a run or a model, for another runtime."""
 
+import dataclasses
 import logging
-import posixpath
 from pathlib import Path
 
 from gemma_keras import storage
 from gemma_keras.config import ExportConfig, ModelConfig, WandbConfig
 from gemma_keras.errors import UserError
-from gemma_keras.formats import card, destination, gguf_file, keras_preset, loading, peft_adapter
+from gemma_keras.formats import card, destination, files, gguf_file, keras_preset, loading, peft_adapter
 from gemma_keras.formats.exported import ExportedModel
 from gemma_keras.formats.hf import folder as hf
 from gemma_keras.secrets import redact
 from gemma_keras.services import artifacts
 
 logger = logging.getLogger(__name__)
+# Each writes its format's files into a folder, and gives the card's words on how to use them.
+_WRITERS = {"keras": keras_preset.write, "hf": hf.write, "peft": peft_adapter.write, "gguf": gguf_file.write}
 
 
 def export(model: ModelConfig, config: ExportConfig, wandb: WandbConfig) -> None:
-    form, output = _checked(model, config)
+    form, location = _checked(model, config)
     precision = config.precision or ("f16" if form == "gguf" else "float32")
-    one_file = output.endswith(".gguf")
-    with (
-        destination.single_file(output) if one_file else destination.folder(output) as path,
-        artifacts.start_if_needed(wandb, "export", model, config) as tracker,
-    ):
+    one_file = location.endswith(".gguf")
+    output = destination.single_file(location) if one_file else destination.folder(location, form)
+    output.check([model.model, model.base_model])
+    with artifacts.start_if_needed(wandb, "export", model, config) as tracker:
         model = artifacts.fetch(model, tracker)
-        exported = ExportedModel(config=model, stored=loading.open_model(model))
-        if exported.run:
-            exported.run.weights_path()  # An unfinished run is reported before its base is fetched.
-        destination.check_apart(output, exported)
-        model_card = card.Card.describe(exported, form=form, precision=precision)
-        if one_file:
-            name = posixpath.basename(output)
-            gguf_file.write(exported, path, precision)
-            usage = gguf_file.usage(exported, name, destination.modelfile_beside(output))
-            destination.label_file(output, card=model_card.text(usage), modelfile=gguf_file.modelfile(exported, name))
-        else:
-            usage = _write_folder(exported, form, precision, path, output)
-            destination.label(path, exported, form=form, precision=precision, card=model_card.text(usage))
-    logger.info("Wrote the %s export, in %s, to %s", form, precision, redact(output))
+        stored = loading.open_model(model)
+        exported = ExportedModel(config=model, stored=stored, precision=precision, location=location)
+        if run := stored.run:
+            run.weights_path()  # An unfinished run is reported before its base is fetched.
+            output.check(run.bases())
+        with_usage = card.describe(exported, form)
+        with output.publish() as folder:
+            if one_file:
+                name, card_name, modelfile = output.names
+                usage = gguf_file.write(exported, folder, name, modelfile)
+            else:
+                card_name, usage = destination.CARD, _WRITERS[form](exported, folder)
+                _mark(folder, exported, form)
+            (folder / card_name).write_bytes(with_usage(usage).encode())
+    logger.info("Wrote the %s export, in %s, to %s", form, precision, redact(location))
 
 
 def _checked(model: ModelConfig, config: ExportConfig) -> tuple[str, str]:
@@ -51,22 +53,13 @@ def _checked(model: ModelConfig, config: ExportConfig) -> tuple[str, str]:
         raise UserError("Pass --model: the run folder or the model to export.")
     if config.output.startswith(("hf://", "kaggle://", artifacts.SCHEME)):
         raise UserError("--output must be a folder, on a disk or in a bucket. Upload it from there.")
-    output = storage.absolute(config.output)
-    if output.endswith(".gguf") and config.format != "gguf":
+    location = storage.absolute(config.output)
+    if location.endswith(".gguf") and config.format != "gguf":
         raise UserError(f"--format={config.format} writes a folder, not a .gguf file. Pass --format=gguf.")
-    return config.format, output
+    return config.format, location
 
 
-def _write_folder(exported: ExportedModel, form: str, precision: str, folder: Path, output: str) -> str:
-    """Writes the format's own files, and gives the card's words on how to use them."""
-    if form == "keras":
-        keras_preset.write(exported, folder, precision)
-        return keras_preset.usage(exported)
-    if form == "hf":
-        hf.write(exported, folder, precision)
-        return hf.usage(exported)
-    if form == "peft":
-        return peft_adapter.usage(exported, peft_adapter.write(exported, folder, precision, output))
-    gguf_file.write(exported, folder / gguf_file.FILE, precision)
-    (folder / destination.MODELFILE).write_bytes(gguf_file.modelfile(exported, gguf_file.FILE).encode())
-    return gguf_file.usage(exported, gguf_file.FILE, destination.MODELFILE)
+def _mark(folder: Path, model: ExportedModel, form: str) -> None:
+    files.write_json(folder / destination.MARKER, {"format": form, "precision": model.precision})
+    if model.stored.template:
+        files.write_json(folder / files.TEMPLATE_FILE, dataclasses.asdict(model.stored.template))

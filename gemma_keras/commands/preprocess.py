@@ -12,6 +12,7 @@ from gemma_keras.corpus.split import load_corpus
 from gemma_keras.data import preparation, prepared
 from gemma_keras.formats import loading
 from gemma_keras.services import artifacts, tracking
+from gemma_keras.storage import disk
 
 logger = logging.getLogger(__name__)
 _SAMPLES = 50
@@ -27,21 +28,13 @@ def preprocess(
         direction = opened.direction(prompt)
         name = artifacts.name(wandb, data, direction)
         folder = storage.absolute(output.output_dir or f"prepared/{name}")
-        corpus = stack.enter_context(load_corpus(artifacts.fetch(data, tracker), direction))
+        sets = prepared.output(folder)
+        sets.check([data.data, data.validation_data])
+        with disk.writing_temporary_files():
+            corpus = stack.enter_context(load_corpus(artifacts.fetch(data, tracker), direction))
         logger.info("%s", corpus.summary())
-        # Everything is written aside, and takes the place of an earlier set only when all of it is there.
-        with contextlib.ExitStack() as publishing:
-            dropped = publishing.enter_context(storage.publish_file(storage.join(folder, prepared.DROPPED)))
-            staged = {
-                part: publishing.enter_context(
-                    storage.publish_folder(storage.join(folder, part), marker=prepared.MANIFEST)
-                )
-                for part in preparation.set_names(corpus)
-            }
-            manifests = preparation.write_sets(corpus, opened, data, prompt, staged, dropped)
-        stale = storage.join(folder, prepared.VALIDATION)
-        if prepared.VALIDATION not in staged and storage.exists(storage.join(stale, prepared.MANIFEST)):
-            storage.remove(stale)
+        with sets.publish() as staged:
+            manifests = preparation.write_sets(corpus, opened, data, prompt, staged)
         for part, manifest in manifests.items():
             location = storage.join(folder, part)
             print(f"{location}: {manifest.counts['pairs']:,} pairs, {manifest.counts['tokens']:,} tokens")

@@ -2,20 +2,19 @@
 
 import contextlib
 import logging
-import os
 import sys
 from collections.abc import Iterator
 from typing import TextIO
 
 from tqdm import tqdm
 
-from gemma_keras import storage
+from gemma_keras import runs, storage
 from gemma_keras.config import DecodeConfig, DeviceConfig, ModelConfig, PromptConfig, TextConfig, WandbConfig
 from gemma_keras.corpus import lines
-from gemma_keras.errors import UserError
 from gemma_keras.formats import loading
 from gemma_keras.inference.generator import Generator, one_line
-from gemma_keras.services import artifacts
+from gemma_keras.services import artifacts, models
+from gemma_keras.storage import outputs
 
 logger = logging.getLogger(__name__)
 # Lines are sorted by length within a window of this many batches.
@@ -30,16 +29,17 @@ def translate(
     devices: DeviceConfig,
     wandb: WandbConfig,
 ) -> None:
-    if os.path.isfile(text.input) and os.path.isfile(text.output) and os.path.samefile(text.input, text.output):
-        raise UserError(f"--output would replace the input, {text.input}. Name another file.")
     with contextlib.ExitStack() as stack:
         stream = stack.enter_context(lines.open_input(text.input))
+        tracker = stack.enter_context(artifacts.start_if_needed(wandb, "translate", model, decoding))
+        model = artifacts.fetch(model, tracker)
+        _check_output(text, model)
         output: TextIO = sys.stdout
         if text.output not in ("", "-"):
             staged = stack.enter_context(storage.publish_file(text.output))
-            output = stack.enter_context(staged.open("w", encoding="utf-8", newline="\n"))
-        tracker = stack.enter_context(artifacts.start_if_needed(wandb, "translate", model, decoding))
-        loaded = loading.load(artifacts.fetch(model, tracker), prompt, devices)
+            # A stream such as /dev/stdout is written in place, and may lead to a file that has lines already.
+            output = stack.enter_context(staged.open("a", encoding="utf-8", newline="\n"))
+        loaded = loading.load(model, prompt, devices)
         generator = Generator(loaded, decoding)
 
         def sources() -> Iterator[str]:
@@ -67,6 +67,18 @@ def translate(
     _warn(cut_off, done, "hit the length cap and are cut off; raise --max_new_tokens")
     _warn(long, done, "are longer than anything the model was trained on; they were translated whole, but check them")
     _warn(empty, done, "got an empty translation")
+
+
+def _check_output(text: TextConfig, model: ModelConfig) -> None:
+    """An ordinary file may be replaced, but not the source, a file of the model or a file of any run."""
+    source = outputs.STDIN if text.input in ("", "-") else text.input
+    output = outputs.STDOUT if text.output in ("", "-") else text.output
+    run = loading.find_run(model.model)
+    folders = filter(None, [model.base_model, *run.bases()] if run else [model.model])
+    outputs.check_not_inputs([output], [source])
+    if output != outputs.STDOUT and storage.exists(output):
+        outputs.check_not_inputs([output], [file for folder in folders for file in models.files_of(folder)])
+    runs.check_not_in_a_run(output)
 
 
 def _warn(numbers: list[int], total: int, what: str) -> None:

@@ -28,25 +28,20 @@ def encoder_for(model: TextModel, pairs: Callable[[], Iterable[Pair]], prompt: P
     return Encoder(vocabulary, template)
 
 
-def set_names(corpus: Corpus) -> tuple[str, ...]:
-    return (prepared.TRAIN, prepared.VALIDATION) if corpus.validation_count else (prepared.TRAIN,)
-
-
 def write_sets(
-    corpus: Corpus, model: TextModel, data: DataConfig, prompt: PromptConfig, folders: dict[str, Path], dropped: Path
+    corpus: Corpus, model: TextModel, data: DataConfig, prompt: PromptConfig, home: Path
 ) -> dict[str, prepared.Manifest]:
-    """Tokenises the corpus into `folders`, which has one for each of its `set_names`."""
+    """Tokenises the corpus into the empty folder `home`, and gives the manifest of each set there."""
     encoder = encoder_for(model, corpus.train, prompt)
-    sides = {
-        prepared.TRAIN: ("training", corpus.train, corpus.train_count),
-        prepared.VALIDATION: ("validation", corpus.validation, corpus.validation_count),
-    }
+    sides = {prepared.TRAIN: ("training", corpus.train, corpus.train_count)}
+    if corpus.validation_count:
+        sides[prepared.VALIDATION] = ("validation", corpus.validation, corpus.validation_count)
     described = secrets.scrub(dataclasses.asdict(data)) | model.direction(prompt)._asdict()
     preparation, manifests = uuid.uuid4().hex, {}
-    with dropped.open("w", encoding="utf-8") as log:
+    with (home / prepared.DROPPED).open("w", encoding="utf-8") as log:
         log.writelines(_dropped_line(pair, reason) for pair, reason in corpus.dropped())
-        for name, folder in folders.items():
-            what, pairs, total = sides[name]
+        for name, (what, pairs, total) in sides.items():
+            (folder := home / name).mkdir()
             lengths = LengthFilter(prompt.max_seq_len or DEFAULT_LENGTH)
             counts = prepared.write_pairs(folder, _that_fit(tokenise(pairs(), encoder), lengths, total, log))
             lengths.report(what, needed=name == prepared.TRAIN)

@@ -13,9 +13,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gemma_keras import runs, storage
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.data.tokens import Tokens
 from gemma_keras.errors import UserError
+from gemma_keras.storage import outputs
 
 FORMAT_VERSION = 1
 TRAIN, VALIDATION, DROPPED = "train_ds", "valid_ds", "dropped.jsonl"
@@ -38,6 +40,21 @@ class Manifest:
     counts: dict[str, int]
     corpus: dict[str, Any]
     preparation: str
+
+
+def output(folder: str) -> outputs.Output:
+    """The files of a prepared folder."""
+    files = (MANIFEST, _ARROW, "state.json", "dataset_info.json", TOKENIZER)
+    sets = {part: [f"{part}/{name}" for name in files] for part in (TRAIN, VALIDATION)}
+
+    def recognise() -> Iterator[str]:
+        yield from runs.Run(folder).dropped().recognise()
+        for part, names in sets.items():
+            if "tokenizer_sha256" in outputs.read_object(storage.join(folder, part, MANIFEST)):
+                yield from names
+
+    names = [*sets[TRAIN], *sets[VALIDATION], DROPPED]
+    return outputs.Output(folder=folder, kind="prepared", names=names, recognise=recognise, read_whole=True)
 
 
 def write_pairs(folder: Path, batches: Iterable[Batch]) -> dict[str, int]:
@@ -129,4 +146,4 @@ def read_batches(folder: Path, manifest: Manifest) -> Iterator[Batch]:
 
 
 def _damaged(folder: Path, reason: object) -> UserError:
-    return UserError(f"The set in {folder} is damaged ({reason}). Copy it or prepare it again.")
+    return UserError(f"The set in {folder} is damaged ({reason}). Copy it again, or delete it and prepare it again.")

@@ -22,6 +22,7 @@ from gemma_keras.data.text_model import TextModel
 from gemma_keras.data.tokens import Tokens, tokenise
 from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.errors import UserError
+from gemma_keras.storage import disk
 
 logger = logging.getLogger(__name__)
 
@@ -43,16 +44,16 @@ class TrainingData:
 def load(data: DataConfig, prompt: PromptConfig, model: TextModel) -> TrainingData:
     if train := _token_set(data.data, prepared.TRAIN):
         return _from_sets(train, data, prompt, model)
-    with load_corpus(data, model.direction(prompt)) as corpus, tempfile.TemporaryDirectory() as scratch:
+    with (
+        disk.writing_temporary_files(),
+        load_corpus(data, model.direction(prompt)) as corpus,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
         logger.info("%s", corpus.summary())
-        folders = {name: Path(scratch, name) for name in preparation.set_names(corpus)}
-        dropped = Path(scratch, prepared.DROPPED)
-        for folder in folders.values():
-            folder.mkdir()
-        preparation.write_sets(corpus, model, data, prompt, folders, dropped)
+        preparation.write_sets(corpus, model, data, prompt, Path(scratch))
         whole = DataConfig(data=scratch, seed=data.seed)
-        result = _from_sets(folders[prepared.TRAIN], whole, PromptConfig(), model)
-        return dataclasses.replace(result, dropped=dropped.read_bytes())
+        result = _from_sets(Path(scratch, prepared.TRAIN), whole, PromptConfig(), model)
+        return dataclasses.replace(result, dropped=Path(scratch, prepared.DROPPED).read_bytes())
 
 
 def _token_set(location: str, part: str) -> Path | None:

@@ -1,9 +1,9 @@
 """The model card. It is meant to be published, so it holds no training text, key or local path."""
 
-import dataclasses
 import json
 import re
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any
 
 from gemma_keras import runs
 from gemma_keras.errors import UserError
@@ -35,30 +35,19 @@ def title(model: ExportedModel) -> str:
     return f"{name}, fine-tuned to translate {model.template.source_lang} to {model.template.target_lang}"
 
 
-@dataclasses.dataclass(frozen=True)
-class Card:
-    """All but the format's own instructions, so that a damaged record is found before any weight is written."""
-
-    head: str
-    tail: str
-
-    @classmethod
-    def describe(cls, model: ExportedModel, *, form: str, precision: str) -> Self:
-        summary = f"Exported by gemma-keras in the {form} format, in {precision}."
-        sections = {
-            "Template": _template(model),
-            "Vocabulary": _vocabulary(model),
-            "Training": _training(model),
-            "Scores": _scores(model),
-            "Base model and terms": _terms(model),
-        }
-        return cls(
-            head="\n\n".join([_metadata(model, form), f"# {_plain(title(model))}", summary]),
-            tail="\n\n".join(f"## {heading}\n\n{text}" for heading, text in sections.items() if text),
-        )
-
-    def text(self, usage: str) -> str:
-        return f"{self.head}\n\n## Use\n\n{usage}\n\n{self.tail}\n"
+def describe(model: ExportedModel, form: str) -> Callable[[str], str]:
+    """From the format's own instructions to the card. A damaged record is found now, before any weight is written."""
+    summary = f"Exported by gemma-keras in the {form} format, in {model.precision}."
+    head = [_metadata(model, form), f"# {_plain(title(model))}", summary]
+    sections = {
+        "Template": _template(model),
+        "Vocabulary": _vocabulary(model),
+        "Training": _training(model),
+        "Scores": _scores(model),
+        "Base model and terms": _terms(model),
+    }
+    tail = [f"## {heading}\n\n{text}" for heading, text in sections.items() if text]
+    return lambda usage: "\n\n".join([*head, "## Use", usage, *tail]) + "\n"
 
 
 def _base(model: ExportedModel) -> str:

@@ -1,77 +1,67 @@
-"""Where an export goes: written whole or not at all, and never over files that are not an export."""
+"""Which files an export writes, and how an earlier export is recognised."""
 
-import contextlib
-import dataclasses
+import fnmatch
 import posixpath
 import shlex
-from collections.abc import Iterator
-from pathlib import Path
 
 from gemma_keras import storage
 from gemma_keras.errors import UserError
-from gemma_keras.formats.exported import ExportedModel
-from gemma_keras.formats.files import TEMPLATE_FILE, write_json
+from gemma_keras.formats.files import TEMPLATE_FILE
+from gemma_keras.secrets import redact
+from gemma_keras.storage import outputs
 
 MARKER = "gemma_keras_export.json"
-CARD, MODELFILE = "README.md", "Modelfile"
+CARD, MODELFILE, GGUF = "README.md", "Modelfile", "model.gguf"
+_TOKENIZER = ("tokenizer.model", "tokenizer.json", "tokenizer_config.json", "generation_config.json")
+_HF = ("config.json", "model.safetensors", *_TOKENIZER)
+# Each format's own files. Shards are numbered.
+_FILES = {
+    "keras": (
+        *("config.json", "metadata.json", "task.json", "preprocessor.json", "tokenizer.json"),
+        *("assets/tokenizer/vocabulary.spm", "model.weights.h5", "model.weights.json", "model_?????.weights.h5"),
+    ),
+    "hf": (*_HF, "model.safetensors.index.json", "model-?????-of-?????.safetensors"),
+    "peft": ("adapter_config.json", "adapter_model.safetensors", *_TOKENIZER, *(f"base/{name}" for name in _HF)),
+    "gguf": (GGUF, MODELFILE),
+}
 
 
-def folder(location: str) -> contextlib.AbstractContextManager[Path]:
-    return storage.publish_folder(location, marker=MARKER)
+def folder(location: str, form: str) -> outputs.Output:
+    """Another model's files would be taken for part of the export, so the first export needs a folder of its own."""
+    present = [name for name in storage.list_names(location) if not name.startswith(".")]
+    if present and MARKER not in present:
+        raise UserError(
+            f"{redact(location)} holds other files and no {MARKER}, so it will not be replaced. "
+            "Choose a new or empty folder."
+        )
+
+    def names(form: str) -> list[str]:
+        own = (fnmatch.filter(present, name) if "?" in name else [name] for name in _FILES[form])
+        return [MARKER, CARD, TEMPLATE_FILE, *(name for each in own for name in each)]
+
+    def recognise() -> list[str]:
+        earlier = str(outputs.read_object(storage.join(location, MARKER)).get("format"))
+        return names(earlier) if earlier in _FILES else []
+
+    return outputs.Output(folder=location, kind="export", names=names(form), recognise=recognise, read_whole=True)
 
 
-def label(path: Path, model: ExportedModel, *, form: str, precision: str, card: str) -> None:
-    """Adds what every export folder holds beside its format's own files."""
-    (path / CARD).write_bytes(card.encode())
-    write_json(path / MARKER, {"format": form, "precision": precision})
-    if model.stored.template:
-        write_json(path / TEMPLATE_FILE, dataclasses.asdict(model.stored.template))
-
-
-def check_apart(location: str, model: ExportedModel) -> None:
-    """An earlier export may be the model, or a run's base, and replacing it would lose that."""
-    needed = [model.stored.location, model.config.base_model, model.record.base if model.record else None]
-    for location_of_model in filter(None, needed):
-        if (
-            storage.exists(location)
-            and _resolved(location_of_model).startswith(_resolved(location))
-            and _is_place(location_of_model)
-        ):
-            raise UserError(f"{location} holds the model that this export is made from. Choose another --output.")
-
-
-def _is_place(model: str) -> bool:
-    """Not a preset's name or a hub's handle."""
-    return storage.is_remote(model) or storage.exists(model)
-
-
-def _resolved(location: str) -> str:
-    absolute = storage.absolute(location)
-    return (absolute if storage.is_remote(location) else str(Path(absolute).resolve())).rstrip("/") + "/"
-
-
-@contextlib.contextmanager
-def single_file(location: str) -> Iterator[Path]:
-    """A GGUF file by itself. Its card, which `label_file` puts beside it, marks it as ours."""
-    if storage.exists(location) and not storage.exists(f"{location}.md"):
-        raise UserError(f"{location} is not one of our exports, so it will not be replaced. Choose another --output.")
-    with storage.publish_file(location) as path:
-        yield path
-
-
-def modelfile_beside(location: str) -> str:
-    """`Modelfile`, unless the folder has one for another model."""
+def single_file(location: str) -> outputs.Output:
+    """A GGUF file, its card, and its Modelfile, which has a longer name if the folder has another model's."""
     parent, name = posixpath.split(location)
-    usual = storage.join(parent, MODELFILE)
-    if storage.exists(usual) and not storage.read_bytes(usual).startswith(modelfile_heading(name).encode()):
-        return f"{name}.{MODELFILE}"
-    return MODELFILE
+    card, heading = f"{name}.md", modelfile_heading(name)
+
+    def holds(file: str, text: str) -> bool:
+        return text.encode() in storage.read_start(storage.join(parent, file), 2**14)[0]
+
+    def recognise() -> list[str]:
+        exported = [name, card] if holds(card, "Exported by gemma-keras in the gguf format") else []
+        return exported + [modelfile] * holds(modelfile, heading)
+
+    taken = storage.exists(storage.join(parent, MODELFILE)) and not holds(MODELFILE, heading)
+    modelfile = f"{name}.{MODELFILE}" if taken else MODELFILE
+    return outputs.Output(folder=parent, kind=name, names=[name, card, modelfile], recognise=recognise)
 
 
 def modelfile_heading(model_file: str) -> str:
     return f"# Written by gemma-keras for {shlex.quote(model_file)}\n"
-
-
-def label_file(location: str, *, card: str, modelfile: str) -> None:
-    storage.write_bytes(storage.join(posixpath.dirname(location), modelfile_beside(location)), modelfile.encode())
-    storage.write_bytes(f"{location}.md", card.encode())

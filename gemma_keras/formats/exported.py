@@ -21,10 +21,12 @@ DTYPES = {"float32": np.dtype(np.float32), "bfloat16": np.dtype(ml_dtypes.bfloat
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ExportedModel:
-    """A run, or any other model that is only being converted."""
+    """A run, or any other model that is only being converted, with the export's precision and final location."""
 
     config: ModelConfig
     stored: StoredModel
+    precision: str
+    location: str
 
     @property
     def run(self) -> runs.Run | None:

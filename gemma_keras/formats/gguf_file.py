@@ -9,14 +9,14 @@ import gguf
 import numpy as np
 
 from gemma_keras.errors import UserError
-from gemma_keras.formats import card, chat_templates, destination, files
+from gemma_keras.formats import card, chat_templates, files
+from gemma_keras.formats.destination import GGUF, MODELFILE, modelfile_heading
 from gemma_keras.formats.exported import ExportedModel, with_progress
 from gemma_keras.formats.hf import config as hf_config
 from gemma_keras.formats.hf import names
 from gemma_keras.formats.hf import tokenizer as hf_tokenizer
 from gemma_keras.formats.hf.tokenizer import SPACE, Piece
 
-FILE = "model.gguf"
 _Type = gguf.GGMLQuantizationType
 _ARCHITECTURES = {1: gguf.MODEL_ARCH.GEMMA, 2: gguf.MODEL_ARCH.GEMMA2, 3: gguf.MODEL_ARCH.GEMMA3}
 _FILE_TYPES = {"f16": gguf.LlamaFileType.MOSTLY_F16, "q8_0": gguf.LlamaFileType.MOSTLY_Q8_0}
@@ -25,8 +25,17 @@ _LAYERS_OF_27B = {2: 46, 3: 62}
 _ROWS_AT_ONCE = 4096
 
 
-def write(model: ExportedModel, path: Path, precision: str) -> None:
+def write(model: ExportedModel, folder: Path, name: str = GGUF, modelfile: str = MODELFILE) -> str:
     _check(model)
+    _write_weights(model, folder / name)
+    (folder / modelfile).write_bytes(_modelfile(model, name).encode())
+    return f"""```sh
+llama-server --model {shlex.quote(name)}{" --jinja --temp 0" if model.template else ""}
+ollama create my-model --file {shlex.quote(modelfile)} && ollama run my-model "Hello."
+```"""
+
+
+def _write_weights(model: ExportedModel, path: Path) -> None:
     backbone, architecture = model.backbone, _ARCHITECTURES[model.generation]
     config = hf_config.from_keras(model)
     largest = backbone.num_layers == _LAYERS_OF_27B.get(model.generation)
@@ -36,7 +45,7 @@ def write(model: ExportedModel, path: Path, precision: str) -> None:
 
     with contextlib.closing(gguf.GGUFWriter(path, gguf.MODEL_ARCH_NAMES[architecture])) as writer:
         writer.add_name(card.title(model))
-        writer.add_file_type(_FILE_TYPES[precision])
+        writer.add_file_type(_FILE_TYPES[model.precision])
         writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
         writer.add_feed_forward_length(config["intermediate_size"])
         _add_settings(writer, model)
@@ -45,7 +54,7 @@ def write(model: ExportedModel, path: Path, precision: str) -> None:
         types = {}
         for name, weight_shape in stored.shapes.items():
             shape = names.tensor_shape(name, weight_shape)
-            types[name] = _type_for(shape, precision)
+            types[name] = _type_for(shape, model.precision)
             size = math.prod(gguf.quant_shape_to_byte_shape(shape, types[name]))
             key = table[names.key(name, config["model_type"]).removesuffix(".weight")] + ".weight"
             writer.add_tensor_info(key, shape, np.dtype(np.float32), size, raw_dtype=types[name])
@@ -134,17 +143,10 @@ def _add_tokenizer(writer: gguf.GGUFWriter, model: ExportedModel) -> None:
         writer.add_chat_template(chat_templates.jinja(model.template, tuned=model.tuned))
 
 
-def modelfile(model: ExportedModel, model_file: str) -> str:
+def _modelfile(model: ExportedModel, model_file: str) -> str:
     template = chat_templates.go(model.template, tuned=model.tuned) if model.template else "{{ .Prompt }}"
     lines = [f"FROM ./{model_file}", f'TEMPLATE """{template}"""']
     lines += [f'PARAMETER stop "{token}"' for token in model.stop_tokens]
     if model.tuned:  # Greedy, as the run was scored. Ollama would otherwise sample, and penalise repeated words.
         lines += ["PARAMETER temperature 0", "PARAMETER repeat_penalty 1"]
-    return destination.modelfile_heading(model_file) + "\n".join(lines) + "\n"
-
-
-def usage(model: ExportedModel, model_file: str, modelfile_name: str) -> str:
-    return f"""```sh
-llama-server --model {shlex.quote(model_file)}{" --jinja --temp 0" if model.template else ""}
-ollama create my-model --file {shlex.quote(modelfile_name)} && ollama run my-model "Hello."
-```"""
+    return modelfile_heading(model_file) + "\n".join(lines) + "\n"

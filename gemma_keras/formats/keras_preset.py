@@ -124,7 +124,7 @@ def _values(file: h5py.File, key: str) -> np.ndarray:
     return value.view(ml_dtypes.bfloat16) if value.dtype.kind == "V" else value
 
 
-def write(model: ExportedModel, folder: Path, precision: str) -> None:
+def write(model: ExportedModel, folder: Path) -> str:
     stored, config = model.stored, model.stored.config
     if model.generation < 4:
         if model.architecture.epsilon != _STOCK_EPSILON:
@@ -135,7 +135,7 @@ def write(model: ExportedModel, folder: Path, precision: str) -> None:
         stored = files.scale_queries(stored, model.architecture.query_scale * model.backbone.head_dim**0.5)
         config = config | {"config": config["config"] | {"query_head_dim_normalize": True}}
     with _on_host():
-        backbone = skeleton.backbone(config, precision)
+        backbone = skeleton.backbone(config, model.precision)
         weights = families.named_weights(backbone)
         for name in with_progress(weights):
             skeleton.fill(weights[name], stored.read(name))
@@ -144,6 +144,7 @@ def write(model: ExportedModel, folder: Path, precision: str) -> None:
         # Keras cannot split a weight, and Gemma 4 E4B's per-layer embedding is larger than a usual shard.
         largest = max(math.prod(weight.shape) * np.dtype(weight.dtype).itemsize for weight in weights.values())
         task.save_to_preset(str(folder), max_shard_size=max(SHARD_GIB, largest / 2**30))
+    return _usage(model)
 
 
 def _on_host() -> contextlib.AbstractContextManager[Any]:
@@ -167,7 +168,7 @@ def _task(model: ExportedModel, backbone: Any) -> Any:
     return task(backbone=backbone, preprocessor=preprocessor)
 
 
-def usage(model: ExportedModel) -> str:
+def _usage(model: ExportedModel) -> str:
     before, after = chat_templates.around(model.template) if model.template else ("", "")
     # A backtick in the template must not end the code block.
     prompt = repr(f"{before}Hello.{after}").replace("`", r"\x60")

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+from safetensors.numpy import save_file
 
 from gemma_keras import runs, storage
 from gemma_keras.errors import UserError
@@ -37,13 +38,12 @@ class Base:
     query_factor: float = 1.0
 
 
-def write(model: ExportedModel, folder: Path, precision: str, location: str) -> Base:
-    """`location` is where `folder` will end up."""
+def write(model: ExportedModel, folder: Path) -> str:
     run, record, lora = _adapters(model)
     model_type = hf_config.from_keras(model)["model_type"]
     if run.has(runs.BASE_WEIGHTS):
-        _write_base(model, run, folder / BASE_FOLDER, precision)
-        base = Base(BASE_FOLDER if storage.is_remote(location) else storage.join(location, BASE_FOLDER))
+        _write_base(model, run, folder / BASE_FOLDER)
+        base = Base(BASE_FOLDER if storage.is_remote(model.location) else storage.join(model.location, BASE_FOLDER))
     else:
         named = model.config.base_model or record.base
         if model.config.base_model or named.startswith("/"):
@@ -61,8 +61,8 @@ def write(model: ExportedModel, folder: Path, precision: str, location: str) -> 
         if name.endswith(".query") and f"{name}_norm" not in model.stored.shapes:
             b = b / base.query_factor
         for half, matrix in (("A", a), ("B", b)):
-            tensors[f"{module}.lora_{half}.weight"] = np.ascontiguousarray(matrix, DTYPES[precision])
-    hf.save_tensors(tensors, folder / WEIGHTS)
+            tensors[f"{module}.lora_{half}.weight"] = np.ascontiguousarray(matrix, DTYPES[model.precision])
+    save_file(tensors, folder / WEIGHTS, hf.METADATA)
     targets = sorted({module.rpartition(".")[2] for module in modules.values()})
     settings = {
         "peft_type": "LORA",
@@ -79,7 +79,7 @@ def write(model: ExportedModel, folder: Path, precision: str, location: str) -> 
     }
     write_json(folder / ADAPTER_CONFIG, settings)
     hf_tokenizer.write(model, folder)
-    return base
+    return _usage(model, base)
 
 
 def _adapters(model: ExportedModel) -> tuple[runs.Run, runs.RunRecord, Lora]:
@@ -95,7 +95,7 @@ def _adapters(model: ExportedModel) -> tuple[runs.Run, runs.RunRecord, Lora]:
     return run, record, lora
 
 
-def _write_base(model: ExportedModel, run: runs.Run, folder: Path, precision: str) -> None:
+def _write_base(model: ExportedModel, run: runs.Run, folder: Path) -> None:
     """The base that can be had nowhere else, as the adapters saw it."""
     stored, rounded = run_folder.stored_base(run), run.record().quantize
 
@@ -106,8 +106,7 @@ def _write_base(model: ExportedModel, run: runs.Run, folder: Path, precision: st
         return kernel
 
     folder.mkdir()
-    base = ExportedModel(config=model.config, stored=dataclasses.replace(stored, reader=read))
-    hf.write(base, folder, precision)
+    hf.write(dataclasses.replace(model, stored=dataclasses.replace(stored, reader=read)), folder)
 
 
 def find_base(model: str) -> Base:
@@ -130,7 +129,7 @@ def find_base(model: str) -> Base:
     return Base(name, multimodal=version == "3" and size not in ("270m", "1b"))
 
 
-def usage(model: ExportedModel, base: Base) -> str:
+def _usage(model: ExportedModel, base: Base) -> str:
     notes = [hf.usage(model, "peft.AutoPeftModelForCausalLM")]
     if base.name is None:
         notes.insert(

@@ -15,17 +15,19 @@ _OTHER_RUNTIMES = (".gguf", ".bin", ".pt", ".pth", ".ckpt", ".onnx", ".tflite", 
 _TEXT = (".json", ".jinja", ".flags", ".spm", ".model")
 
 
+def needed(names: Collection[str]) -> list[str]:
+    """The files that make up a model, with the small ones first."""
+    return _settings(names) + _weights(names)
+
+
 def in_release(handle: str, names: Collection[str], *, weights: bool) -> list[str]:
-    """The files to fetch from a model on Kaggle or Hugging Face, with the small ones first."""
-    top = sorted(name for name in names if "/" not in name)
-    small = _matching(top, _SETTINGS) + [name for name in _TOKENIZERS if name in names]
-    large = _weights(names, top) if weights else []
-    if not any(name in names for name in _TOKENIZERS) or (weights and not large):
+    """The files to fetch from a model on Kaggle or Hugging Face."""
+    if not any(name in names for name in _TOKENIZERS) or (weights and not _weights(names)):
         raise UserError(
             f"{handle} has no {'weights and tokenizer' if weights else 'tokenizer'} that can be read here. "
             "Choose its Keras, Transformers (safetensors) or Flax release."
         )
-    return small + large if weights else _one_tokenizer(small)
+    return needed(names) if weights else _one_tokenizer(_settings(names))
 
 
 def in_folder(names: Collection[str], *, weights: bool) -> list[str]:
@@ -35,10 +37,14 @@ def in_folder(names: Collection[str], *, weights: bool) -> list[str]:
     return _one_tokenizer([name for name in names if name.endswith(_TEXT)])
 
 
-def _weights(names: Collection[str], top: list[str]) -> list[str]:
+def _settings(names: Collection[str]) -> list[str]:
+    return _at_top(names, *_SETTINGS) + [name for name in _TOKENIZERS if name in names]
+
+
+def _weights(names: Collection[str]) -> list[str]:
     for tensors, index in _WEIGHT_FORMATS:
-        if found := _matching(top, [tensors]):
-            return _matching(top, [index]) + found
+        if found := _at_top(names, tensors):
+            return _at_top(names, index) + found
     if "config.json" in names:
         return []
     # A Flax release has no config, and keeps an Orbax checkpoint in a folder beside its tokenizer.
@@ -50,5 +56,5 @@ def _one_tokenizer(names: list[str]) -> list[str]:
     return [name for name in names if name != "tokenizer.json" or "tokenizer.model" not in names]
 
 
-def _matching(names: list[str], patterns: Collection[str]) -> list[str]:
-    return [name for name in names if any(fnmatchcase(name, pattern) for pattern in patterns)]
+def _at_top(names: Collection[str], *patterns: str) -> list[str]:
+    return sorted(name for name in names if "/" not in name and any(fnmatchcase(name, each) for each in patterns))

@@ -27,6 +27,16 @@ def fetch_model(handle: str, *, weights: bool) -> Path:
     return folder
 
 
+def files_of(model: str) -> list[str]:
+    """The files that loading reads from a model's folder. A hub's handle or a preset's name has none."""
+    if model.partition("://")[0] in _HUBS:
+        return []
+    names, folder = storage.list_names(model), disk.path_of(model)
+    if not storage.is_remote(model):
+        names = [str(file.relative_to(folder)) for file in disk.files_under(folder)]
+    return [storage.join(model, name) for name in model_files.needed(names)]
+
+
 def _from_hub(scheme: str, name: str, weights: bool) -> Path:
     """Both clients call home even for a cached model, so a receipt of our own says when they are not needed."""
     from filelock import FileLock
@@ -46,7 +56,7 @@ def _from_hub(scheme: str, name: str, weights: bool) -> Path:
         folder, names = _HUBS[scheme](name, weights=weights)
         sizes = {file: (folder / file).stat().st_size for file in names}
         receipt = {"handle": handle, "folder": str(folder.absolute()), "sizes": sizes}
-        disk.write(whole if weights else small, json.dumps(receipt, indent=1).encode())
+        storage.write_bytes(str(whole if weights else small), json.dumps(receipt, indent=1).encode())
     return folder
 
 

@@ -161,7 +161,7 @@ class Tracker:
             artifact = self._run.use_artifact(f"{parts['name']}:{parts['alias'] or 'latest'}")
             folder = cache_folder("artifacts", cache_key(f"{self._base_url} {artifact.id} {artifact.digest}"))
             # The client checks each file that is already there against its digest, so a cut download is mended.
-            with disk.explained("download to", folder, only_if_full=True), FileLock(f"{folder}.lock"):
+            with disk.explained_if_full("download to", folder), FileLock(f"{folder}.lock"):
                 artifact.download(str(folder), skip_cache=True)
         except UserError:
             raise

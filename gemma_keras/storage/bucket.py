@@ -1,14 +1,13 @@
 """Files and folders on a store that writes one whole object at a time, and has no rename, append or lock.
 
-A folder is replaced in three steps. The new files go to `FOLDER/.incoming/`. Then one small object,
-`FOLDER/.incoming.ready`, commits them: from then on our readers see those files as the folder. Last they are
-copied into place, with the marker gone first and back last for the sake of other readers, and both are deleted.
-So at every moment we read either the old folder whole or the new one whole.
+Several files change together in the three steps that `disk` describes. Copying them into place takes long here, so
+until it is done our readers see the committed files in place of the old ones.
 """
 
 import contextlib
 import json
 import posixpath
+import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -17,11 +16,7 @@ from gemma_keras.errors import UserError
 from gemma_keras.secrets import redact
 from gemma_keras.storage import disk
 from gemma_keras.storage.cache import cache_folder, cache_key
-
-INCOMING = ".incoming"
-READY = ".incoming.ready"
-LEASE = ".lease"
-BOOKKEEPING = frozenset({INCOMING, READY, LEASE})
+from gemma_keras.storage.disk import BOOKKEEPING, INCOMING, READY
 
 Info = dict[str, Any]
 
@@ -39,110 +34,111 @@ class Bucket:
         self.fs.invalidate_cache()
 
     def exists(self) -> bool:
-        return self._file(self._source()) is not None or bool(self.files())
+        return bool(self._file() or self._files())
 
-    def read(self) -> bytes:
-        return self.fs.cat_file(self._source())
+    def size(self) -> int | None:
+        return info["size"] if (info := self._file()) else None
+
+    def names(self) -> set[str]:
+        return {name.split("/")[0] for name in self._files()}
+
+    def read(self, count: int | None = None) -> bytes:
+        if not (info := self._file()):
+            raise FileNotFoundError(self.location)
+        return self.fs.cat_file(info["name"], end=count)
 
     def write(self, data: bytes) -> None:
-        self._settle()
+        self._finish_commit(self._committing_parent())
         self.fs.pipe_file(self.path, data)
 
     def upload(self, file: Path) -> None:
-        self._settle()
+        self._finish_commit(self._committing_parent())
         self.fs.put_file(str(file), self.path)
 
     def remove(self) -> None:
-        self._settle()
-        if self._file(self.path):
-            self.fs.rm_file(self.path)
-        self._remove_tree(self.path)
+        self._finish_commit(self._committing_parent())
+        self._remove(self.path, *self._stored(self.path))
 
-    def files(self) -> dict[str, Info]:
-        """The files under this folder by relative name, with each committed replacement in its folder's place."""
-        found = self._stored(self._source())
-        for folder in [name.removesuffix(READY) for name in found if posixpath.basename(name) == READY]:
-            staged = f"{folder}{INCOMING}/"
-            new = {folder + name.removeprefix(staged): info for name, info in found.items() if name.startswith(staged)}
-            found = {name: info for name, info in found.items() if not name.startswith(folder)} | new
-        return {name: info for name, info in found.items() if BOOKKEEPING.isdisjoint(name.split("/"))}
+    def commit(self, staged: Path, leaving: list[str]) -> None:
+        self._finish_commit(self._committing_parent())
+        self._finish_commit(self.path)
+        self._remove(*self._stored(f"{self.path}/{INCOMING}"))
+        for file in disk.files_under(staged):
+            self.fs.put_file(str(file), f"{self.path}/{INCOMING}/{file.relative_to(staged)}")
+        self.fs.pipe_file(f"{self.path}/{READY}", "\0".join(leaving).encode())
+        self._finish_commit(self.path)
 
-    def download(self, choose: Callable[[list[str]], list[str]] | None = None) -> Path:
+    def download(self, choose: Callable[[list[str]], list[str]] | None) -> Path:
         """Brings the cached copy up to date, fetching only the files that changed."""
         from filelock import FileLock
 
         home = cache_folder("downloads", cache_key(self.location.rstrip("/")))
-        top = posixpath.basename(self.path.partition("?")[0])
-        if single := self._file(self._source()):
-            files = {top: single}
-            wanted = [top]
-        else:
-            inside = self.files()
-            if not inside:
-                raise FileNotFoundError(self.location)
-            files = {f"{top}/{name}": info for name, info in inside.items()}
-            wanted = [f"{top}/{name}" for name in (choose(sorted(inside)) if choose else inside)]
+        index, copy = home / "index.json", home / "copy" / posixpath.basename(self.path.partition("?")[0])
+        single = self._file()
+        if not (files := {"": single} if single else self._files()):
+            raise FileNotFoundError(self.location)
         stamps = {name: cache_key(repr(sorted(info.items()))) for name, info in files.items()}
-        copy, index = home / "copy", home / "index.json"
         with FileLock(home / "lock"):
-            held = json.loads(index.read_bytes()) if index.exists() else {}
-            held = {name: stamp for name, stamp in held.items() if stamps.get(name) == stamp and (copy / name).exists()}
-            disk.prune(copy, keep=held)
-            for name in wanted:
-                if name not in held:
+            held = dict(json.loads(index.read_bytes()).items() & stamps.items()) if index.exists() else {}
+            current = {copy / name for name in held}
+            for path in sorted(copy.parent.rglob("*"), reverse=True):
+                if path not in current and not (path.is_dir() and any(path.iterdir())):
+                    disk.Disk(path).remove()
+            (copy.parent if single else copy).mkdir(parents=True, exist_ok=True)
+            for name in choose(sorted(files)) if choose and not single else files:
+                if not (copy / name).exists():
                     with disk.replacing_file(copy / name) as partial:
                         self.fs.get_file(files[name]["name"], str(partial))
                     held[name] = stamps[name]
-                    disk.write(index, json.dumps(held).encode())
-            if not single:
-                (copy / top).mkdir(parents=True, exist_ok=True)
-        return copy / top
+                    disk.Disk(index).write(json.dumps(held).encode())
+        return copy
 
-    def replace_folder(self, folder: Path, marker: str) -> None:
-        self._settle()
-        self._finish_replacing(self.path)
-        staging = f"{self.path}/{INCOMING}"
-        self._remove_tree(staging)
-        for file in disk.files_under(folder):
-            self.fs.put_file(str(file), self._with_parent(f"{staging}/{file.relative_to(folder).as_posix()}"))
-        self.fs.pipe_file(f"{self.path}/{READY}", marker.encode())
-        self._finish_replacing(self.path)
+    def _file(self) -> Info | None:
+        folder = self._committing_parent()
+        return self._visible(folder).get(self.path) if folder else self._info(self.path)
 
-    def _finish_replacing(self, folder: str) -> None:
-        """Moves committed files into place. It can be killed and repeated at any point."""
-        if not self._file(f"{folder}/{READY}"):
-            return
-        marker = self.fs.cat_file(f"{folder}/{READY}").decode()
-        old = [name for name in self._stored(folder) if name.split("/")[0] not in BOOKKEEPING]
-        for name in sorted(old, key=lambda name: name != marker):
-            self.fs.rm_file(f"{folder}/{name}")
-        for name in sorted(self._stored(f"{folder}/{INCOMING}"), key=lambda name: name == marker):
-            self.fs.cp_file(f"{folder}/{INCOMING}/{name}", self._with_parent(f"{folder}/{name}"))
-        self.fs.rm_file(f"{folder}/{READY}")
-        self._remove_tree(f"{folder}/{INCOMING}")
+    def _files(self) -> dict[str, Info]:
+        """The files under this folder, by relative name."""
+        found = self._visible(self._committing_parent() or self.path)
+        inside = {path[len(self.path) + 1 :]: found[path] for path in found if path.startswith(f"{self.path}/")}
+        return {name: info for name, info in inside.items() if not any(map(BOOKKEEPING.fullmatch, name.split("/")))}
 
-    def _folder_in_replacement(self) -> str | None:
+    def _visible(self, folder: str) -> dict[str, Info]:
+        """The files under `folder` as they will be when each commit there is finished."""
+        found = self._stored(folder)
+        for home in [posixpath.dirname(path) for path in found if posixpath.basename(path) == READY]:
+            leaving, moves = self._plan(home, found)
+            found = {path: info for path, info in found.items() if path not in leaving}
+            found |= {target: found[source] for target, source in moves.items()}
+        return found
+
+    def _plan(self, folder: str, found: dict[str, Info]) -> tuple[list[str], dict[str, str]]:
+        """What the commit in `folder` deletes, with its marker first, and the source of each file that it adds."""
+        leaving = [f"{folder}/{name}" for name in self.fs.cat_file(f"{folder}/{READY}").decode().split("\0")]
+        staged = f"{folder}/{INCOMING}/"
+        return leaving, {f"{folder}/{path.removeprefix(staged)}": path for path in found if path.startswith(staged)}
+
+    def _finish_commit(self, folder: str | None) -> None:
+        """Copies committed files into place. It can be killed and repeated at any point."""
+        if folder and self._info(f"{folder}/{READY}"):
+            leaving, moves = self._plan(folder, self._stored(f"{folder}/{INCOMING}"))
+            self._remove(*leaving)
+            for target in sorted(moves, key=lambda target: target == leaving[0]):
+                self.fs.cp_file(moves[target], target)
+            self._remove(f"{folder}/{READY}", *moves.values())
+
+    def _committing_parent(self) -> str | None:
         """The folder above this location whose committed files are not yet in place, if any."""
-        if "://" in self.path:  # A web address, which has no folders to look into.
-            return None
         folder = self.path
-        while (folder := posixpath.dirname(folder)).strip("/"):
+        # A web address keeps its scheme, and has no folders to look into.
+        while "://" not in folder and (folder := posixpath.dirname(folder)).strip("/"):
             # Access may be granted on a prefix only.
             with contextlib.suppress(OSError):
-                if self._file(f"{folder}/{READY}"):
+                if self._info(f"{folder}/{READY}"):
                     return folder
         return None
 
-    def _source(self) -> str:
-        folder = self._folder_in_replacement()
-        return f"{folder}/{INCOMING}{self.path.removeprefix(folder)}" if folder else self.path
-
-    def _settle(self) -> None:
-        """Finishes a killed replacement above this location, which would otherwise undo our change later."""
-        if folder := self._folder_in_replacement():
-            self._finish_replacing(folder)
-
-    def _file(self, path: str) -> Info | None:
+    def _info(self, path: str) -> Info | None:
         try:
             info = self.fs.info(path)
         except (FileNotFoundError, NotADirectoryError):
@@ -156,24 +152,13 @@ class Bucket:
         except (FileNotFoundError, NotADirectoryError):
             return {}
         # Consoles and FUSE mounts leave empty objects named `folder/` to stand for folders.
-        return {
-            path.removeprefix(f"{folder}/"): info
-            for path, info in found.items()
-            if path.startswith(f"{folder}/") and not path.endswith("/")
-        }
+        return {path: info for path, info in found.items() if path.startswith(f"{folder}/") and path[-1] != "/"}
 
-    def _remove_tree(self, folder: str) -> None:
-        # A commit goes first, or it would vouch for a folder that is half deleted.
-        for name in sorted(self._stored(folder), key=lambda name: posixpath.basename(name) != READY):
-            self.fs.rm_file(f"{folder}/{name}")
-        if getattr(self.fs, "local_file", False):
-            disk.remove(Path(folder))
-
-    def _with_parent(self, path: str) -> str:
-        # Only on a disk: on a bucket, `makedirs` may try to create the bucket itself.
-        if getattr(self.fs, "local_file", False):
-            self.fs.makedirs(posixpath.dirname(path), exist_ok=True)
-        return path
+    def _remove(self, *paths: str) -> None:
+        # A commit goes first, or it would vouch for files that are half deleted.
+        for path in sorted(paths, key=lambda path: posixpath.basename(path) != READY):
+            with contextlib.suppress(FileNotFoundError):
+                self.fs.rm_file(path)
 
 
 @contextlib.contextmanager
@@ -192,3 +177,11 @@ def opened(location: str, action: str) -> Iterator[Bucket]:
         fix = " Check the address, the network and your access"
         fix += " (`gcloud auth application-default login`)." if location.startswith(("gs://", "gcs://")) else "."
         raise UserError(redact(f"Cannot {action} {location}: {str(error).rstrip('.')}.{fix}")) from error
+
+
+@contextlib.contextmanager
+def staging() -> Iterator[Path]:
+    """An empty folder for files on their way up. The system's temporary folder is often too small for weights."""
+    home = cache_folder("uploads")
+    with disk.explained_if_full("write", home, "set GEMMA_KERAS_CACHE"), tempfile.TemporaryDirectory(dir=home) as path:
+        yield Path(path)

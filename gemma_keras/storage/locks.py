@@ -72,7 +72,7 @@ def lease(folder: str) -> Iterator[None]:
 class _Lease:
     def __init__(self, folder: str) -> None:
         self.folder = folder
-        self.location = f"{folder.rstrip('/')}/{bucket.LEASE}"
+        self.location = f"{folder.rstrip('/')}/{disk.LEASE}"
         self.seconds = _lease_seconds()
         self.interval = self.seconds / _BEATS_IN_A_LEASE
         self.id = uuid.uuid4().hex

@@ -87,13 +87,14 @@ class ActiveRun(contextlib.ExitStack):
     def write_start(self, job: Job, network: Network) -> None:
         """Writes what stays the same throughout the run, and removes what training is about to outdate."""
         self.folder.write_record(self.record)
-        self.folder.remove(*runs.VERDICT_FILES)
+        self.folder.verdict().remove()
         if not self.folder.has_whole_weights():
             self.folder.remove(runs.WEIGHTS)
         self.folder.write_text(runs.FLAGS, flagfile.render(self.record.settings))
         run_folder.write_base_files(self.folder, network, job.data.sample)
         if job.data.dropped:
-            self.folder.write(runs.DROPPED, job.data.dropped)
+            with self.folder.dropped().publish() as staged:
+                (staged / runs.DROPPED).write_bytes(job.data.dropped)
 
     def publish(self, direction: Direction) -> None:
         """Marks the run as finished, and uploads its model to W&B."""
@@ -125,7 +126,10 @@ class ActiveRun(contextlib.ExitStack):
     def _claim(self) -> runs.RunRecord | None:
         """The earlier attempt, if it got anywhere. One that failed before it saved may start again in any way."""
         self.enter_context(storage.lock(self.folder.location))
-        self.folder.check_free()
+        data = self._settings.data.data, self._settings.data.validation_data
+        self.folder.check_free(self._settings.model.model, data)
+        for output in (self.folder.verdict(), self.folder.dropped()):
+            output.check(data)
         if not self.folder.exists():
             return None
         record = self.folder.record()

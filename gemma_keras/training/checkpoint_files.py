@@ -31,9 +31,7 @@ def steps(folder: str) -> list[int]:
     """Numbered folders get deleted here, so one that is somebody else's is an error."""
     numbers = [name for name in storage.list_names(folder) if name.isdecimal()]
     for location in (storage.join(folder, number) for number in numbers):
-        names = {name for name in storage.list_names(location) if not name.startswith(".")}
-        is_file = not storage.is_remote(location) and Path(location).is_file()
-        if is_file or (_RECORD not in names and names - {_ARRAYS}):
+        if storage.is_file(location) or (_other_names(location) and not storage.exists(f"{location}/{_RECORD}")):
             raise UserError(f"{location} is not a checkpoint of gemma-keras. Use another folder for its checkpoints.")
     return sorted(map(int, numbers))
 
@@ -47,12 +45,12 @@ def write(folder: str, checkpoint: Checkpoint, *, keep: int) -> None:
     # Any checkpoint from this step on is one that `read_newest` found damaged.
     for step in steps(folder):
         if step >= checkpoint.step:
-            storage.remove(storage.join(folder, str(step)))
+            _remove(storage.join(folder, str(step)))
     record = {"format_version": FORMAT_VERSION, "step": checkpoint.step, "model": checkpoint.model}
     record |= {"settings": checkpoint.settings, "state": checkpoint.state}
     storage.clear_unfinished(folder)
     try:
-        with storage.publish_folder(storage.join(folder, str(checkpoint.step)), marker=_RECORD) as staging:
+        with storage.publish_files(storage.join(folder, str(checkpoint.step)), marker=_RECORD) as staging:
             with _orbax() as checkpointer:
                 checkpointer.save(staging.absolute() / _ARRAYS, checkpoint.arrays)
             record["checksums"] = _checksums(staging / _ARRAYS)
@@ -63,7 +61,7 @@ def write(folder: str, checkpoint: Checkpoint, *, keep: int) -> None:
             "The earlier ones are unharmed. If the disk is full, free some space and run the same command again."
         ) from None
     for step in steps(folder)[:-keep]:
-        storage.remove(storage.join(folder, str(step)))
+        _remove(storage.join(folder, str(step)))
 
 
 def read_newest(folder: str) -> Checkpoint | None:
@@ -85,6 +83,16 @@ def read_newest(folder: str) -> Checkpoint | None:
             arrays = checkpointer.restore(local.absolute() / _ARRAYS)
         return Checkpoint(step, {name: np.asarray(array) for name, array in arrays.items()}, *facts)
     return None
+
+
+def _remove(location: str) -> None:
+    """Deletes a checkpoint, unless the user has put files of their own in it."""
+    if not _other_names(location):
+        storage.remove(location)
+
+
+def _other_names(location: str) -> set[str]:
+    return {name for name in storage.list_names(location) if not name.startswith(".")} - {_RECORD, _ARRAYS}
 
 
 def _checked_record(folder: Path) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from gemma_keras import runs, storage
 from gemma_keras.errors import UserError
 from gemma_keras.model import sharding
 from gemma_keras.services import tracking
+from gemma_keras.storage.line_log import LineLog
 from gemma_keras.training.updates import StepMetrics, Updates
 
 logger = logging.getLogger(__name__)
@@ -28,7 +29,7 @@ class MetricsFile:
 
     def __init__(self, location: str) -> None:
         self._location = location
-        self._lines = storage.LineLog(location)
+        self._lines = LineLog(location)
 
     def rewind(self, step: int, added: StepMetrics | None = None) -> None:
         """Drops the lines after `step`, which a resumed run will write again, and adds to that step's line."""

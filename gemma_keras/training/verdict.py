@@ -117,13 +117,14 @@ def write(
     facts = about | ({"Base model": run.record().base} if run else {}) | {"Decoding": decoding.decoding}
     facts = {name: secrets.redact(value) for name, value in facts.items()}
     report = render_report(comparison, metrics=run.metrics() if run else [], facts=facts, warnings=warnings)
+    scores = comparison.as_json() | {"warnings": list(warnings)}
+    texts = {runs.REPORT: report, runs.SCORES: json.dumps(scores, indent=2, ensure_ascii=False) + "\n"}
     for name, system in ((runs.TUNED_TEXT, tuned), (runs.BASE_TEXT, base)):
         if system:
-            folder.write_text(name, "".join(f"{output}\n" for output in system.outputs))
-    folder.write_text(runs.REPORT, report)
-    scores = comparison.as_json()
-    scores["warnings"] = list(warnings)
-    folder.write_text(runs.SCORES, json.dumps(scores, indent=2, ensure_ascii=False) + "\n")
+            texts[name] = "".join(f"{output}\n" for output in system.outputs)
+    with folder.verdict().publish() as staged:
+        for name, text in texts.items():
+            (staged / name).write_bytes(text.encode())
     sides = [side for side in ("tuned", "base") if scores[side]]
     figures = {f"{side}_{name}": scores[side][name] for side in sides for name in ("chrf", "bleu", "loss")}
     tracker.summarise(figures | {"verdict": comparison.verdict})

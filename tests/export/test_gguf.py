@@ -66,7 +66,7 @@ def test_a_single_file_gets_its_card_and_modelfile_beside_it_and_replaces_nothin
     with pytest.raises(UserError, match="will not be replaced"):
         exports.export(run, "gguf", tmp_path / "mine.gguf")
 
-    assert {path.name for path in tmp_path.iterdir()} == {
+    assert {path.name for path in tmp_path.glob("[!.]*")} == {
         *("README.md", "mine.gguf"),
         *("a.gguf", "a.gguf.md", "Modelfile"),
         *("b.gguf", "b.gguf.md", "b.gguf.Modelfile"),

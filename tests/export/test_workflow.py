@@ -42,7 +42,7 @@ def test_an_export_is_replaced_whole_or_not_at_all(tuned, tmp_path):
     before = contents(folder)
     with pytest.raises(UserError, match="does not hold the weights"):  # Found at the first weight, well into writing.
         exports.export(lora.run, "gguf", folder, base_model=str(tuned("gemma1").base))
-    with pytest.raises(UserError, match="holds the model that this export is made from"):
+    with pytest.raises(UserError, match="is an input of this command"):
         exports.export(folder, "gguf", folder)
     assert contents(folder) == before
 

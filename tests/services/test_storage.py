@@ -6,11 +6,13 @@ import pytest
 
 from gemma_keras import storage
 from gemma_keras.errors import UserError
+from gemma_keras.storage.line_log import LineLog
 
 WITH_A_FULL_DISK = """
     import resource, sys
     from gemma_keras.errors import UserError
     from gemma_keras import storage
+    from gemma_keras.storage.line_log import LineLog
     resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
     try:
         {}
@@ -85,6 +87,29 @@ def test_links_and_pipes_are_written_through_not_replaced(tmp_path):
         assert reader.read() == b"piped"
 
 
+def test_an_open_descriptor_is_written_in_place(tmp_path):
+    with (tmp_path / "log").open("a") as log:
+        (tmp_path / "link").symlink_to(f"/dev/fd/{log.fileno()}")
+        for location in (f"/dev/fd/{log.fileno()}", str(tmp_path / "link")):
+            with storage.publish_file(location) as file, file.open("a") as stream:
+                stream.write("line\n")
+    assert (tmp_path / "log").read_text() == "line\nline\n"
+
+
+def test_writers_of_one_file_take_turns(tmp_path, python):
+    script = """
+        import sys
+        from gemma_keras import storage
+        for _ in range(60):
+            with storage.publish_file(sys.argv[1]) as file:
+                file.write_text(str(int(storage.read_bytes(sys.argv[1])) + 1))
+    """
+    (tmp_path / "count").write_text("0")
+    writers = [python(script, tmp_path / "count") for _ in range(3)]
+    assert [writer.communicate()[1] for writer in writers] == [""] * 3
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"count": "180"}
+
+
 def test_a_local_path_is_its_own_copy(tmp_path):
     assert storage.local_copy(str(tmp_path)) == tmp_path
 
@@ -110,7 +135,7 @@ def test_a_copied_file_keeps_its_name(bucket):
 def test_a_log_continues_after_its_last_whole_line(root):
     location = storage.join(root, "metrics.jsonl")
     storage.write_bytes(location, b"one\ntw")
-    log = storage.LineLog(location)
+    log = LineLog(location)
     log.append("two")
     log.append("trois é\n")
     log.close()
@@ -120,8 +145,8 @@ def test_a_log_continues_after_its_last_whole_line(root):
 def test_a_local_line_outlives_a_kill_with_no_flush(tmp_path, python):
     script = """
         import os, signal, sys
-        from gemma_keras import storage
-        storage.LineLog(sys.argv[1]).append("one")
+        from gemma_keras.storage.line_log import LineLog
+        LineLog(sys.argv[1]).append("one")
         os.kill(os.getpid(), signal.SIGKILL)
     """
     assert python(script, tmp_path / "run" / "log").wait() == -signal.SIGKILL
@@ -129,13 +154,13 @@ def test_a_local_line_outlives_a_kill_with_no_flush(tmp_path, python):
 
 
 def test_a_full_disk_leaves_no_part_of_a_line(tmp_path, python):
-    script = WITH_A_FULL_DISK.format("log = storage.LineLog(sys.argv[1]); log.append('fits'); log.append('x' * 200)")
+    script = WITH_A_FULL_DISK.format("log = LineLog(sys.argv[1]); log.append('fits'); log.append('x' * 200)")
     assert "the disk is full" in python(script, tmp_path / "log").communicate()[0]
     assert (tmp_path / "log").read_text() == "fits\n"
 
 
 def test_a_log_on_a_bucket_is_uploaded_in_batches(bucket):
-    log = storage.LineLog(bucket.url + "/log", upload_seconds=float("inf"))
+    log = LineLog(bucket.url + "/log", upload_seconds=float("inf"))
     log.append("one")
     log.append("two")
     assert bucket.objects() == {}
@@ -146,7 +171,7 @@ def test_a_log_on_a_bucket_is_uploaded_in_batches(bucket):
 
 
 def test_a_log_outlasts_a_bucket_that_is_down_for_a_while(bucket, caplog):
-    log = storage.LineLog(bucket.url + "/log", upload_seconds=0)
+    log = LineLog(bucket.url + "/log", upload_seconds=0)
     log.append("one")
     with bucket.down():
         log.append("two")

@@ -25,6 +25,7 @@ from gemma_keras.model.stored import StoredModel
 
 CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
+METADATA = {"format": "pt"}
 _FLOATS = {"F32": np.float32, "BF16": ml_dtypes.bfloat16, "F16": np.float16, "F64": np.float64}
 _VALUES_AT_ONCE = 2**24
 # An export holds one shard in memory at a time.
@@ -160,12 +161,12 @@ class _Checkpoint:
                 )
 
 
-def write(model: ExportedModel, folder: Path, precision: str) -> None:
+def write(model: ExportedModel, folder: Path) -> str:
     config = hf_config.from_keras(model) | hf_tokenizer.token_ids(model)
-    files.write_json(folder / CONFIG, config | {"dtype": precision, "torch_dtype": precision})
+    files.write_json(folder / CONFIG, config | {"dtype": model.precision, "torch_dtype": model.precision})
     hf_tokenizer.write(model, folder)
 
-    stored, dtype = model.stored, DTYPES[precision]
+    stored, dtype = model.stored, DTYPES[model.precision]
     # Older vLLM demands a key norm even in a layer that shares another's keys, where no runtime uses it.
     sharing = [index for index, block in enumerate(model.architecture.blocks) if block.keys_from is not None]
     unused = {f"blocks.{index}.key_norm": stored.shapes[f"blocks.{index}.query_norm"] for index in sharing}
@@ -183,17 +184,10 @@ def write(model: ExportedModel, folder: Path, precision: str) -> None:
         return np.ascontiguousarray(names.to_tensor(name, weight), dtype)
 
     for file, shard in split.filename_to_tensors.items():
-        save_tensors({key: tensor(keys[key]) for key in with_progress(shard)}, folder / file)
+        save_file({key: tensor(keys[key]) for key in with_progress(shard)}, folder / file, METADATA)
     if split.is_sharded:
         files.write_json(folder / INDEX, {"metadata": split.metadata, "weight_map": split.tensor_to_filename})
-
-
-def save_tensors(tensors: dict[str, np.ndarray], path: Path) -> None:
-    try:
-        save_file(tensors, path, metadata={"format": "pt"})
-    except SafetensorError as error:
-        raise UserError(f"Cannot write {path.name}: {error}. Free some space, or choose another --output.") from None
-    path.chmod(path.parent.stat().st_mode & 0o666)  # safetensors makes its files private, and a server must read them.
+    return usage(model)
 
 
 def usage(model: ExportedModel, loader: str = "transformers.AutoModelForCausalLM") -> str:

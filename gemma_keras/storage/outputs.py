@@ -1,0 +1,130 @@
+"""The one rule for writing: a command replaces only what it wrote itself and can recognise, and never an input.
+
+A hidden receipt beside an output's marker lists its files with their fingerprints, so a file that was edited is the user's too.
+"""
+
+import contextlib
+import dataclasses
+import glob
+import hashlib
+import json
+import os
+import posixpath
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from gemma_keras import storage
+from gemma_keras.errors import UserError
+from gemma_keras.secrets import redact
+from gemma_keras.storage import disk
+
+Inputs = Iterable[str | None]
+STDIN, STDOUT = "/dev/stdin", "/dev/stdout"
+_FINGERPRINT_BYTES = 2**24
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Output:
+    """The files that one command writes in a folder. Any others there are left alone.
+
+    Attributes:
+        kind: tells this output's receipt from others in the folder.
+        names: the files that it may write, relative to the folder. The first is its marker, which arrives last.
+        recognise: gives the files that are known by their content to be such an output's, if there is no receipt.
+        read_whole: whether a command that is given their folder reads them, as it does a model or a prepared set.
+    """
+
+    folder: str
+    kind: str
+    names: list[str]
+    recognise: Callable[[], Iterable[str]]
+    read_whole: bool = False
+
+    def check(self, inputs: Inputs = ()) -> list[str]:
+        """Gives the earlier output's files. Refuses if one was changed or is an input, or another is in the way."""
+        if storage.is_file(self.folder):
+            raise UserError(f"Cannot write the folder {redact(self.folder)}: a file has that name.")
+        receipt = read_object(self._file(self._receipt))
+        ours = {name for name in receipt or self.recognise() if ".." not in name.split("/") and name[:1] != "/"}
+        found = {self._file(name): name for name in (*self.names, *sorted(ours)) if storage.exists(self._file(name))}
+        folders = {posixpath.dirname(location) for location in found if self.read_whole}
+        check_not_inputs([*found, *folders], inputs)
+        for location, name in found.items():
+            if name not in ours:
+                raise _refusal(location, "was not written by this command")
+            if receipt and receipt[name] != _fingerprint(location):
+                raise _refusal(location, "has changed since gemma-keras wrote it")
+        return list(found.values())
+
+    @contextlib.contextmanager
+    def publish(self) -> Iterator[Path]:
+        """Yields an empty local folder, whose files replace the earlier output if the block succeeds."""
+        with storage.publish_files(self.folder, marker=self.names[0], stale=self.check()) as staged:
+            yield staged
+            written = {str(file.relative_to(staged)): _fingerprint(str(file)) for file in disk.files_under(staged)}
+            dataclasses.replace(self, names=[self.names[0], *written]).check()  # The block may have taken hours.
+            storage.write_bytes(str(staged / self._receipt), json.dumps(written, indent=1).encode())
+
+    def remove(self) -> None:
+        for name in (*reversed(self.check()), self._receipt):
+            storage.remove(self._file(name))
+
+    @property
+    def _receipt(self) -> str:
+        return storage.join(posixpath.dirname(self.names[0]), f".gemma-keras.{self.kind}.json")
+
+    def _file(self, name: str) -> str:
+        return storage.join(self.folder, name)
+
+
+def check_not_inputs(locations: Iterable[str], inputs: Inputs) -> None:
+    """Refuses to write a file or folder that one of `inputs`, each as a flag gives it, leads to by whatever name."""
+    if written := {identity: location for location in locations if (identity := _identity(location))}:
+        for text in filter(None, inputs):
+            for identity in written.keys() & map(_identity, _named_by(text)):
+                raise _refusal(written[identity], f"is an input of this command ({redact(text)})")
+
+
+def read_object(location: str) -> dict:
+    """The JSON object in a file, for telling whose it is. Empty if there is no such file, or it holds anything else."""
+    start, _ = storage.read_start(location, _FINGERPRINT_BYTES)
+    try:
+        content = json.loads(start)
+    except ValueError:
+        return {}
+    return content if isinstance(content, dict) else {}
+
+
+def _refusal(location: str, reason: str) -> UserError:
+    return UserError(f"{redact(location)} {reason}, so it will not be replaced. Move it, or write elsewhere.")
+
+
+def _fingerprint(location: str) -> str:
+    start, size = storage.read_start(location, _FINGERPRINT_BYTES)
+    return f"{size} {hashlib.sha256(start).hexdigest()[:16]}"
+
+
+def _named_by(text: str) -> Iterator[str]:
+    """The places that a flag may name: itself or a list, each with or without a `:selection`.
+
+    Within a folder or a glob only links count, because its reader passes over our own output.
+    """
+    pieces = {text, *map(str.strip, text.split(","))}
+    for name in filter(None, pieces | {piece.rpartition(":")[0] for piece in pieces if not storage.is_remote(piece)}):
+        yield name
+        if not storage.is_remote(name):
+            path = disk.path_of(name)
+            matches = path.rglob("*") if os.path.isdir(path) else glob.iglob(str(path), recursive=True)
+            yield from (str(match) for match in matches if os.path.islink(match) and os.path.isfile(match))
+
+
+def _identity(location: str) -> object:
+    """Equal for two names of one file or folder. None for a pipe, a device or nothing."""
+    if storage.is_remote(location):
+        return location.rstrip("/").replace("gcs://", "gs://")
+    try:
+        found = os.stat({STDIN: 0, STDOUT: 1}.get(location, disk.path_of(location)))
+    except (OSError, ValueError):
+        return None
+    return (found.st_dev, found.st_ino) if stat.S_ISREG(found.st_mode) or stat.S_ISDIR(found.st_mode) else None
