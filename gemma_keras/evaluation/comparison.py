@@ -1,4 +1,4 @@
-"""Did it get better? Two systems' scores and faults on one test set, and the verdict."""
+"""Two systems' scores and faults on one test set, and the verdict on which is better."""
 
 import math
 from collections import Counter

@@ -1,22 +1,19 @@
-"""Faults that a corpus score hides. The reference sets the standard: what it does too is never a fault."""
+"""Faults that a corpus score hides. Something that the reference does too is never counted as a fault."""
 
 import enum
-import re
 import unicodedata
 from dataclasses import dataclass
 
 import regex
 
 from gemma_keras.evaluation.numerals import lost_numbers
-from gemma_keras.evaluation.placeholders import lost_placeholders
 from gemma_keras.evaluation.scores import chrf
+from gemma_keras.text import codes, degenerate
 from gemma_keras.text.detection import wrong_language
 from gemma_keras.text.languages import english_name
 
 _MIN_EMBEDDED_COPY = 20
-_MIN_LOOP_WIDTH = 20
 _SAME_LANGUAGE_CHRF = 50
-_LOOP = re.compile(r"(.{1,200}?)\1{2,}")
 _NOT_LETTER_OR_DIGIT = regex.compile(r"[^\p{L}\p{M}\p{N}]+")
 
 
@@ -51,11 +48,11 @@ def kinds(*, translation: bool) -> tuple[Kind, ...]:
 def find_faults(
     source: str, reference: str, output: str, *, cut_off: bool, target_lang: str, translation: bool
 ) -> tuple[Fault, ...]:
-    """One output's faults. An empty output has not also lost things, nor is a copy also in the wrong language."""
+    """One output's faults. An empty output is not checked for lost content, nor a copy for its language."""
     faults = [Fault(Kind.CUT_OFF)] if cut_off else []
     if not output.strip():
         return (Fault(Kind.EMPTY), *faults) if reference.strip() else tuple(faults)
-    if _is_looping(source, reference, output):
+    if degenerate.loops(output, source, reference):
         faults.append(Fault(Kind.LOOPING))
     if translation:
         if _repeats_source(source, output) and not _repeats_source(source, reference):
@@ -64,7 +61,7 @@ def find_faults(
             faults.append(Fault(Kind.WRONG_LANGUAGE, english_name(found)))
         if lost := lost_numbers(source, reference, output, target_lang):
             faults.append(Fault(Kind.LOST_NUMBERS, ", ".join(lost)))
-    if lost := lost_placeholders(source, reference, output):
+    if lost := codes.lost(source, reference, output):
         faults.append(Fault(Kind.LOST_PLACEHOLDERS, " ".join(lost)))
     return tuple(faults)
 
@@ -83,25 +80,3 @@ def _other_language(reference: str, output: str, target_lang: str) -> str | None
     if found and not wrong_language(reference, target_lang) and chrf([output], [reference]) < _SAME_LANGUAGE_CHRF:
         return found
     return None
-
-
-def _is_looping(source: str, reference: str, output: str) -> bool:
-    width = _widest_loop(output)
-    return width >= _MIN_LOOP_WIDTH and width > 2 * max(_widest_loop(source), _widest_loop(reference))
-
-
-def _widest_loop(text: str) -> int:
-    """The width of the widest stretch that is one piece three or more times in a row. CJK characters count double."""
-    text = " ".join(text.casefold().split()) + " "
-    # The search is slow, and a stretch wide enough to matter holds at least two repeated 5-grams.
-    if len({text[start : start + 5] for start in range(len(text) - 4)}) > len(text) - 6:
-        return 0
-    return max(
-        (
-            sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in loop[0])
-            for loop in _LOOP.finditer(text)
-            # A row of dashes or dots is layout, unless the output never gets out of it.
-            if any(map(str.isalnum, loop[1])) or loop.end() + len(loop[1]) >= len(text)
-        ),
-        default=0,
-    )

@@ -10,7 +10,6 @@ import regex
 from unicode_rbnf import FormatPurpose, RbnfEngine
 from unicode_rbnf.engine import RbnfError
 
-from gemma_keras.evaluation.placeholders import PLACEHOLDER
 from gemma_keras.evaluation.writing import UNSPACED_LETTER, html_lang, script
 
 _GROUPED = r"[1-9]\d{0,2}(?:(?:,\d\d)+,\d{3}|(?P<mark>[,.' ])\d{3}(?:(?P=mark)\d{3})*)(?!\d)"  # 1,00,000  1 000 000
@@ -59,7 +58,7 @@ def _equivalents(number: re.Match[str]) -> list[str]:
 
 def _plain(text: str) -> str:
     """The text with ASCII digits and marks, less placeholders such as %1$s, whose digits are not numbers."""
-    text = PLACEHOLDER.sub("_", text).translate(_MARKS)
+    text = codes.blank(text, codes.find(text)).replace("\0", "_").translate(_MARKS)
     return re.sub(r"(?![0-9])\d", lambda digit: str(unicodedata.decimal(digit[0])), text)
 
 

@@ -1,4 +1,4 @@
-"""BLEU and chrF from sacreBLEU, kept as statistics a sentence so that any subset can be scored again."""
+"""BLEU and chrF from sacreBLEU, kept as per-sentence statistics so that any subset can be scored again."""
 
 import logging
 from collections.abc import Sequence

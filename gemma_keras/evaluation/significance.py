@@ -44,14 +44,14 @@ def paired_bootstrap(ours: Statistics, theirs: Statistics, *, seed: int, resampl
     """
     differences = np.sort(resampled_differences(ours, theirs, seed=seed, resamples=resamples))
     differing = int((ours.counts != theirs.counts).any(axis=1).sum())
-    freedom = max(differing - 1, 1)
-    widening = math.sqrt((freedom + 1) / freedom)
-    rank = max(1, int(ndtr(widening * stdtrit(freedom, _TAIL)) * (resamples + 1)))
+    dof = max(differing - 1, 1)
+    widening = math.sqrt((dof + 1) / dof)
+    rank = max(1, int(ndtr(widening * stdtrit(dof, _TAIL)) * (resamples + 1)))
     tail = (min((differences <= 0).sum(), (differences >= 0).sum()) + 1) / (resamples + 1)
     return Difference(
         value=ours.score() - theirs.score(),
         interval=(float(differences[rank - 1]), float(differences[-rank])),
-        p=float(2 * stdtr(freedom, ndtri(min(tail, 0.5)) / widening)),
+        p=float(2 * stdtr(dof, ndtri(min(tail, 0.5)) / widening)),
         differing=differing,
     )
 

@@ -1,4 +1,4 @@
-"""What measuring and showing a text needs to know of its writing system."""
+"""A text's script and direction, for choosing a BLEU tokenizer and for showing it in the report."""
 
 import functools
 

@@ -1,0 +1,97 @@
+"""Cutting a source into the pieces that a model translates well, and putting their translations together again."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import regex
+import sentencex
+
+from gemma_keras.text import codes, icu, languages, words
+
+_UNSPACED = regex.compile(rf"[{words.UNSPACED}。！？」』）]")
+_LETTER = regex.compile(r"\p{L}")
+
+Join = Callable[[Iterator[str]], str]
+
+
+class Segments(NamedTuple):
+    """`join` takes the translations of `pieces`, in order, and gives the whole source's."""
+
+    pieces: list[str]
+    join: Join
+
+
+def split(source: str, language: str, longest: int, *, counts: bool = False) -> Segments:
+    """Each branch of an ICU plural or select is a piece. So is each sentence, if there are over `longest` characters.
+
+    `counts` says that the source is a plural's branch, in which `#` is the number.
+    """
+    choices = icu.find(source)
+    names = (name for name in (f"{{n{number or ''}}}" for number in itertools.count()) if name not in source)
+    # The model sees a choice, and a number, as a plain placeholder.
+    stand_ins, number, outer = [next(names) for _ in choices], next(names), source
+    for choice, stand_in in reversed(list(zip(choices, stand_ins, strict=True))):
+        outer = outer[: choice.span[0]] + stand_in + outer[choice.span[1] :]
+    if counts:
+        visible = codes.blank(outer, codes.find(outer))
+        outer = "".join(number if seen == "#" else character for character, seen in zip(outer, visible, strict=True))
+    parts = [_sentences(outer, language, longest), *(_branches(source, c, language, longest, counts) for c in choices)]
+
+    def join(translations: Iterator[str]) -> str:
+        text, *translated = (part.join(translations) for part in parts)
+        filling = dict(zip(stand_ins, translated, strict=True)) | ({number: "#"} if counts else {})
+        return regex.sub(r"\{n\d*\}", lambda match: filling.get(match[0], match[0]), text)
+
+    return Segments([piece for part in parts for piece in part.pieces], join)
+
+
+def _branches(source: str, choice: icu.Choice, language: str, longest: int, counts: bool) -> Segments:
+    edges = [choice.span[0], *itertools.chain(*choice.branches), choice.span[1]]
+    skeleton = [source[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
+    parts = [split(source[slice(*span)], language, longest, counts=counts or choice.counts) for span in choice.branches]
+
+    def join(translations: Iterator[str]) -> str:
+        # A brace that is no part of a placeholder would end the branch.
+        branches = [_without_stray_braces(part.join(translations)) for part in parts]
+        return "".join(itertools.chain(*zip(skeleton, [*branches, ""], strict=True)))
+
+    return Segments([piece for part in parts for piece in part.pieces], join)
+
+
+def _without_stray_braces(text: str) -> str:
+    visible = codes.blank(text, codes.find(text))
+    return "".join(character for character, seen in zip(text, visible, strict=True) if seen not in "{}")
+
+
+def _sentences(source: str, language: str, longest: int) -> Segments:
+    """Never cuts inside a code or a pair of tags. White space, and a part with codes but no words, stay as they are."""
+    found = codes.find(source)
+    cuts = [0, len(source)]
+    if len(source) > longest:
+        inside = {
+            place
+            for code in found
+            for place in range(code.start + 1, (code if code.closed_at is None else found[code.closed_at]).end)
+        }
+        boundaries = sentencex.get_sentence_boundaries(languages.primary(language), source)
+        cuts[1:1] = sorted({each["start_index"] for each in boundaries} - inside - {0, len(source)})
+    parts = [source[start:end] for start, end in itertools.pairwise(cuts)]
+    wanted = [bool(part.strip()) and has_words(part) for part in parts]
+
+    def join(translations: Iterator[str]) -> str:
+        text = ""
+        for before, part, translated in zip(["", *parts], parts, wanted, strict=False):
+            # Chinese and Japanese put nothing between sentences, and most other languages need a space there.
+            if _UNSPACED.match(before[-1:]) and not _UNSPACED.match(text[-1:]) and not part[0].isspace():
+                text += " "
+            text += part.replace(part.strip(), next(translations), 1) if translated else part
+        return text
+
+    return Segments([part.strip() for part in itertools.compress(parts, wanted)], join)
+
+
+def has_words(text: str) -> bool:
+    """Whether there is anything to translate: not so in a text that is all codes and punctuation."""
+    found = codes.find(text)
+    return not found or _LETTER.search(codes.blank(text, found)) is not None
