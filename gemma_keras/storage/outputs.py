@@ -1,6 +1,6 @@
 """The one rule for writing: a command replaces only what it wrote itself and can recognise, and never an input.
 
-A hidden receipt beside an output's marker lists its files with their fingerprints, so a file that was edited is the user's too.
+A hidden receipt lists an output's files with their fingerprints, so a file that was edited counts as the user's.
 """
 
 import contextlib

@@ -1,8 +1,11 @@
 """Checkpoints at rest: a folder a step, holding an Orbax tree and a JSON record with its checksums."""
 
+import contextlib
 import dataclasses
+import hashlib
 import json
 import logging
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -57,8 +60,8 @@ def write(folder: str, checkpoint: Checkpoint, *, keep: int) -> None:
             (staging / _RECORD).write_text(json.dumps(record, indent=1))
     except (OSError, ValueError) as error:
         raise UserError(
-            f"Cannot save the checkpoint of step {checkpoint.step} in {folder}: {str(error)[:300]}\n"
-            "The earlier ones are unharmed. If the disk is full, free some space and run the same command again."
+            f"Cannot save the checkpoint of step {checkpoint.step} in {folder}. {str(error)[:300]}\n"
+            "The earlier ones are unharmed, and the same command goes on from the newest."
         ) from None
     for step in steps(folder)[:-keep]:
         _remove(storage.join(folder, str(step)))
@@ -110,18 +113,25 @@ def _checked_record(folder: Path) -> dict[str, Any]:
 def _checksums(folder: Path) -> dict[str, str]:
     checksums = {}
     for path in sorted(filter(Path.is_file, folder.rglob("*"))):
-        digest = xxhash.xxh3_64()
         with path.open("rb") as file:
-            while block := file.read(1 << 24):
-                digest.update(block)
-        checksums[path.relative_to(folder).as_posix()] = digest.hexdigest()
+            checksums[path.relative_to(folder).as_posix()] = hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()
     return checksums
 
 
-def _orbax() -> Any:
+@contextlib.contextmanager
+def _orbax() -> Iterator[Any]:
     import orbax.checkpoint as ocp
+
+    def has_no_traceback(record: logging.LogRecord) -> bool:
+        return not record.exc_info
 
     # Only the leader reads and writes, so the hosts need no shared disk and any mesh can resume.
     alone = ocp.options.MultiprocessingOptions(primary_host=0, active_processes={0})
     handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone, use_compression=False)
-    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+    # Each of Orbax's threads logs the error that it then raises.
+    logging.getLogger("absl").addFilter(has_no_traceback)
+    try:
+        with ocp.Checkpointer(handler, multiprocessing_options=alone) as checkpointer:
+            yield checkpointer
+    finally:
+        logging.getLogger("absl").removeFilter(has_no_traceback)
