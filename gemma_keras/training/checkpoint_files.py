@@ -14,6 +14,7 @@ import xxhash
 
 from gemma_keras import storage
 from gemma_keras.errors import UserError
+from gemma_keras.storage import outputs
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +35,9 @@ def steps(folder: str) -> list[int]:
     """Numbered folders get deleted here, so one that is somebody else's is an error."""
     numbers = [name for name in storage.list_names(folder) if name.isdecimal()]
     for location in (storage.join(folder, number) for number in numbers):
-        if storage.is_file(location) or (_other_names(location) and not storage.exists(f"{location}/{_RECORD}")):
+        record = outputs.read_object(storage.join(location, _RECORD))
+        # A record that is missing or does not parse may be a damaged one of ours.
+        if "format_version" not in record and (record or storage.is_file(location) or _other_names(location)):
             raise UserError(f"{location} is not a checkpoint of gemma-keras. Use another folder for its checkpoints.")
     return sorted(map(int, numbers))
 
@@ -95,7 +98,7 @@ def _remove(location: str) -> None:
 
 
 def _other_names(location: str) -> set[str]:
-    return {name for name in storage.list_names(location) if not name.startswith(".")} - {_RECORD, _ARRAYS}
+    return set(storage.list_names(location)) - {_RECORD, _ARRAYS, ".DS_Store"}
 
 
 def _checked_record(folder: Path) -> dict[str, Any]:
