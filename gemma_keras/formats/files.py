@@ -1,13 +1,16 @@
 """What the formats' readers and writers share."""
 
+import contextlib
 import dataclasses
 import json
 import math
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from safetensors import SafetensorError
 
 from gemma_keras.data.template import Template
 from gemma_keras.errors import UserError
@@ -46,11 +49,21 @@ def aligned_array(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
-def read_json(path: Path) -> dict[str, Any]:
+@contextlib.contextmanager
+def damage_explained(what: object) -> Iterator[None]:
+    """Blames `what`, a file or a folder of a model, for the errors that parsing it can give."""
     try:
-        return json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise UserError(f"Cannot read {path} ({error}). Download the model again.") from None
+        yield
+    except UserError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, SafetensorError) as error:
+        reason = f"{type(error).__name__}: {error}".partition(" [source")[0]  # TensorStore appends its source lines.
+        raise UserError(f"{what} is damaged or incomplete ({reason}). Download the model again.") from None
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    with damage_explained(path):
+        return dict(json.loads(path.read_bytes()))
 
 
 def stored_template(folder: Path) -> Template | None:

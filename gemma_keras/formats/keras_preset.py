@@ -66,10 +66,8 @@ def _check(config: dict[str, Any], policy: Any, location: str) -> None:
     # Keras names a quantised policy `int8_from_float32`, or serialises it with a `mode`; alone, or in a map by layer.
     if any(mark in json.dumps(policy) for mark in ("_from_", '"mode"')):
         raise UserError(f"{location} is quantised. Use the float model, with --quantize=int8 to save memory.")
-    try:
+    with files.damage_explained(f"The config.json of {location}"):
         inspect.signature(families.BACKBONES[config["class_name"]].__init__).bind(None, **config["config"])
-    except TypeError as error:
-        raise UserError(f"The config.json of {location} is incomplete ({error}). Download the model again.") from None
 
 
 def _keys(config: dict[str, Any], name: str) -> list[str]:
@@ -102,14 +100,11 @@ def _read(folder: Path, config: dict[str, Any], name: str, _: tuple[int, ...]) -
     keys = _keys(config, name)
     surplus = _keys(config, f"blocks.{config['config']['num_layers']}.pre_attention_norm")
     for path in _weight_files(folder):
-        try:
-            with h5py.File(path) as file:
-                if any(key in file for key in surplus):
-                    raise UserError(f"{path} has more blocks than its config.json. Download the model again.")
-                if key := next((key for key in keys if key in file), None):
-                    return _values(file, key)
-        except OSError as error:
-            raise UserError(f"{path} is damaged ({error}). Download the model again.") from None
+        with files.damage_explained(path), h5py.File(path) as file:
+            if any(key in file for key in surplus):
+                raise UserError(f"{path} has more blocks than its config.json. Download the model again.")
+            if key := next((key for key in keys if key in file), None):
+                return _values(file, key)
     raise UserError(f"The weights in {folder} have no {keys[0]}, which its config.json calls for. Download it again.")
 
 

@@ -1,17 +1,17 @@
 """Weights & Biases behind a small interface. Nothing here prompts, and no logging call can stop training."""
 
 import contextlib
+import functools
 import io
 import logging
 import os
 import re
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent import futures
 from pathlib import Path
-from types import TracebackType
-from typing import Any, Self
+from typing import Any, Concatenate, ParamSpec, Self
 
 from gemma_keras import secrets, storage
 from gemma_keras.config import WandbConfig
@@ -23,12 +23,29 @@ from gemma_keras.storage.cache import cache_folder, cache_key
 
 logger = logging.getLogger(__name__)
 
+P = ParamSpec("P")
 Columns = Sequence[str]
 Rows = Sequence[Sequence[Any]]
 
 _PATIENCE_SECONDS = 15.0
 _LONGEST_NAME = 128
 _REFERENCE = re.compile(r"wandb://(?P<name>([^/:]+/){0,2}[\w.-]+)(:(?P<alias>[^/:]+))?")
+
+
+def _best_effort(method: Callable[Concatenate["Tracker", P], None]) -> Callable[Concatenate["Tracker", P], None]:
+    """A logging call does nothing with no run, and only the first one that fails gives a warning."""
+
+    @functools.wraps(method)
+    def call(tracker: "Tracker", /, *args: P.args, **kwargs: P.kwargs) -> None:
+        try:
+            if tracker._run is not None:
+                method(tracker, *args, **kwargs)
+        except Exception as error:
+            if not tracker._warned:
+                logger.warning("Logging to W&B failed, and the run goes on: %s", tracker._describe(error))
+            tracker._warned = True
+
+    return call
 
 
 class Tracker:
@@ -44,15 +61,13 @@ class Tracker:
         self._key: str = (run.settings.api_key or "") if self.enabled else ""
         self._patience = (run.settings.finish_timeout if self.enabled else 0) or _PATIENCE_SECONDS
         self._uploads = Uploads(self._is_up, self._describe, self._patience)
-        self._on_our_axis = {"step"}
+        self._defined_metrics = {"step"}
         self._warned = False
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         """Waits for uploads while the server is up, then finishes the run if it is ours."""
         if self._run is None:
             return
@@ -68,33 +83,27 @@ class Tracker:
             if self._owned:
                 self._finish(run, exit_code=int(failed))
 
+    @_best_effort
     def log(self, metrics: Mapping[str, float], step: int) -> None:
         """Logs against our own `step`. W&B's only moves forward, so it would drop what a resumed run repeats."""
-        if self._run is None:
-            return
-        with self._never_raising():
-            for name in metrics.keys() - self._on_our_axis:
-                self._run.define_metric(name, step_metric="step")
-                self._on_our_axis.add(name)
-            self._run.log({**metrics, "step": step})
+        for name in metrics.keys() - self._defined_metrics:
+            self._run.define_metric(name, step_metric="step")
+            self._defined_metrics.add(name)
+        self._run.log({**metrics, "step": step})
 
+    @_best_effort
     def log_table(self, name: str, columns: Columns, rows: Rows, step: int | None = None) -> None:
-        if (run := self._run) is None:
-            return
-        with self._never_raising():
-            row = {name: self._table(columns, rows)} | ({} if step is None else {"step": step})
-            self._await_if_attached(self._uploads.add(f"The table {name}", lambda: run.log(row), confirm=False))
+        run, row = self._run, {name: self._table(columns, rows)} | ({} if step is None else {"step": step})
+        self._await_if_attached(self._uploads.add(f"The table {name}", lambda: run.log(row), confirm=False))
 
+    @_best_effort
     def configure(self, settings: Mapping[str, Any]) -> None:
         """Adds the settings that were not known at the start."""
-        if self._run is not None:
-            with self._never_raising():
-                self._run.config.update(secrets.scrub(settings, self._key), allow_val_change=True)
+        self._run.config.update(secrets.scrub(settings, self._key), allow_val_change=True)
 
+    @_best_effort
     def summarise(self, values: Mapping[str, Any]) -> None:
-        if self._run is not None:
-            with self._never_raising():
-                self._run.summary.update(secrets.scrub(values, self._key))
+        self._run.summary.update(secrets.scrub(values, self._key))
 
     def log_folder(
         self,
@@ -201,15 +210,6 @@ class Tracker:
 
     def _describe(self, error: BaseException) -> str:
         return secrets.redact(str(error) or type(error).__name__, self._key)
-
-    @contextlib.contextmanager
-    def _never_raising(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            if not self._warned:
-                logger.warning("Logging to W&B failed, and the run goes on: %s", self._describe(error))
-            self._warned = True
 
 
 def start(

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import itertools
 import json
 import logging
 import os
@@ -54,95 +55,69 @@ def lease(folder: str) -> Iterator[None]:
 
     Judging by change, not by a time stamp, needs no agreement between the machines' clocks.
     """
-    held = _Lease(folder)
-    held.take()
-    done = threading.Event()
-    heart = threading.Thread(target=held.keep, args=(done,), name="lease", daemon=True)
+    location, seconds = f"{folder.rstrip('/')}/{disk.LEASE}", _lease_seconds()
+    interval, own_id, beats = seconds / _BEATS_IN_A_LEASE, uuid.uuid4().hex, itertools.count()
+    done, lost_to = threading.Event(), None
+
+    def beat(mode: str = "overwrite") -> None:
+        record = {"id": own_id, "holder": _this_process(), "beats": next(beats)}
+        with bucket.opened(location, "write") as file, contextlib.suppress(FileExistsError):
+            file.fs.pipe_file(file.path, json.dumps(record).encode(), mode=mode)
+
+    def rival() -> str | None:
+        found = _read_lease(location)
+        return found["holder"] if found and found["id"] != own_id else None
+
+    def keep_beating() -> None:
+        nonlocal lost_to
+        while not lost_to and not done.wait(interval):
+            with contextlib.suppress(UserError):  # A beat that fails is made up by the next.
+                if lost_to := rival():
+                    logger.error("%s has taken over %s. Stop one of the two runs.", lost_to, redact(folder))
+                else:
+                    beat()
+
+    if found := _read_lease(location):
+        _wait_out(folder, location, found, seconds)
+        beat()
+        time.sleep(interval)  # Two restarts may have waited together. The one that wrote last wins.
+    else:
+        beat("create")
+    if holder := rival():
+        raise _in_use(folder, holder)
+    heart = threading.Thread(target=keep_beating, name="lease", daemon=True)
     heart.start()
     try:
         yield
     finally:
         done.set()
         heart.join()
-        held.release()
-    if held.lost_to:
-        raise UserError(f"{held.lost_to} took over {redact(folder)} while this run was cut off. Check its contents.")
-
-
-class _Lease:
-    def __init__(self, folder: str) -> None:
-        self.folder = folder
-        self.location = f"{folder.rstrip('/')}/{disk.LEASE}"
-        self.seconds = _lease_seconds()
-        self.interval = self.seconds / _BEATS_IN_A_LEASE
-        self.id = uuid.uuid4().hex
-        self.beats = 0
-        self.lost_to: str | None = None
-
-    def take(self) -> None:
-        if found := self._read():
-            self._wait_out(found)
-        try:
-            self._write("overwrite" if found else "create")
-        except UserError as error:
-            if not isinstance(error.__cause__, FileExistsError):
-                raise
-        if found:
-            # Two restarts may have waited together. The one that wrote last wins, and the other sees so here.
-            time.sleep(self.interval)
-        if rival := self._rival():
-            raise _in_use(self.folder, rival)
-
-    def keep(self, done: threading.Event) -> None:
-        while not done.wait(self.interval):
-            # A beat that fails is made up by the next.
-            with contextlib.suppress(UserError):
-                if rival := self._rival():
-                    self.lost_to = rival
-                    logger.error("%s has taken over %s. Stop one of the two runs.", rival, redact(self.folder))
-                    return
-                self._write("overwrite")
-
-    def release(self) -> None:
         # A lease left behind only makes the next run wait.
-        with contextlib.suppress(UserError), bucket.opened(self.location, "unlock") as file:
-            self.lost_to = self._rival()
-            if not self.lost_to:
+        with contextlib.suppress(UserError), bucket.opened(location, "unlock") as file:
+            if not (lost_to := rival()):
                 file.fs.rm_file(file.path)
+    if lost_to:
+        raise UserError(f"{lost_to} took over {redact(folder)} while this run was cut off. Check its contents.")
 
-    def _wait_out(self, found: dict[str, str]) -> None:
-        logger.warning(
-            "%s was last used by %s. Waiting up to %g s to see whether that run is alive.",
-            *(redact(self.folder), found["holder"], self.seconds),
-        )
-        deadline = time.monotonic() + self.seconds
-        while time.monotonic() < deadline:
-            time.sleep(self.interval / 2)
-            now = self._read()
-            if now is None:
-                return
-            if now != found:
-                raise _in_use(self.folder, now["holder"])
 
-    def _rival(self) -> str | None:
-        found = self._read()
-        return found["holder"] if found and found["id"] != self.id else None
+def _wait_out(folder: str, location: str, found: dict[str, str], seconds: float) -> None:
+    message = "%s was last used by %s. Waiting up to %g s to see whether that run is alive."
+    logger.warning(message, redact(folder), found["holder"], seconds)
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline and (now := _read_lease(location)):
+        if now != found:
+            raise _in_use(folder, now["holder"])
+        time.sleep(seconds / _BEATS_IN_A_LEASE / 2)
 
-    def _read(self) -> dict[str, str] | None:
-        with bucket.opened(self.location, "read") as file:
-            try:
-                return json.loads(file.fs.cat_file(file.path))
-            except FileNotFoundError:
-                return None
-            except json.JSONDecodeError:
-                # On a network disk, a lease can be read in the middle of a beat.
-                return {"id": "", "holder": "another process"}
 
-    def _write(self, mode: str) -> None:
-        self.beats += 1
-        record = {"id": self.id, "holder": _this_process(), "beats": self.beats}
-        with bucket.opened(self.location, "write") as file:
-            file.fs.pipe_file(file.path, json.dumps(record).encode(), mode=mode)
+def _read_lease(location: str) -> dict[str, str] | None:
+    with bucket.opened(location, "read") as file:
+        try:
+            return json.loads(file.fs.cat_file(file.path))
+        except FileNotFoundError:
+            return None
+        except json.JSONDecodeError:  # On a network disk, a lease can be read in the middle of a beat.
+            return {"id": "", "holder": "another process"}
 
 
 def _lease_seconds() -> float:

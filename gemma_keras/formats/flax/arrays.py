@@ -4,16 +4,16 @@ Orbax itself restores whole trees, onto the devices that they were saved from. T
 reads one array and needs none of Orbax's metadata, whose format has changed several times.
 """
 
-import contextlib
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 import tensorstore
 
-from gemma_keras.errors import UserError
+from gemma_keras.formats.files import damage_explained
 
 _AGGREGATE, _DATABASE = "checkpoint", "manifest.ocdbt"
 _DRIVERS = {".zarray": "zarr", "zarr.json": "zarr3"}
@@ -28,7 +28,7 @@ class Arrays:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        with self._damage_explained():
+        with damage_explained(self.folder):
             found = (*_aggregated(folder), *_stored(folder))
             self._arrays: dict[str, Any] = {_plain(key): array for key, array in found}
             if not self._arrays:
@@ -36,17 +36,9 @@ class Arrays:
         self.shapes: dict[str, tuple[int, ...]] = {name: tuple(array.shape) for name, array in self._arrays.items()}
 
     def read(self, name: str, part: Any = ...) -> np.ndarray:
-        with self._damage_explained():
+        with damage_explained(self.folder):
             array = self._arrays[name][part]
             return array if isinstance(array, np.ndarray) else array.read().result()
-
-    @contextlib.contextmanager
-    def _damage_explained(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, ValueError) as error:
-            reason = str(error).partition(" [")[0] or type(error).__name__  # TensorStore appends its source lines.
-            raise UserError(f"{self.folder} is damaged or incomplete ({reason}). Download the model again.") from None
 
 
 def _plain(key: str) -> str:
@@ -75,12 +67,6 @@ def _aggregated(folder: Path) -> Iterator[tuple[str, np.ndarray]]:
     if (folder / _AGGREGATE).is_file():
         from orbax.checkpoint.msgpack_utils import msgpack_restore
 
-        yield from _leaves(msgpack_restore((folder / _AGGREGATE).read_bytes()), ())
-
-
-def _leaves(node: Any, path: tuple[str, ...]) -> Iterator[tuple[str, np.ndarray]]:
-    if isinstance(node, np.ndarray):
-        yield "/".join(path), node
-    elif isinstance(node, dict):
-        for key, child in node.items():
-            yield from _leaves(child, (*path, key))
+        for path, leaf in jax.tree.leaves_with_path(msgpack_restore((folder / _AGGREGATE).read_bytes())):
+            if isinstance(leaf, np.ndarray):
+                yield jax.tree_util.keystr(path, simple=True, separator="/"), leaf

@@ -5,6 +5,7 @@ from typing import Any
 
 from gemma_keras.errors import UserError
 from gemma_keras.formats.exported import ExportedModel
+from gemma_keras.formats.files import damage_explained
 from gemma_keras.model import families, skeleton
 
 Settings = dict[str, Any]
@@ -61,13 +62,12 @@ def to_keras(config: Settings, location: str) -> Settings:
             f"are supported: {', '.join([*_TYPES, *MULTIMODAL])}."
         )
     try:
-        return _read(config)
+        with damage_explained(f"The config.json of {location}"):
+            return _read(config)
     except _UnsupportedError as error:
         raise UserError(
             f"{location} has {error}, which is not supported. Choose a dense, unquantised Gemma language model."
         ) from None
-    except (TypeError, AttributeError, KeyError, ValueError) as error:
-        raise UserError(f"The config.json of {location} is damaged ({error!r}). Download the model again.") from None
 
 
 def from_keras(model: ExportedModel) -> Settings:

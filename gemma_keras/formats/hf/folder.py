@@ -10,7 +10,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 from huggingface_hub import split_state_dict_into_shards_factory
-from safetensors import SafetensorError, safe_open
+from safetensors import safe_open
 from safetensors.numpy import save_file
 
 from gemma_keras.data.vocabulary import Vocabulary
@@ -77,11 +77,8 @@ def _tokenizer(folder: Path, rows: int, location: str) -> bytes:
 
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    try:
-        with safe_open(path, "numpy") as file:
-            yield file
-    except (SafetensorError, OSError) as error:
-        raise UserError(f"{path} is missing or damaged ({error}). Download the model again.") from None
+    with files.damage_explained(path), safe_open(path, "numpy") as file:
+        yield file
 
 
 class _Checkpoint:
@@ -110,20 +107,22 @@ class _Checkpoint:
             raise UserError(f"The weights of {self._location} have no {key}. Download the whole model again.")
         if (bias := key.removesuffix("weight") + "bias") in self._files:
             raise UserError(f"{self._location} has biases ({bias}), which Gemma has not. They are not supported.")
-        tensor = self._tensor(key, names.tensor_shape(name, shape))
-        if name == "embedding":
-            self._check_tied(tensor)
+        stored_shape = names.tensor_shape(name, shape)
+        tensor = files.aligned_array(stored_shape, self._dtype(key, stored_shape))
+        for rows, values in self._parts(key, stored_shape):
+            tensor[rows] = values
+        # transformers uses a stored head that differs from the embedding, whatever the config says.
+        for head in self._files.keys() & names.HEADS if name == "embedding" else ():
+            self._dtype(head, shape)
+            if not all(np.array_equal(tensor[rows], values) for rows, values in self._parts(head, shape)):
+                raise UserError(
+                    f"{self._location} has a head that is not tied to its embedding ({head}), which is not supported."
+                )
         if not names.is_linear(name, shape):
             return names.from_tensor(name, tensor, shape)
         kernel = files.aligned_array(shape, tensor.dtype)
         kernel[...] = names.from_tensor(name, tensor, shape)
         return kernel
-
-    def _tensor(self, key: str, shape: tuple[int, ...]) -> np.ndarray:
-        tensor = files.aligned_array(shape, self._dtype(key, shape))
-        for rows, values in self._parts(key, shape):
-            tensor[rows] = values
-        return tensor
 
     def _dtype(self, key: str, shape: tuple[int, ...]) -> np.dtype:
         """The type of a tensor, which is checked to be floats of that shape."""
@@ -150,15 +149,6 @@ class _Checkpoint:
             with _opened(self._files[key]) as file:
                 values = file.get_slice(key)[rows]
             yield rows, values
-
-    def _check_tied(self, embedding: np.ndarray) -> None:
-        """transformers uses a stored head that differs from the embedding, whatever the config says."""
-        for key in self._files.keys() & names.HEADS:
-            self._dtype(key, embedding.shape)
-            if not all(np.array_equal(embedding[rows], values) for rows, values in self._parts(key, embedding.shape)):
-                raise UserError(
-                    f"{self._location} has a head that is not tied to its embedding ({key}), which is not supported."
-                )
 
 
 def write(model: ExportedModel, folder: Path) -> str:

@@ -11,7 +11,7 @@ from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.errors import UserError
 from gemma_keras.formats import chat_templates
 from gemma_keras.formats.exported import ExportedModel
-from gemma_keras.formats.files import write_json
+from gemma_keras.formats.files import damage_explained, write_json
 
 SPACE = "▁"
 NORMALIZER = {"type": "Replace", "pattern": {"String": " "}, "content": SPACE}
@@ -22,11 +22,9 @@ _ROLES = {"pad": "<pad>", "eos": "<eos>", "bos": "<bos>", "unk": "<unk>"}
 
 def to_sentencepiece(tokenizer: dict[str, Any], rows: int, location: str) -> bytes:
     """`rows` is the size of the embedding. Gemma 3's text-only models list an image token past it."""
-    try:
+    with damage_explained(f"The tokenizer.json of {location}"):
         _check(tokenizer, location)
         return _convert(tokenizer, rows).SerializeToString()
-    except (KeyError, TypeError, AttributeError, ValueError) as error:
-        raise UserError(f"The tokenizer.json of {location} is damaged ({error!r}). Download the model again.") from None
 
 
 def _check(tokenizer: dict[str, Any], location: str) -> None:
