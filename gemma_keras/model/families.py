@@ -94,18 +94,18 @@ def text_config(config: dict[str, Any], name: str) -> dict[str, Any]:
 
 
 def architecture(backbone: keras.Model) -> Architecture:
-    fourth = isinstance(backbone, keras_hub.models.Gemma4Backbone)
+    is_gemma4 = isinstance(backbone, keras_hub.models.Gemma4Backbone)
     # KerasHub 0.32 stores this setting but its blocks ignore it, which scales the 27B models' queries wrongly.
     by_head_dim = backbone.query_head_dim_normalize
     query_dim = backbone.head_dim if by_head_dim else backbone.hidden_dim // backbone.num_query_heads
     return Architecture(
         blocks=tuple(_block(layer) for layer in backbone.transformer_layers),
-        query_scale=1.0 if fourth else query_dim**-0.5,
+        query_scale=1.0 if is_gemma4 else query_dim**-0.5,
         attention_cap=backbone.attention_logit_soft_cap,
         logit_cap=backbone.final_logit_soft_cap,
         epsilon=backbone.layer_norm_epsilon,
-        norm_offset=0.0 if fourth else 1.0,
-        normalises_values=fourth,
+        norm_offset=0.0 if is_gemma4 else 1.0,
+        normalises_values=is_gemma4,
     )
 
 

@@ -29,7 +29,7 @@ class Tiles:
     step: int
 
     def for_vocabulary(self, size: int) -> "Tiles":
-        """Each multiple of `step` is compiled, which a small vocabulary would never repay."""
+        """These tiles, or for a small vocabulary a single size, since each multiple of `step` is compiled."""
         return self if size >= 8192 else Tiles(columns=1024, tokens=256, step=256)
 
 
@@ -52,10 +52,10 @@ class _Axes(NamedTuple):
 
 
 class _Targets(NamedTuple):
-    """A device's tokens with the targets first, padded to whole tiles. Labels count from its first id."""
+    """A device's tokens, targets first, padded to whole tiles. Labels are relative to its part of the vocabulary."""
 
     order: jax.Array
-    number: jax.Array
+    num_targets: jax.Array
     hidden: jax.Array
     labels: jax.Array
     weights: jax.Array
@@ -113,20 +113,20 @@ def _softmax_sums(head: Head, targets: _Targets, embedding: jax.Array, tile: int
             mean = mean * decay[:, None] + jnp.einsum("tv,vd->td", sloped, block, preferred_element_type=jnp.float32)
         return [new_largest, total * decay + terms.sum(axis=1), mean]
 
-    def of_size(size: int, hidden: jax.Array) -> list[jax.Array]:
+    def sums_of_first(size: int, hidden: jax.Array) -> list[jax.Array]:
         sums = _walk_vocabulary(head, hidden[:size], embedding, start(size), visit)
         return [jnp.concatenate(parts) for parts in zip(sums, start(tile - size), strict=True)]
 
     step = head.tiles.step
-    branches = [functools.partial(of_size, min(size, tile)) for size in range(step, tile + step, step)]
+    branches = [functools.partial(sums_of_first, min(size, tile)) for size in range(step, tile + step, step)]
 
     def next_tile(index: jax.Array, sums: list[jax.Array]) -> list[jax.Array]:
         first = index * tile
         hidden = lax.dynamic_slice_in_dim(targets.hidden, first, tile)
-        new = lax.switch((jnp.minimum(targets.number - first, tile) - 1) // step, branches, hidden)
+        new = lax.switch((jnp.minimum(targets.num_targets - first, tile) - 1) // step, branches, hidden)
         return [lax.dynamic_update_slice_in_dim(whole, part, first, 0) for whole, part in zip(sums, new, strict=True)]
 
-    return lax.fori_loop(0, -(-targets.number // tile), next_tile, start(len(targets.order)))
+    return lax.fori_loop(0, -(-targets.num_targets // tile), next_tile, start(len(targets.order)))
 
 
 def _device_loss(
@@ -143,22 +143,22 @@ def _device_loss(
     targets = _targets(axes, tile, hidden, len(embedding), labels, weights)
     largest, total, mean = _softmax_sums(head, targets, embedding, tile, gradient)
     overall = lax.pmax(largest, axes.vocabulary) if axes.vocabulary else largest
-    log_total = overall + jnp.log(_sum_over(axes.vocabulary, total * jnp.exp(largest - overall)))
+    logsumexp = overall + jnp.log(_sum_over(axes.vocabulary, total * jnp.exp(largest - overall)))
 
     is_here = (targets.labels >= 0) & (targets.labels < len(embedding))
     rows = jnp.take(embedding, targets.labels, axis=0, mode="clip").astype(hidden.dtype).astype(jnp.float32)
     logit = soft_cap(jnp.sum(rows * targets.hidden, axis=1), head.cap)
     # A label outside the vocabulary is on no device. That must not pass for a loss.
     found = _sum_over(axes.vocabulary, is_here.astype(jnp.int32)) > 0
-    losses = jnp.where(found, log_total - _sum_over(axes.vocabulary, jnp.where(is_here, logit, 0)), jnp.nan)
+    losses = jnp.where(found, logsumexp - _sum_over(axes.vocabulary, jnp.where(is_here, logit, 0)), jnp.nan)
     loss = _sum_over(axes.batch, jnp.sum(jnp.where(targets.weights != 0, targets.weights * losses, 0)))
     if not gradient:
         return (loss,)
 
-    cotangent = mean * jnp.exp(largest - log_total)[:, None] - rows * (is_here * _slope(head, logit))[:, None]
+    cotangent = mean * jnp.exp(largest - logsumexp)[:, None] - rows * (is_here * _slope(head, logit))[:, None]
     inverse = jnp.argsort(targets.order)[: labels.size]
     cotangent = _sum_over(axes.vocabulary, (cotangent * targets.weights[:, None])[inverse])
-    return loss, cotangent.reshape(hidden.shape), log_total[inverse].reshape(labels.shape)
+    return loss, cotangent.reshape(hidden.shape), logsumexp[inverse].reshape(labels.shape)
 
 
 def _device_embedding_gradient(
@@ -168,30 +168,30 @@ def _device_embedding_gradient(
     embedding: jax.Array,
     labels: jax.Array,
     weights: jax.Array,
-    log_total: jax.Array,
+    logsumexp: jax.Array,
 ) -> jax.Array:
-    """The second walk, which only a trained embedding needs."""
+    """`d loss / d embedding`, from a second walk of the vocabulary. A frozen embedding does not need it."""
     tile = min(max(head.tiles.tokens // 4, head.tiles.step), labels.size)
     targets = _targets(axes, tile, hidden, len(embedding), labels, weights)
-    log_total = jnp.where(targets.weights != 0, jnp.take(log_total.reshape(-1), targets.order, mode="clip"), jnp.inf)
+    logsumexp = jnp.where(targets.weights != 0, jnp.take(logsumexp.reshape(-1), targets.order, mode="clip"), jnp.inf)
 
     def next_tile(index: jax.Array, gradient: jax.Array) -> jax.Array:
-        columns = (targets.hidden, targets.labels, targets.weights, log_total)
+        columns = (targets.hidden, targets.labels, targets.weights, logsumexp)
         hidden, *per_token = (lax.dynamic_slice_in_dim(column, index * tile, tile) for column in columns)
-        labels, weights, totals = (column[:, None] for column in per_token)
+        labels, weights, normalisers = (column[:, None] for column in per_token)
 
         def visit(
             gradient: jax.Array, start: jax.Array, block: jax.Array, logits: jax.Array, slope: jax.Array
         ) -> jax.Array:
             is_label = (start + jnp.arange(len(block)) == labels) & (logits != -jnp.inf)
-            errors = ((jnp.exp(logits - totals) - is_label) * slope * weights).astype(hidden.dtype)
+            errors = ((jnp.exp(logits - normalisers) - is_label) * slope * weights).astype(hidden.dtype)
             part = jnp.einsum("tv,td->vd", errors, hidden, preferred_element_type=jnp.float32)
             part += lax.dynamic_slice_in_dim(gradient, start, len(block))
             return lax.dynamic_update_slice_in_dim(gradient, part, start, 0)
 
         return _walk_vocabulary(head, hidden, embedding, gradient, visit)
 
-    gradient = lax.fori_loop(0, -(-targets.number // tile), next_tile, jnp.zeros(embedding.shape))
+    gradient = lax.fori_loop(0, -(-targets.num_targets // tile), next_tile, jnp.zeros(embedding.shape))
     return _sum_over(axes.batch, gradient)
 
 
@@ -224,25 +224,25 @@ def _summed_loss(head: Head, *arguments: jax.Array) -> jax.Array:
 
 def _forward(head: Head, *primals: CustomVJPPrimal) -> tuple[jax.Array, Any]:
     arguments = [primal.value for primal in primals]
-    loss, cotangent, log_total = _on_each_device(
+    loss, cotangent, logsumexp = _on_each_device(
         head,
         functools.partial(_device_loss, head, True),
         lambda axes: (PartitionSpec(), PartitionSpec(axes.batch), PartitionSpec(axes.batch)),
         *arguments,
     )
-    return loss, (cotangent.astype(arguments[0].dtype), (*arguments, log_total) if primals[1].perturbed else None)
+    return loss, (cotangent.astype(arguments[0].dtype), (*arguments, logsumexp) if primals[1].perturbed else None)
 
 
 def _backward(head: Head, saved: Any, scale: jax.Array) -> tuple[jax.Array | None, ...]:
     cotangent, second_walk = saved
     embedding_gradient = None
     if second_walk is not None:
-        hidden, embedding, labels, weights, log_total = second_walk
+        hidden, embedding, labels, weights, logsumexp = second_walk
         embedding_gradient = _on_each_device(
             head,
             functools.partial(_device_embedding_gradient, head),
             lambda axes: PartitionSpec(axes.vocabulary),
-            *(hidden, embedding, labels, weights * scale, log_total),
+            *(hidden, embedding, labels, weights * scale, logsumexp),
         ).astype(embedding.dtype)
     return (cotangent * scale).astype(cotangent.dtype), embedding_gradient, None, None
 

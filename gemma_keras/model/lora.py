@@ -12,7 +12,7 @@ from gemma_keras.model import matrices
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Lora:
-    """`Lora()` has no adapters, and is false."""
+    """The adapters' settings. `Lora()` stands for no adapters, and is falsy."""
 
     rank: int = 0
     alpha: float = 0.0

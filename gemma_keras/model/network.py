@@ -89,7 +89,7 @@ class Network(keras.Layer):
         return {name: variable.value for name, variable in self.named().items() if adapters or ".lora_" not in name}
 
     def trained(self) -> dict[str, keras.Variable]:
-        """What a run has to store: the adapters, or else everything."""
+        """The weights that a run stores: the adapters, or all of them if there are none."""
         return {name: variable for name, variable in self.named().items() if not self.lora or ".lora_" in name}
 
     def load(self, seed: int = 0) -> None:

@@ -64,7 +64,7 @@ class Placement:
         return axis if size % self.size(axis) == 0 else None
 
     def whole_rows(self, rows: int) -> int:
-        """The nearest batch size from `rows` up that DATA divides."""
+        """`rows`, rounded up to a multiple of the DATA devices."""
         return rows + -rows % self.size(self.data)
 
     def check_rows(self, rows: int) -> None:
@@ -92,13 +92,13 @@ class Placement:
         return self.sharding(*axes)
 
     def by_rows(self, array: jax.Array) -> jax.Array:
-        """Holds a traced array's first axis to DATA, so that XLA gathers weights and never the batch."""
+        """Shards a traced array's first axis over DATA, so that XLA gathers weights and never the batch."""
         if self.mesh is None:
             return array
         return jax.lax.with_sharding_constraint(array, self.sharding(self.dividing(self.data, array.shape[0])))
 
     def by_rows_and_heads(self, array: jax.Array) -> jax.Array:
-        """The same for `[batch, keys, heads, head_dim]`, with the heads along MODEL."""
+        """Shards a traced `[batch, keys, heads, head_dim]` array: the batch over DATA, and the heads over MODEL."""
         if self.mesh is None:
             return array
         axes = self.dividing(self.data, array.shape[0]), None, self.dividing(self.model, array.shape[2])
@@ -109,14 +109,14 @@ class Placement:
 
 
 def to_device(value: np.ndarray, sharding: jax.sharding.Sharding | None) -> jax.Array:
-    """Sends each device its own part only."""
+    """Puts a host array on the devices, sending each one its own shard only."""
     if sharding is None:
         return jax.device_put(value)
     return jax.make_array_from_callback(value.shape, sharding, lambda index: value[index])
 
 
 def to_host(value: jax.Array) -> np.ndarray:
-    """The whole array. Where it spans hosts, all of them must call this."""
+    """Gathers a whole array on the host. Where it spans hosts, all of them must call this."""
     if value.is_fully_addressable or value.is_fully_replicated:
         return np.asarray(value)
     return multihost_utils.process_allgather(value, tiled=True)

@@ -21,7 +21,7 @@ Reader = Callable[[str, tuple[int, ...]], np.ndarray]
 
 
 class Defaults(NamedTuple):
-    """The training settings that suit a model, where the flags are silent."""
+    """The training settings that suit a model, used where no flag sets them."""
 
     adapters: bool = True
     epochs: int = 1
@@ -31,7 +31,7 @@ class Defaults(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class StoredModel(TextModel):
-    """Nothing but the settings and the tokenizer is read until a weight is asked for.
+    """A model in storage. Its settings and tokenizer are in memory, and each weight is read when it is asked for.
 
     Attributes:
         config: the text backbone, as `families.text_config` gives it.

@@ -86,7 +86,7 @@ class Checkpoints(Updates):
         return resume.optimizer_settings(model)
 
     def _expect(self, model: Trainer, settings: dict[str, Any]) -> None:
-        """Notes settings that decide the run's course. Each must be as it was when the restored checkpoint was made."""
+        """Checks settings that decide the losses against the restored checkpoint, and keeps them for later ones."""
         now = resume.RunIdentity.of_model(model, settings)
         if found := self._restored.differences(now):
             raise UserError(
@@ -166,7 +166,7 @@ class Checkpoints(Updates):
 
 
 class RunCheckpoints(Checkpoints):
-    """Checkpoints that never get ahead of the run's metrics file, and that tell slow work when to give up."""
+    """The checkpoints of `train`. They flush the metrics before each save, and let validation see a signal."""
 
     def __init__(
         self, folder: str, every: int, keep: int, settings: dict[str, Any], before_saving: Callable[[], None]

@@ -54,7 +54,7 @@ def join() -> None:
 
 
 def _may_be_tpu_pod() -> bool:
-    """Only the metadata server knows a TPU VM's peers, and JAX asks it. A single host then forms a pod of one."""
+    """Whether JAX should ask the metadata server for this TPU VM's peers. A single host forms a pod of one."""
     if os.environ.get("JAX_PLATFORMS") == "cpu" or not (
         _has_tpu() or "," in os.environ.get("TPU_WORKER_HOSTNAMES", "")
     ):
@@ -96,14 +96,14 @@ def from_leader(function: Callable[[], Result]) -> Result:
 
 
 def largest(values: Sequence[int]) -> list[int]:
-    """The largest of each value over the hosts."""
+    """The maximum of each value over the hosts. Every host must call it, so it is also a barrier."""
     if jax.process_count() == 1:
         return list(values)
     return multihost_utils.process_allgather(np.array(values, np.int32)).max(axis=0).tolist()
 
 
 def leave_at_once(status: int) -> None:
-    """Ends a failed host of several. A normal exit would wait for the others, which may be waiting for this one."""
+    """With several hosts, exits without JAX's shutdown, which waits for hosts that may be waiting for this one."""
     if jax.distributed.is_initialized():
         sys.stdout.flush()
         sys.stderr.flush()

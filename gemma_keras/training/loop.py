@@ -31,19 +31,19 @@ def fit(job: Job, model: Trainer, run: ActiveRun) -> None:
     if sharding.is_leader():
         run.write_start(job, model.network)
     validation = Validation(job, run.folder, run.tracker, checkpoints)
-    put_off = validation(model.network, start) if validation.pending else None
+    postponed = validation(model.network, start) if validation.pending else None
     _announce(job, model, run, start)
 
     with contextlib.ExitStack() as stack:
         listeners = []
         if sharding.is_leader():
-            metrics.rewind(start, put_off)
+            metrics.rewind(start, postponed)
             sinks: list[logs.Sink] = [metrics, logs.Progress(start, job.steps)]
             if board := vertex.tensorboard_dir():
                 sinks.append(logs.TensorBoardLog(board))
             listeners = [stack.enter_context(contextlib.closing(sink)).on_update for sink in sinks]
             listeners.append(logs.WandbLogger(run.tracker).on_update)
-        if start < job.steps and not validation.exhausted:
+        if start < job.steps and not validation.stops_early:
             batches = job.rows.dataset(job.rows_a_step, steps=job.steps, start_step=start, share=sharding.host_share())
             model.fit(batches, callbacks=[Monitor(validation, listeners), checkpoints], verbose=0)
     if not job.data.validation_pairs:

@@ -12,16 +12,16 @@ from gemma_keras import keras_internals
 
 
 class Schedule(keras.optimizers.schedules.LearningRateSchedule):
-    """A linear rise, then a fall towards 0. Neither end reaches 0, so no update is wasted."""
+    """A linear warm-up, then a decay towards 0. Neither end reaches 0, so no update is wasted."""
 
     def __init__(self, peak: float, steps: int, warmup_fraction: float, shape: str) -> None:
         self.peak, self.steps, self.warmup_fraction, self.shape = peak, steps, warmup_fraction, shape
 
     def __call__(self, updates_done: Any) -> Any:
-        step, warmup = jnp.asarray(updates_done) + 1, math.ceil(self.warmup_fraction * self.steps)
-        gone = jnp.clip((step - max(warmup, 1)) / (self.steps - max(warmup, 1) + 1), 0, 1)
-        fall = {"cosine": (1 + jnp.cos(math.pi * gone)) / 2, "linear": 1 - gone, "constant": jnp.ones(())}[self.shape]
-        return self.peak * jnp.minimum(step / max(warmup, 1), 1) * fall
+        step, warmup = jnp.asarray(updates_done) + 1, max(math.ceil(self.warmup_fraction * self.steps), 1)
+        progress = jnp.clip((step - warmup) / (self.steps - warmup + 1), 0, 1)
+        decays = {"cosine": (1 + jnp.cos(math.pi * progress)) / 2, "linear": 1 - progress, "constant": jnp.ones(())}
+        return self.peak * jnp.minimum(step / warmup, 1) * decays[self.shape]
 
     def get_config(self) -> dict[str, Any]:
         return {"peak": self.peak, "steps": self.steps, "warmup_fraction": self.warmup_fraction, "shape": self.shape}

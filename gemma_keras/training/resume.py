@@ -22,7 +22,7 @@ _FIXED_FLAGS = (
 
 
 def run_folder(settings: TrainSettings) -> str:
-    """By default a name that the same command finds again, also with more steps, and that other settings do not."""
+    """The run's folder. Its default name holds a hash of the settings, all but the run's length."""
     if folder := settings.output.output_dir or vertex.model_dir():
         return storage.absolute(folder)
     # The hash is of the flags in this order. Another would hide earlier runs from the commands that made them.
@@ -37,7 +37,7 @@ def run_folder(settings: TrainSettings) -> str:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RunIdentity:
-    """What makes a run the run that it is. Each part is compared only where both attempts know it.
+    """What must stay the same when a run resumes. Each part is compared only where both attempts know it.
 
     Attributes:
         model: the base, the adapters, the template and the kind of optimizer, as a checkpoint stores them.
@@ -51,7 +51,7 @@ class RunIdentity:
 
     @classmethod
     def of_record(cls, record: runs.RunRecord) -> Self:
-        """How an update's rows are split into micro-batches is no part of it."""
+        """A run folder's identity. It holds the rows of an update, but not how they are split into micro-batches."""
         flags = record.settings
         rows = flags.get("batch_size", 0) * flags.get("accumulation_steps", 0)
         settings = {f"--{name}": flags.get(name) for name in _FIXED_FLAGS}
@@ -85,12 +85,12 @@ class RunIdentity:
 
 
 def checkpoint_settings(record: runs.RunRecord) -> dict[str, Any]:
-    """What a job's checkpoints say of it. Vertex keeps them outside the run folder, where another run's may lie."""
+    """The settings stored in a job's checkpoints. On Vertex those lie outside the run folder, maybe another run's."""
     return RunIdentity.of_record(record).settings | {"the hash of the data": record.data["train_sha256"]}
 
 
 def optimizer_settings(model: Trainer) -> dict[str, Any]:
-    """What a Python program's checkpoints say of its optimizer. A schedule's lengths may change, to extend a run."""
+    """The optimizer's settings for a Python program's checkpoints, but for schedule lengths: a run may be extended."""
     settings = model.optimizer.get_config()
     if isinstance(schedule := settings.get("learning_rate"), dict) and isinstance(schedule["config"], dict):
         settings |= {"learning_rate": schedule["class_name"], **schedule["config"]}

@@ -1,4 +1,4 @@
-"""One record for each optimizer update, which is what callbacks here hear."""
+"""The base class of our callbacks, which get the metrics of each optimizer update."""
 
 import math
 import time

@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 _SHOWN = 3
 
 
-class _GivenUp(Exception):
+class _Interrupted(Exception):
     pass
 
 
@@ -50,24 +50,24 @@ class Validation:
         return bool(self.job.data.validation_pairs and self.state.get("pending"))
 
     @property
-    def exhausted(self) -> bool:
+    def stops_early(self) -> bool:
         return 0 < self.job.early_stopping <= self.state.get("since_best", 0)
 
     def __call__(self, network: Network, step: int) -> StepMetrics:
-        def give_up_if_signalled() -> None:
+        def raise_if_signalled() -> None:
             if self._signalled():
-                raise _GivenUp
+                raise _Interrupted
 
         model, tokens = LoadedModel(network=network, max_seq_len=self.job.data.max_seq_len), self.job.data.validation
         assert tokens is not None
         self.state["pending"] = True
         try:
             measured = tokens.select(np.arange(min(len(tokens), self.job.validation_pairs)))
-            loss = scoring.mean_loss(model, measured, give_up_if_signalled)
+            loss = scoring.mean_loss(model, measured, raise_if_signalled)
             check_finite({"step": step, "val_loss": loss})
-            generator = Generator(model, DecodeConfig(decoding="greedy"), give_up_if_signalled)
+            generator = Generator(model, DecodeConfig(decoding="greedy"), raise_if_signalled)
             outputs = [result.text for result in generator.translate(self.samples)]
-        except _GivenUp:
+        except _Interrupted:
             return {}
         self.state["pending"] = False
         record = {"val_loss": loss, "val_perplexity": math.exp(min(loss, 700))}
@@ -114,7 +114,7 @@ class Monitor(Updates):
         step = int(record["step"])
         if self._validation.due(step):
             record |= self._validation(self.model.network, step)
-            if self._validation.exhausted:
+            if self._validation.stops_early:
                 logger.info(
                     "Stopping early: no lower validation loss since step %d.", self._validation.state["best_step"]
                 )
