@@ -219,7 +219,11 @@ class DeviceConfig(Settings):
 class DecodeConfig(Settings):
     """How translations are searched for."""
 
-    decoding: str = setting("greedy", "greedy, sample, beam or mbr.", choices=("greedy", "sample", "beam", "mbr"))
+    decoding: str | None = setting(
+        None,
+        "greedy, sample, beam or mbr. Default: beam for a translation run, else greedy.",
+        choices=("greedy", "sample", "beam", "mbr"),
+    )
     beam_size: int = setting(4, "Hypotheses kept by beam search.", at_least=1, at_most=_MOST_ROWS)
     length_penalty: float = setting(
         1.0, "Beam search ranks by log-probability / length ** this.", at_least=0, at_most=100
@@ -230,6 +234,12 @@ class DecodeConfig(Settings):
         0.95, "Of those, they draw from the fewest that hold this share of their probability.", above=0, at_most=1
     )
     mbr_samples: int = setting(8, "Candidates that mbr compares by chrF.", at_least=1, at_most=_MOST_ROWS)
+    repetition_penalty: float = setting(
+        1.0, "Above 1, makes tokens that are in the prompt or the output less likely, as in transformers.", above=0
+    )
+    no_repeat_ngram_size: int = setting(
+        0, "No run of this many tokens is repeated from the prompt or the output; 0 for no limit.", at_least=0
+    )
     max_new_tokens: int | None = setting(
         None, "The longest output. Default: 3 x the source + 32 for translation.", at_least=1
     )

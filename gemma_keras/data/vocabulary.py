@@ -6,13 +6,16 @@ import hashlib
 import itertools
 import re
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-import keras_hub
 from google.protobuf.message import DecodeError
-from sentencepiece import sentencepiece_model_pb2
+from sentencepiece import SentencePieceProcessor, sentencepiece_model_pb2
 
 from gemma_keras import runtime
 from gemma_keras.errors import UserError
+
+if TYPE_CHECKING:
+    import keras_hub
 
 _Piece = sentencepiece_model_pb2.ModelProto.SentencePiece
 # Gemma's user-defined pieces mix text (line breaks, HTML tags) with markers. These are the markers.
@@ -60,21 +63,32 @@ class Vocabulary:
         self.bos, self.eos, self.pad = (self.special_id(name) for name in ("<bos>", "<eos>", "<pad>"))
 
     @functools.cached_property
-    def tokenizer(self) -> keras_hub.tokenizers.GemmaTokenizer:
-        """KerasHub's tokenizer over this vocabulary, for text only."""
+    def tokenizer(self) -> "keras_hub.tokenizers.GemmaTokenizer":
+        """KerasHub's tokenizer over this vocabulary, for text inside TensorFlow's graphs."""
+        import keras_hub
+
         with runtime.native_logs_held_back():
             return keras_hub.tokenizers.GemmaTokenizer(proto=self._text_proto)
 
+    @functools.cached_property
+    def _processor(self) -> SentencePieceProcessor:
+        return SentencePieceProcessor(model_proto=self._text_proto)
+
     def drop_tokenizer(self) -> None:
         """Frees its tables of pieces, which are large, until text is next handled."""
+        vars(self).pop("_processor", None)
         if vars(self).pop("tokenizer", None):
             gc.collect()
 
     @functools.cached_property
     def line_breaks(self) -> frozenset[int]:
         """The ids of the pieces that end a line."""
-        pieces = self.tokenizer.get_vocabulary()
+        pieces = self.pieces()
         return frozenset(index for index, piece in enumerate(pieces) if "\n" in piece or piece == "<0x0A>")
+
+    def pieces(self) -> list[str]:
+        """Each id's piece, with `▁` for a space."""
+        return self._processor.id_to_piece(list(range(self.size)))
 
     def special_id(self, name: str) -> int:
         if name not in self.special:
@@ -86,8 +100,11 @@ class Vocabulary:
         spelt = sorted((name for name in self.special if name in template_text), key=len, reverse=True)
         return re.split(f"({'|'.join(map(re.escape, spelt))})", template_text) if spelt else [template_text]
 
+    def encode(self, text: str) -> list[int]:
+        return self._processor.encode(text)
+
     def decode(self, ids: Iterable[int]) -> str:
-        return self.tokenizer.detokenize([[int(token) for token in ids if token < self.size]])[0]
+        return self._processor.decode([int(token) for token in ids if token < self.size])
 
     def spell(self, ids: Iterable[int]) -> str:
         """Like `decode`, but with the special tokens written out."""

@@ -1,4 +1,4 @@
-"""Generating text: the cache loop, the searches on it, and batching."""
+"""Generating text: the engine, its searches and constraints, and the way from source texts to translations."""
 
 from gemma_keras import runtime
 

@@ -12,7 +12,9 @@ from gemma_keras.model.families import Architecture, Rope, soft_cap
 from gemma_keras.model.kernels import Kernels
 
 KeysValues = tuple[jax.Array, jax.Array]  # Each [batch, keys, key_value_heads, head_dim].
-_SHORTEST_HALVED = 256
+MakeQuery = Callable[..., jax.Array]
+Array = Any  # On the host or on a device.
+_SHORTEST_HALVED, _HIDDEN = 256, -1e30
 
 
 class Rotation(NamedTuple):
@@ -41,10 +43,86 @@ class Mask(NamedTuple):
 
 
 class View(NamedTuple):
-    """The dense mask and the rotation that all blocks of one kind share."""
+    """The dense mask and the rotation that all blocks of one kind share, where tokens attend within their row."""
 
     mask: jax.Array
     rotation: Rotation
+
+    def store(self, _: None, new: KeysValues) -> KeysValues:
+        return new
+
+    def attend(
+        self, kernels: Kernels, architecture: Architecture, make_query: MakeQuery, parts: Any, own: KeysValues
+    ) -> jax.Array:
+        """A row's first half attends to that half only, which spares a quarter of the work.
+
+        The queries are `make_query(*parts)`. The backward pass needs the parts anyway, and makes the queries again.
+        """
+        length = self.mask.shape[1]
+        spans = [(0, length)] if length < _SHORTEST_HALVED else [(0, length // 2), (length // 2, length)]
+
+        def all_scores(*arguments: jax.Array) -> list[jax.Array]:
+            query, key = make_query(*arguments[:-1]), arguments[-1]
+            return [_scores(query[:, start:end], key[:, :end]) for start, end in spans]
+
+        results = []
+        for scores, (start, end) in zip(kernels.recomputed(all_scores, *parts, own[0]), spans, strict=True):
+            probs = jax.nn.softmax(_masked(architecture, scores, self.mask[:, start:end, :end]))
+            mixed = jnp.einsum("bktgs,bskh->btkgh", probs.astype(own[1].dtype), own[1][:, :end])
+            results.append(mixed.reshape(*mixed.shape[:2], -1))
+        return jnp.concatenate(results, axis=1)
+
+
+class CacheAccess(NamedTuple):
+    """Where a pass's tokens go in a KV cache of `[slots, key_value_heads, head_dim]`, and what they read from it.
+
+    Attributes:
+        writes: `[batch, length]`, each token's slot. One past the cache's end is not written.
+        reads: `[batch, keys]`, the slots that a row's tokens may attend to, their own among them.
+        positions: `[batch, keys]`, the position of the token in each of those.
+        mask: `[batch, length, keys]`, whether each token attends to each.
+        count: how many of the keys any token attends to. The rest cost nothing.
+    """
+
+    writes: Array
+    reads: Array
+    positions: Array
+    mask: Array
+    count: Array
+
+
+class CachedView(NamedTuple):
+    """A `View` for tokens that attend to a KV cache."""
+
+    access: CacheAccess
+    rotation: Rotation
+
+    def store(self, kv_cache: KeysValues, new: KeysValues) -> KeysValues:
+        return jax.tree.map(lambda old, part: old.at[self.access.writes].set(part, mode="drop"), kv_cache, new)
+
+    def attend(
+        self, kernels: Kernels, architecture: Architecture, make_query: MakeQuery, parts: Any, own: KeysValues
+    ) -> jax.Array:
+        """Walks the keys in chunks with a running softmax, so that one compiled shape serves every length."""
+        query, access = make_query(*parts), self.access
+        batch, length, heads, head_dim = query.shape
+        size = min(max(kernels.decoding.keys, length), access.reads.shape[1])
+
+        def visit(index: jax.Array, carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+            largest, total, mixed = carry
+            slots = jax.lax.dynamic_slice_in_dim(access.reads, index * size, size, axis=1)
+            mask = jax.lax.dynamic_slice_in_dim(access.mask, index * size, size, axis=2)
+            key, value = (jnp.take(part, slots, axis=0, mode="clip") for part in own)
+            scores = _masked(architecture, _scores(query, key), mask)
+            new_largest = jnp.maximum(largest, scores.max(axis=-1, keepdims=True))
+            decay, terms = jnp.exp(largest - new_largest), jnp.exp(scores - new_largest)
+            part = jnp.einsum("bktgs,bskh->bktgh", terms.astype(value.dtype), value, preferred_element_type=jnp.float32)
+            return new_largest, total * decay + terms.sum(axis=-1, keepdims=True), mixed * decay + part
+
+        shape = (batch, own[0].shape[1], length, heads // own[0].shape[1])
+        start = jnp.full((*shape, 1), _HIDDEN), jnp.ones((*shape, 1)), jnp.zeros((*shape, head_dim))
+        _, total, mixed = jax.lax.fori_loop(0, (access.count + size - 1) // size, visit, start)
+        return (mixed / total).astype(query.dtype).swapaxes(1, 2).reshape(batch, length, -1)
 
 
 def view(window: int | None, rope: Rope, positions: jax.Array, mask: jax.Array, key_positions: jax.Array) -> View:
@@ -64,57 +142,11 @@ def rotate(x: jax.Array, rotation: Rotation) -> jax.Array:
     return (halves * rotation.cos + jnp.flip(halves, -2) * rotation.sin).astype(x.dtype).reshape(x.shape)
 
 
-def attend(
-    architecture: Architecture, query: jax.Array, own: KeysValues, shared: KeysValues | None, mask: jax.Array
-) -> jax.Array:
-    """`[batch, length, heads, head_dim]` queries to `[batch, length, heads * head_dim]`."""
-    scores = _scores(query, own[0])
-    if shared is None:
-        return _mix(_probs(architecture, scores, mask, query.dtype), own[1])
-    grouped = query.reshape(*query.shape[:2], own[0].shape[2], -1, query.shape[-1])
-    first = jnp.einsum("btkgh,skh->bktgs", grouped, shared[0][0], preferred_element_type=jnp.float32)
-    probs = _probs(architecture, jnp.concatenate([first, scores], axis=-1), mask, query.dtype)
-    split = first.shape[-1]
-    result = _mix(probs[..., split:], own[1])
-    return result + jnp.einsum("bktgs,skh->btkgh", probs[..., :split], shared[1][0]).reshape(result.shape)
-
-
-def attend_causally(
-    kernels: Kernels,
-    architecture: Architecture,
-    make_query: Callable[..., jax.Array],
-    parts: tuple[Any, ...],
-    own: KeysValues,
-    mask: jax.Array,
-) -> jax.Array:
-    """Attention within each row. Its first half attends to that half only, which spares a quarter of the work.
-
-    The queries are `make_query(*parts)`. The backward pass needs the parts anyway, and makes the queries again.
-    """
-    length = mask.shape[1]
-    spans = [(0, length)] if length < _SHORTEST_HALVED else [(0, length // 2), (length // 2, length)]
-
-    def all_scores(*arguments: jax.Array) -> list[jax.Array]:
-        query, key = make_query(*arguments[:-1]), arguments[-1]
-        return [_scores(query[:, start:end], key[:, :end]) for start, end in spans]
-
-    results = [
-        _mix(_probs(architecture, scores, mask[:, start:end, :end], own[1].dtype), own[1][:, :end])
-        for scores, (start, end) in zip(kernels.recomputed(all_scores, *parts, own[0]), spans, strict=True)
-    ]
-    return jnp.concatenate(results, axis=1)
-
-
 def _scores(query: jax.Array, key: jax.Array) -> jax.Array:
     grouped = query.reshape(*query.shape[:2], key.shape[2], -1, query.shape[-1])
     return jnp.einsum("btkgh,bskh->bktgs", grouped, key, preferred_element_type=jnp.float32)
 
 
-def _probs(architecture: Architecture, scores: jax.Array, mask: jax.Array, dtype: jnp.dtype) -> jax.Array:
+def _masked(architecture: Architecture, scores: jax.Array, mask: jax.Array) -> jax.Array:
     scores = soft_cap(scores * architecture.query_scale, architecture.attention_cap)
-    return jax.nn.softmax(jnp.where(mask[:, None, :, None, :], scores, -1e30)).astype(dtype)
-
-
-def _mix(probs: jax.Array, value: jax.Array) -> jax.Array:
-    result = jnp.einsum("bktgs,bskh->btkgh", probs, value)
-    return result.reshape(*result.shape[:2], -1)
+    return jnp.where(mask[:, None, :, None, :], scores, _HIDDEN)

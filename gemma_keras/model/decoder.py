@@ -1,42 +1,27 @@
 """The one decoder pass, for training and for decoding.
 
 KerasHub's blocks take no per-token positions and no mask of ours, so this runs their weights, reached by name.
-Each piece is its own `jit`: training traces a block once, however many there are, and decoding, which calls the
-pieces from Python, also compiles it once.
+Each piece is its own `jit`, so a block is traced once, however many there are.
 """
 
 import dataclasses
 import functools
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from gemma_keras.model import attention, matrices
-from gemma_keras.model.attention import KeysValues, Mask, Rotation, View, rotate
+from gemma_keras.model.attention import CacheAccess, CachedView, KeysValues, Mask, Rotation, View, rotate
 from gemma_keras.model.families import Architecture, Rope, soft_cap
+from gemma_keras.model.fusing import Fused
 from gemma_keras.model.kernels import Kernels, for_backend
 from gemma_keras.model.sharding import Placement
 
-Weights = Mapping[str, jax.Array]
-
-
-class Cache(NamedTuple):
-    """What earlier tokens left behind, with an entry a block (None for a block that reads another's).
-
-    Attributes:
-        shared: keys and values that every row sees before its own, with a batch of 1.
-        own: each row's store, or None. The new tokens are written into it at `slots`, and it is used up.
-        slots: `[batch, length]`.
-        key_positions: `[batch, keys]`, for the shared keys and then the rest.
-    """
-
-    shared: list[KeysValues | None]
-    own: list[KeysValues | None] | None
-    slots: jax.Array | np.ndarray | None
-    key_positions: jax.Array | np.ndarray
+Weights = Mapping[str, Any]  # Arrays by name. For decoding, some are `Fused`.
+KvCache = list[KeysValues | None]  # An entry a block: None for a block that reads another's.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -53,32 +38,29 @@ class Decoder:
         weights: Weights,
         token_ids: jax.Array | np.ndarray,
         positions: jax.Array | np.ndarray,
-        mask: Mask | np.ndarray,
-        cache: Cache | None = None,
-    ) -> tuple[jax.Array, list[KeysValues | None]]:
+        mask: Mask | CacheAccess,
+        kv_cache: KvCache | None = None,
+    ) -> tuple[jax.Array, KvCache]:
         """`[batch, length]` ids to `[batch, length, hidden]`, and each block's keys and values.
 
-        With a `cache`, `mask` is `[batch, length, keys]`. Sliding windows are applied on top of it.
+        With a `kv_cache`, `mask` says how it is read and written, and the new cache is returned.
+        Sliding windows are applied on top of either mask.
         """
         blocks = self.architecture.blocks
         outer, inner = _by_block(weights, len(blocks))
         x, per_layer = _embed(self, outer, token_ids)
-        views = _views(self, positions, mask, cache.key_positions if cache else None)
-        run = _rematerialised_block if self.remat else _block
-        stored: list[KeysValues | None] = []
+        views = _views(self, positions, mask)
+        run = _rematerialised_block if self.remat and kv_cache is None else _block
+        stored: KvCache = []
         has_adapters = any(".lora_" in name for name in weights)
         for index, block in enumerate(blocks):
-            owner = index if block.keys_from is None else block.keys_from
-            shared = cache.shared[owner] if cache else None
-            borrowed = None if block.keys_from is None else stored[owner]
-            store = cache.own[index] if cache and cache.own else None
-            slots = cache.slots if cache else None
+            borrowed = None if block.keys_from is None else stored[block.keys_from]
             view = views[self.kinds.index((block.window, block.rope))]
-            if cache is None:
+            if kv_cache is None:
                 trained = {part: value for part, value in inner[index].items() if ".lora_" in part or not has_adapters}
                 x, trained = self.kernels.weight_gradients_first(x, trained)
                 inner[index] |= trained
-            x, keys_values = run(self, x, inner[index], per_layer[index], view, shared, borrowed, store, slots)
+            x, keys_values = run(self, x, inner[index], per_layer[index], view, borrowed, kv_cache and kv_cache[index])
             stored.append(keys_values)
         return _final_norm(self, x, outer["final_norm"]), stored
 
@@ -108,7 +90,16 @@ class Decoder:
             wide *= self.architecture.norm_offset + weight.astype(jnp.float32)
         return wide.astype(self.dtype)
 
+    def project_all(self, weights: Weights, parts: tuple[str, ...], x: jax.Array) -> dict[str, jax.Array]:
+        """The products of one input with each of the `parts` that the block has."""
+        if isinstance(weights[parts[0]], Fused):
+            return weights[parts[0]](self.kernels, x)
+        return {part: self.project(weights, part, x) for part in parts if part in weights}
+
     def project(self, weights: Weights, part: str, x: jax.Array) -> jax.Array:
+        if isinstance(weights[part], Fused):
+            return weights[part](self.kernels, x)[part]
+
         def product(x: jax.Array, kernel: jax.Array) -> jax.Array:
             if part in matrices.BY_HEAD:
                 return jnp.einsum("btd,ndh->btnh", x, kernel)
@@ -161,13 +152,14 @@ def _embed(decoder: Decoder, weights: Weights, token_ids: jax.Array) -> tuple[ja
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _views(decoder: Decoder, positions: jax.Array, mask: Any, key_positions: jax.Array | None) -> list[View]:
+def _views(decoder: Decoder, positions: jax.Array, mask: Mask | CacheAccess) -> list[View] | list[CachedView]:
     def views(dense: jax.Array, keys: jax.Array) -> list[View]:
         return [attention.view(window, rope, positions, dense, keys) for window, rope in decoder.kinds]
 
-    if key_positions is None:
+    if isinstance(mask, Mask):
         return decoder.kernels.materialised(lambda: views(mask.dense(), positions), positions)
-    return views(mask, key_positions)
+    cached = decoder.kernels.materialised(lambda: views(mask.mask, mask.positions), positions)
+    return [CachedView(mask._replace(mask=view.mask), view.rotation) for view in cached]
 
 
 def _run_block(
@@ -175,11 +167,9 @@ def _run_block(
     x: jax.Array,
     weights: Weights,
     per_layer: jax.Array | None,
-    view: View,
-    shared: KeysValues | None,
+    view: View | CachedView,
     borrowed: KeysValues | None,
-    store: KeysValues | None,
-    slots: jax.Array | None,
+    kv_cache: Any,
 ) -> tuple[jax.Array, KeysValues | None]:
     project = functools.partial(decoder.project, weights)
 
@@ -191,9 +181,8 @@ def _run_block(
         return rotate(projected if scale is None else decoder.norm(projected, scale), rotation)
 
     def projections(scale: jax.Array, x: jax.Array, weights: Weights) -> dict[str, jax.Array]:
-        inputs = decoder.norm(x, scale)
         parts = ("query", "key", "value") if borrowed is None else ("query",)
-        return {part: decoder.project(weights, part, inputs) for part in parts if part in weights}
+        return decoder.project_all(weights, parts, decoder.norm(x, scale))
 
     # Only the norm is redone, in place of storing its result: the backward pass never reads the products.
     projected = decoder.kernels.recomputed(projections, weights["pre_attention_norm"], x, weights)
@@ -204,19 +193,13 @@ def _run_block(
         value = projected.get("value", key)
         if decoder.architecture.normalises_values:
             value = decoder.norm(value, None)
-        own = rotate(norm("key_norm", key), view.rotation), value
-        if store is not None:
-            rows = jnp.arange(x.shape[0])[:, None]
-            own = jax.tree.map(lambda old, new: old.at[rows, slots].set(new, mode="drop"), store, own)
-    if shared is None and slots is None:
-        attended = attention.attend_causally(decoder.kernels, decoder.architecture, make_query, query, own, view.mask)
-    else:
-        attended = attention.attend(decoder.architecture, make_query(*query), own, shared, view.mask)
+        own = view.store(kv_cache, (rotate(norm("key_norm", key), view.rotation), value))
+    attended = view.attend(decoder.kernels, decoder.architecture, make_query, query, own)
     x += norm("post_attention_norm", project("output", attended))
 
-    inputs = norm("pre_ffw_norm", x)
+    widened = decoder.project_all(weights, ("gate", "up"), norm("pre_ffw_norm", x))
     # These are the widest activations, and GELU's steps are cheaper to redo than to store.
-    gated = decoder.kernels.recomputed(_gated, project("gate", inputs), project("up", inputs))
+    gated = decoder.kernels.recomputed(_gated, widened["gate"], widened["up"])
     x += norm("post_ffw_norm", project("down", gated))
     if per_layer is not None:
         x += norm("post_per_layer_norm", project("per_layer_up", _gated(project("per_layer_gate", x), per_layer)))
@@ -238,6 +221,6 @@ def _run_block_recomputed(decoder: Decoder, *arguments: Any) -> tuple[jax.Array,
     return decoder.kernels.recomputed(run, *arguments)
 
 
-_block = jax.jit(_run_block, static_argnums=0, donate_argnums=7)
-_rematerialised_block = jax.jit(_run_block_recomputed, static_argnums=0, donate_argnums=7)
+_block = jax.jit(_run_block, static_argnums=0)
+_rematerialised_block = jax.jit(_run_block_recomputed, static_argnums=0)
 _final_norm = jax.jit(Decoder.norm, static_argnums=0)

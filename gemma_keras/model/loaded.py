@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import jax
 
-from gemma_keras.config import DEFAULT_LENGTH
+from gemma_keras.config import DEFAULT_LENGTH, DecodeConfig
 from gemma_keras.model.network import Network
 
 
@@ -18,6 +18,7 @@ class LoadedModel:
         adapters: whether the network's adapters apply. Without them it is the base model.
         examples: `(source, target)` pairs shown before each prompt.
         max_seq_len: the longest pair that it was trained on.
+        decoding: the search to use where the settings name none.
     """
 
     network: Network
@@ -25,6 +26,10 @@ class LoadedModel:
     adapters: bool = True
     examples: Sequence[Sequence[str]] = ()
     max_seq_len: int = DEFAULT_LENGTH
+    decoding: str = "greedy"
+
+    def with_own_search(self, config: DecodeConfig) -> DecodeConfig:
+        return dataclasses.replace(config, decoding=config.decoding or self.decoding)
 
     def weights(self) -> dict[str, jax.Array]:
         return self.network.values(adapters=self.adapters)

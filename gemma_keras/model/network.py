@@ -2,23 +2,20 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import keras
 import numpy as np
 
 from gemma_keras import keras_internals
+from gemma_keras.data.encoder import Encoder
 from gemma_keras.data.template import Template
 from gemma_keras.model import families, kernels, matrices, sharding, skeleton
 from gemma_keras.model.decoder import Decoder
 from gemma_keras.model.head import Head
 from gemma_keras.model.lora import Lora, initial_value
 from gemma_keras.model.stored import StoredModel
-
-if TYPE_CHECKING:
-    from gemma_keras.data.encoder import Encoder
-
 
 _NO_LORA = Lora()
 
@@ -75,9 +72,7 @@ class Network(keras.Layer):
         return self.backbone.vocabulary_size
 
     @functools.cached_property
-    def encoder(self) -> "Encoder":
-        from gemma_keras.data.encoder import Encoder  # Only text needs TensorFlow; the model runs without it.
-
+    def encoder(self) -> Encoder:
         return Encoder(self.stored.vocabulary, self.template)
 
     def named(self) -> dict[str, keras.Variable]:

@@ -97,12 +97,14 @@ class Placement:
             return array
         return jax.lax.with_sharding_constraint(array, self.sharding(self.dividing(self.data, array.shape[0])))
 
-    def by_rows_and_heads(self, array: jax.Array) -> jax.Array:
-        """Shards a traced `[batch, keys, heads, head_dim]` array: the batch over DATA, and the heads over MODEL."""
-        if self.mesh is None:
-            return array
-        axes = self.dividing(self.data, array.shape[0]), None, self.dividing(self.model, array.shape[2])
-        return jax.lax.with_sharding_constraint(array, self.sharding(*axes))
+    def by_heads(self, kv_cache: Any) -> Any:
+        """Shards the heads of each traced `[slots, heads, head_dim]` array over MODEL."""
+
+        def held(array: jax.Array) -> jax.Array:
+            axis = self.dividing(self.model, array.shape[1])
+            return jax.lax.with_sharding_constraint(array, self.sharding(None, axis))
+
+        return kv_cache if self.mesh is None else jax.tree.map(held, kv_cache)
 
     def replicated(self, arrays: Any) -> Any:
         return arrays if self.mesh is None else jax.lax.with_sharding_constraint(arrays, self.sharding())

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from gemma_keras.model.head import Tiles
-from gemma_keras.model.kernels.reference import Kernels
+from gemma_keras.model.kernels.reference import DecodingSizes, Kernels
 
 
 def _materialised(function: Callable[[], Any], unknown: jax.Array) -> Any:
@@ -85,6 +85,11 @@ def _low_rank_backward(saved: Any, gradient: jax.Array) -> tuple[jax.Array, jax.
     return of_narrow.T @ a.T, (of_narrow @ x).T, narrow @ gradient
 
 
+def _narrow_product(matrix: jax.Array, x: jax.Array) -> jax.Array:
+    """XLA repacks a product's right side each time, so the weights go on the left. The barrier keeps them there."""
+    return jax.lax.optimization_barrier(matrix @ x.T).T
+
+
 _recomputed.defvjp(lambda function, *arguments: (function(*arguments), arguments), _recompute)
 _stored_sum.defjvp(lambda terms, tangents: (_stored_sum(*terms), tangents[0] + tangents[1]))
 _int8_product.defvjp(lambda product, x, kernel: (_int8_product(product, x, kernel), (x, kernel)), _widen_again)
@@ -96,6 +101,7 @@ class CpuKernels(Kernels):
     accelerated = False
     default_dtype = "float32"
     head_tiles = Tiles(columns=1024, tokens=768, step=32)  # A block of logits and its embeddings stay in the cache.
+    decoding = DecodingSizes(rows=64, pack=128, keys=32, slots_a_row=192, steps=1, screens=True)
     # The default schedule holds a third more memory, and is no faster.
     training_compiler_options: ClassVar = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
 
@@ -105,4 +111,5 @@ class CpuKernels(Kernels):
     not_before = staticmethod(_not_before)
     weight_gradients_first = staticmethod(_weight_gradients_first)
     low_rank_product = staticmethod(_low_rank_product)
+    narrow_product = staticmethod(_narrow_product)
     int8_product = staticmethod(_int8_product)

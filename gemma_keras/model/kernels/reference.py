@@ -2,11 +2,31 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 
 from gemma_keras.model.head import Tiles
+
+
+class DecodingSizes(NamedTuple):
+    """The shapes that the decoding engine runs at.
+
+    Attributes:
+        rows: the batch beyond which a row gets no cheaper.
+        pack: prompt tokens in one pass.
+        keys: cached tokens that attention reads at a time.
+        slots_a_row: tokens of KV cache to keep for each row, if memory allows.
+        steps: steps between visits to the host.
+        screens: whether the vocabulary is screened in int8 before its likeliest tokens are scored exactly.
+    """
+
+    rows: int
+    pack: int
+    keys: int
+    slots_a_row: int
+    steps: int
+    screens: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -14,6 +34,7 @@ class Kernels:
     accelerated: ClassVar[bool] = True
     default_dtype: ClassVar[str] = "bfloat16"
     head_tiles: ClassVar[Tiles] = Tiles(columns=8192, tokens=2048, step=512)
+    decoding: ClassVar = DecodingSizes(rows=4096, pack=2048, keys=256, slots_a_row=1024, steps=8, screens=False)
     training_compiler_options: ClassVar[dict[str, str]] = {}
 
     def recomputed(self, function: Callable[..., Any], x: Any, *others: Any) -> Any:
@@ -39,6 +60,10 @@ class Kernels:
     def low_rank_product(self, x: jax.Array, a: jax.Array, b: jax.Array) -> jax.Array:
         """`[tokens, in]`, `[in, rank]` and `[rank, out]` to `[tokens, out]`."""
         return x @ a @ b
+
+    def narrow_product(self, matrix: jax.Array, x: jax.Array) -> jax.Array:
+        """`[out, in]` and `[tokens, in]` to `[tokens, out]`, for as few tokens as a decoding step has."""
+        return x @ matrix.T
 
     def int8_product(self, product: Callable[..., jax.Array], x: jax.Array, kernel: jax.Array) -> jax.Array:
         """`product(x, kernel)` for an int8 kernel, whose float copy is made for each pass and never kept."""

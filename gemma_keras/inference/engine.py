@@ -1,0 +1,163 @@
+"""The decoding engine: one batch that requests join and leave as it runs."""
+
+import collections
+import itertools
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from gemma_keras.inference import kv_cache, logits, step
+from gemma_keras.inference.requests import Request, Result
+from gemma_keras.inference.searches import Search
+from gemma_keras.inference.shapes import fitting, ladder, padded
+from gemma_keras.inference.step import State
+from gemma_keras.model import fusing
+from gemma_keras.model.decoder import Decoder, Weights
+
+_FEWEST_ROWS, _SMALLEST_PACK = 4, 32
+# A model with fewer weights runs so fast that a second shape would never repay its compiling.
+_SMALL_MODEL = 10**7
+# The shares of a device's memory for the KV cache, and for copies of weights.
+_CACHE_SHARE, _COPY_SHARE = 1 / 8, 1 / 16
+
+
+class Engine:
+    """Continues prompts with one search, up to `rows` hypotheses at a time. It is for one thread.
+
+    `submit` adds requests at any time, and each `step` returns those that have finished. A result does not depend on
+    what else is in the batch.
+    """
+
+    def __init__(
+        self, decoder: Decoder, weights: Weights, search: Search, *, stops: Collection[int], rows: int, seed: int = 0
+    ) -> None:
+        sizes, small = decoder.kernels.decoding, sum(weight.size for weight in weights.values()) < _SMALL_MODEL
+        self.search, self._decoder, self._seed = search, decoder, seed
+        self._weights = _prepared(decoder, weights, screens=sizes.screens and not small)
+        self._stops = np.isin(np.arange(len(weights["embedding"])), list(stops))
+        rows = max(min(rows, sizes.rows), search.rows)
+        fewest = rows if small else max(_FEWEST_ROWS, search.rows)
+        self._widths = sorted({size // search.rows for size in ladder(rows, fewest)})
+        self._packs = ladder(sizes.pack, sizes.pack if small else _SMALLEST_PACK)
+        room = int(_device_memory() * _CACHE_SHARE) // kv_cache.bytes_a_slot(decoder)
+        self._pool = kv_cache.Pool(decoder, self._weights, min(rows * sizes.slots_a_row, room))
+
+        self._waiting = collections.deque[Request]()
+        self._running = collections.deque[Request]()
+        # Prompts are computed in whole packs, so more requests are admitted than are stepped. Index 0 is for padding.
+        self._indices: dict[Request, int] = {}
+        self._free = list(range(1, 2 * self._widths[-1] + 1))
+        self._states = _States(len(self._free) + 1)
+        self._constrained = False
+
+    @property
+    def pending(self) -> int:
+        """How many requests have yet to finish."""
+        return len(self._waiting) + len(self._indices)
+
+    def submit(self, requests: Iterable[Request], *, ahead: bool = False) -> None:
+        """Queues requests, in order. With `ahead`, they go before those that are waiting."""
+        requests = list(requests)
+        self._constrained |= any(request.constraints for request in requests)
+        self._waiting = collections.deque([*requests, *self._waiting] if ahead else [*self._waiting, *requests])
+
+    def cancel(self, requests: Iterable[Request]) -> None:
+        """Drops those of the requests that are pending, and frees their rows."""
+        dropped = dict.fromkeys(requests)
+        self._waiting = collections.deque(request for request in self._waiting if request not in dropped)
+        self._leave([request for request in dropped if request in self._indices])
+
+    def step(self) -> list[Result]:
+        """Fills the free rows, and runs the compiled step."""
+        self._fill()
+        if not self._running:
+            return []
+        width = fitting(self._widths, len(self._running))
+        batch = list(itertools.islice(self._running, width))
+        self._running.rotate(-len(batch))
+        indices = np.array([self._indices[request] for request in batch] + [0] * (width - len(batch)))
+        self._pool.arrays, states = step.step(
+            self._decoder, self.search, self._weights, self._stops, self._pool.arrays, self._states.take(indices)
+        )
+        states = jax.device_get(states)
+        self._states.put(indices, states)
+        finished = [request for request, running in zip(batch, states.running, strict=False) if not running]
+        results = [Result(each, self._states.take(self._indices[each]).read(self._stops)) for each in finished]
+        self._leave(finished)
+        return results
+
+    def _fill(self) -> None:
+        while len(self._running) < self._widths[-1]:
+            while self._waiting and self._free and self._pool.tokens_waiting < self._packs[-1] and self._admit():
+                pass
+            if len(self._running) == len(self._indices):
+                return
+            self._running += self._pool.prefill(fitting(self._packs, self._pool.tokens_waiting))
+
+    def _admit(self) -> bool:
+        """Gives the first waiting request its slots and its state, if the cache has room."""
+        request = self._waiting[0]
+        columns = len(request.prompt) - 1 + self.search.rows * request.longest
+        if columns > self._pool.size and not self._indices:
+            del self._pool  # It has to go first, or both might not fit.
+            self._pool = kv_cache.Pool(self._decoder, self._weights, 1 << (columns - 1).bit_length())
+        slots = self._pool.admit(request, columns)
+        if slots is None:
+            return False
+        index = self._indices[self._waiting.popleft()] = self._free.pop()
+        self._states.insert(
+            index, State.of(request, self.search, slots, seed=self._seed, constrained=self._constrained)
+        )
+        return True
+
+    def _leave(self, requests: Sequence[Request]) -> None:
+        for request in requests:
+            self._pool.release(request)
+            self._free.append(self._indices.pop(request))
+        self._running = collections.deque(request for request in self._running if request in self._indices)
+
+
+class _States:
+    """The admitted requests' states as one stack of arrays on the host, which grow to hold the largest."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._stack: Any = None
+
+    def insert(self, index: int, state: State) -> None:
+        def place(stack: np.ndarray | None, value: Any) -> Any:
+            if stack is None:
+                return jax.tree.map(lambda part: place(np.zeros((self._count, *part.shape), part.dtype), part), value)
+            if stack.shape[1:] != value.shape:
+                shape = np.maximum(stack.shape[1:], value.shape)
+                stack, value = padded(stack, self._count, *shape), padded(value, *shape)
+            stack[index] = value
+            return stack
+
+        self._stack = jax.tree.map(place, self._stack, state, is_leaf=lambda stack: stack is None)
+
+    def take(self, indices: np.ndarray | int) -> State:
+        return jax.tree.map(lambda stack: stack[indices], self._stack)
+
+    def put(self, indices: np.ndarray, states: State) -> None:
+        for stack, values in zip(jax.tree.leaves(self._stack), jax.tree.leaves(states), strict=True):
+            stack[indices] = values
+
+
+def _prepared(decoder: Decoder, weights: Weights, *, screens: bool) -> Weights:
+    """The weights in the form that decodes fastest. That takes copies, so a large model is run as it is."""
+    if decoder.placement.mesh is not None:
+        return weights
+    room, prepared = _device_memory() * _COPY_SHARE, dict(weights)
+    quantised = any(name.endswith(".scale") for name in weights)
+    if not quantised and fusing.copied_bytes(weights, decoder.dtype) <= room:
+        prepared = fusing.fuse(weights, decoder.lora_scale, decoder.dtype)
+    if screens and weights["embedding"].size <= room:
+        prepared[logits.SCREEN] = logits.to_int8(weights["embedding"])
+    return prepared
+
+
+def _device_memory() -> int:
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 16 << 30)

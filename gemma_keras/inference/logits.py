@@ -1,0 +1,106 @@
+"""The decoding head: from hidden states to the likeliest next tokens, without sorting the vocabulary.
+
+The head is most of a step's work. Where it pays, the vocabulary is screened with an int8 copy of the embedding, and
+only the tokens that come out best are scored exactly.
+"""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from gemma_keras.model.decoder import Decoder, Weights
+from gemma_keras.model.families import soft_cap
+
+SCREEN = "embedding.screen"
+_TOKENS_A_GROUP, _SECOND_LOOK = 128, 12
+
+
+class Edits(NamedTuple):
+    """Changes to each row's scores: `[rows, any]` token ids, padded with -1, and the `[rows]` repetition penalty."""
+
+    banned: jax.Array
+    penalised: jax.Array
+    penalty: jax.Array
+
+
+class Likeliest(NamedTuple):
+    """`[rows, count]` scores and ids, best first, and the `[rows]` amount by which the scores are under the logits."""
+
+    scores: jax.Array
+    ids: jax.Array
+    normaliser: jax.Array
+
+
+@jax.jit
+def to_int8(rows: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Each row in int8, and the step that it is to be multiplied by."""
+    rows = rows.astype(jnp.float32)
+    step = jnp.maximum(jnp.abs(rows).max(axis=1), 1e-12) / 127
+    return jnp.rint(rows / step[:, None]).astype(jnp.int8), step
+
+
+def exact(decoder: Decoder, weights: Weights, hidden: jax.Array, ids: jax.Array) -> jax.Array:
+    """`[batch, rows, hidden]` and `[batch, tokens]` ids to `[batch, rows, tokens]` logits."""
+    rows = jnp.take(weights["embedding"], ids, axis=0, mode="clip").astype(hidden.dtype)
+    logits = jnp.einsum("brd,btd->brt", hidden, rows, preferred_element_type=jnp.float32)
+    return soft_cap(logits, decoder.architecture.logit_cap)
+
+
+def likeliest(
+    decoder: Decoder, weights: Weights, hidden: jax.Array, count: int, *, normalise: bool, edits: Edits | None = None
+) -> Likeliest:
+    """The `count` best tokens after each of `[rows, hidden]`, by logit, or by log-probability with `normalise`."""
+    logits = _all_logits(decoder, weights, hidden)
+    normaliser = jax.nn.logsumexp(logits, axis=0) if normalise else jnp.zeros(len(hidden))
+    if edits:
+        rows = jnp.arange(len(hidden))[:, None]
+        banned, penalised = (jnp.where(ids < 0, len(logits), ids) for ids in edits[:2])
+        lowered = _penalise(logits[penalised, rows] - normaliser[:, None], edits.penalty) + normaliser[:, None]
+        logits = logits.at[penalised, rows].set(lowered, mode="drop").at[banned, rows].set(-jnp.inf, mode="drop")
+    if SCREEN not in weights:
+        best, ids = _top(logits, count)
+        return Likeliest(best - normaliser[:, None], ids, normaliser)
+
+    rough, ids = _top(logits, count + _SECOND_LOOK)
+    scores = exact(decoder, weights, hidden[:, None], ids)[:, 0]
+    is_penalised = edits and (ids[:, :, None] == edits.penalised[:, None, :]).any(axis=2)
+    if normalise:  # These tokens hold nearly all the probability, so their rough shares give way to the exact ones.
+        if edits:
+            rough = jnp.where(is_penalised, _penalise(rough - normaliser[:, None], 1 / edits.penalty), rough)
+            rough += is_penalised * normaliser[:, None]
+        change = jnp.exp(scores - normaliser[:, None]) - jnp.exp(rough - normaliser[:, None])
+        normaliser += jnp.log1p(jnp.where(rough > -jnp.inf, change, 0).sum(axis=1))
+    scores = jnp.where(rough > -jnp.inf, scores - normaliser[:, None], -jnp.inf)
+    if edits:
+        scores = jnp.where(is_penalised, _penalise(scores, edits.penalty), scores)
+    scores, order = jax.lax.top_k(scores, min(count, ids.shape[1]))
+    return Likeliest(scores, jnp.take_along_axis(ids, order, axis=1), normaliser)
+
+
+def _all_logits(decoder: Decoder, weights: Weights, hidden: jax.Array) -> jax.Array:
+    """`[vocabulary, rows]`: with few rows, XLA's product on a CPU is twice as fast this way round."""
+    product = functools.partial(jnp.einsum, "vd,bd->vb")
+    if SCREEN in weights:
+        (embedding, steps), (hidden, step) = weights[SCREEN], to_int8(hidden)
+        logits = product(embedding, hidden, preferred_element_type=jnp.int32) * steps[:, None] * step
+    else:
+        logits = product(weights["embedding"].astype(hidden.dtype), hidden, preferred_element_type=jnp.float32)
+    return soft_cap(logits, decoder.architecture.logit_cap)
+
+
+def _penalise(scores: jax.Array, penalty: jax.Array) -> jax.Array:
+    return jnp.where(scores < 0, scores * penalty[:, None], scores / penalty[:, None])
+
+
+def _top(logits: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
+    """`top_k` of each column. The best tokens lie in the groups with the best maxima, which are far cheaper to find."""
+    size, rows = logits.shape
+    if size % _TOKENS_A_GROUP or size // _TOKENS_A_GROUP < count:
+        return jax.lax.top_k(logits.T, min(count, size))
+    grouped = logits.reshape(-1, _TOKENS_A_GROUP, rows)
+    groups = jax.lax.top_k(grouped.max(axis=1).T, count)[1]
+    best, within = jax.lax.top_k(grouped[groups, :, jnp.arange(rows)[:, None]].reshape(rows, -1), count)
+    ids = jnp.take_along_axis(groups, within // _TOKENS_A_GROUP, axis=1) * _TOKENS_A_GROUP + within % _TOKENS_A_GROUP
+    return best, ids
