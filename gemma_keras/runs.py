@@ -18,7 +18,7 @@ from gemma_keras.storage import outputs
 if TYPE_CHECKING:
     import numpy as np
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD, FLAGS, METRICS, TOKENIZER = "run.json", "train.flags", "metrics.jsonl", "tokenizer.model"
 WEIGHTS, BASE_WEIGHTS, SOURCES, KEPT_IDS = "weights.safetensors", "base.safetensors", "sources.npy", "kept_ids.npy"
 DROPPED, CHECKPOINTS, PARENT, UPLOAD_PENDING = "dropped.jsonl", "checkpoints", "parent", "upload_pending"
@@ -46,6 +46,7 @@ class RunRecord:
     quantize: str | None
     examples: list[list[str]] = dataclasses.field(default_factory=list)
     translation: bool = True
+    decoding: str = "greedy"
     data: dict[str, Any] = dataclasses.field(default_factory=dict)
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)
     checkpoint_dir: str | None = None

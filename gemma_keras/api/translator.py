@@ -47,12 +47,14 @@ class _State:
     """What a `Translator` knows beside its weights, kept apart so that Keras does not track it.
 
     Attributes:
+        decoding: the default search of the run that it was loaded from.
         untuned_sums: the sum of each trainable weight as loaded, if the model was not tuned then.
         orders: the last few data sets that it made.
     """
 
     sample: TrainingSample = dataclasses.field(default_factory=TrainingSample)
     max_seq_len: int = DEFAULT_LENGTH
+    decoding: str | None = None
     untuned_sums: list[float] | None = None
     orders: collections.deque[Order] = dataclasses.field(default_factory=lambda: collections.deque(maxlen=8))
 
@@ -70,7 +72,8 @@ class Translator(Trainer):
         record, sources = run.record(), run.array(runs.SOURCES)
         examples = [Pair(source, target, whole_prompt=not record.translation) for source, target in record.examples]
         model = cls(loaded.network)
-        model._state = _State(TrainingSample(examples, [] if sources is None else [sources]), loaded.max_seq_len)
+        sample = TrainingSample(examples, [] if sources is None else [sources])
+        model._state = _State(sample, loaded.max_seq_len, loaded.decoding)
         return model
 
     def _sums(self) -> list[float]:
@@ -80,7 +83,8 @@ class Translator(Trainer):
         """Whether it is tuned is asked of the weights, which `fit`, a checkpoint or a user's own loop may change."""
         self.jax_state_sync()
         tuned = self._state.untuned_sums is None or self._state.untuned_sums != self._sums()
-        return LoadedModel(network=self.network, tuned=tuned, max_seq_len=self._state.max_seq_len)
+        decoding = self._state.decoding or (self._state.sample.decoding if tuned else "greedy")
+        return LoadedModel(network=self.network, tuned=tuned, max_seq_len=self._state.max_seq_len, decoding=decoding)
 
     @property
     def backbone(self) -> keras_hub.models.Backbone:
@@ -180,6 +184,7 @@ class Translator(Trainer):
         run.check_free(self.network.stored.location)
         steps = int(self.optimizer.iterations.value) if self.compiled and self.optimizer else 0
         record = run_folder.describe(self.network, self._state.sample, max_seq_len=self._state.max_seq_len, seed=0)
+        record = dataclasses.replace(record, decoding=self._loaded().decoding)
         weights = self.network.trained_on_host()
         if sharding.is_leader():
             if not run.exists():  # So that a save that is cut off leaves a folder that the next one knows as ours.

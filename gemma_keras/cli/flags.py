@@ -24,7 +24,7 @@ GROUPS = (
 _FIELDS = {field.name: field for group in GROUPS for field in dataclasses.fields(group)}
 # Flags that another flag can leave with nothing to do: their names, that flag, and which of its values do so.
 _SWITCHES: tuple[tuple[str, str, Callable[[Any], bool]], ...] = (
-    ("beam_size length_penalty", "decoding", lambda search: search != "beam"),
+    ("beam_size length_penalty", "decoding", lambda search: search not in (None, "beam")),
     ("temperature top_k top_p", "decoding", lambda search: search not in ("sample", "mbr")),
     ("mbr_samples", "decoding", lambda search: search != "mbr"),
     ("lora_alpha lora_targets", "lora_rank", lambda rank: rank == 0),

@@ -41,15 +41,15 @@ def evaluate(settings: EvaluateSettings) -> None:
             logger.warning("%s", warning)
 
         loaded = loading.load(model, settings.prompt, settings.devices)
-        template = loaded.network.template
-        tuned = verdict.translate(loaded, "tuned" if loaded.tuned else settings.model.model, pairs, settings.decoding)
+        template, decoding = loaded.network.template, loaded.with_own_search(settings.decoding)
+        tuned = verdict.translate(loaded, "tuned" if loaded.tuned else settings.model.model, pairs, decoding)
         base = None
         if other or (run and baseline.baseline == "base"):
             with_base = loaded.network if loaded.network.lora and not other else None
             del loaded
             gc.collect()  # The second model may need all the memory.
             second = _baseline(settings, model, other, run, with_base, template, pairs)
-            base = verdict.translate(second, settings.baseline.baseline, pairs, settings.decoding)
+            base = verdict.translate(second, settings.baseline.baseline, pairs, decoding)
         elif baseline.baseline == "base":
             logger.info("%s is not a run, so it has no base to compare with. Name a --baseline.", settings.model.model)
         comparison = verdict.write(
@@ -60,7 +60,7 @@ def evaluate(settings: EvaluateSettings) -> None:
             template,
             run=run,
             about=about,
-            decoding=settings.decoding,
+            decoding=decoding,
             tracker=tracker,
             warnings=warnings,
         )

@@ -31,6 +31,11 @@ class TrainingSample:
     def translation(self) -> bool:
         return not self.candidates or not all(pair.whole_prompt for pair in self.candidates)
 
+    @property
+    def decoding(self) -> str:
+        """The search that a model trained on these pairs uses by default."""
+        return "beam" if self.candidates and self.translation else "greedy"
+
     def sources(self) -> np.ndarray:
         return np.unique(np.concatenate([np.empty(0, np.uint64), *self.hashes]))
 

@@ -7,7 +7,7 @@ import functools
 import numpy as np
 
 from gemma_keras import runs, storage
-from gemma_keras.config import DEFAULT_LENGTH, DeviceConfig, ModelConfig, PromptConfig
+from gemma_keras.config import DeviceConfig, ModelConfig, PromptConfig
 from gemma_keras.data.text_model import TextModel
 from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.errors import UserError
@@ -133,7 +133,9 @@ def load(
     else:
         network = Network(stored, template, dtype=config.dtype, frozen=frozen, remat=remat)
         network.load()
-    return LoadedModel(network=network, tuned=tuned, max_seq_len=record.max_seq_len if record else DEFAULT_LENGTH)
+    if record is None:
+        return LoadedModel(network=network, tuned=tuned)
+    return LoadedModel(network=network, tuned=tuned, max_seq_len=record.max_seq_len, decoding=record.decoding)
 
 
 def _open_folder(handle: str, location: str, *, weights: bool) -> StoredModel:

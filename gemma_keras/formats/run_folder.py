@@ -68,6 +68,7 @@ def describe(network: Network, sample: TrainingSample, *, max_seq_len: int, seed
         quantize=network.quantization,
         examples=sample.examples(seed),
         translation=sample.translation,
+        decoding=sample.decoding,
     )
 
 

@@ -181,6 +181,7 @@ class ActiveRun(contextlib.ExitStack):
                 "decides_vocabulary": job.stored.generated or job.stored.trimmed_from is not None,
             },
             settings=flags,
+            decoding=self.earlier.decoding if self.earlier else data.sample.decoding,
             checkpoint_dir=self.earlier.checkpoint_dir if self.earlier else vertex.checkpoint_dir(),
             wandb_id=self.earlier.wandb_id if self.earlier else None,
             steps=job.steps,

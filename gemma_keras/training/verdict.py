@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 def judge(job: Job, network: Network, run: ActiveRun) -> None:
     """Compares the run's saved weights with its base model, on validation pairs."""
-    folder, record, decoding = run.folder, run.record, DecodeConfig()
+    folder, record, decoding = run.folder, run.record, DecodeConfig(decoding=run.record.decoding)
     if not (pairs := job.data.validation_pairs[: job.sample_pairs]):
         return
     step = hosts.from_leader(folder.weights_facts)["step"]
@@ -114,7 +114,7 @@ def write(
         translation=not all(pair.whole_prompt for pair in pairs),
         seed=decoding.seed,
     )
-    facts = about | ({"Base model": run.record().base} if run else {}) | {"Decoding": decoding.decoding}
+    facts = about | ({"Base model": run.record().base} if run else {}) | {"Decoding": str(decoding.decoding)}
     facts = {name: secrets.redact(value) for name, value in facts.items()}
     report = render_report(comparison, metrics=run.metrics() if run else [], facts=facts, warnings=warnings)
     scores = comparison.as_json() | {"warnings": list(warnings)}

@@ -66,17 +66,15 @@ def test_only_what_the_flags_name_changes_in_a_parents_template(preset, german, 
         own.template_for(PromptConfig(target_lang="it"))
 
 
-def test_pairs_are_decoded_with_the_prompt_that_they_would_be_trained_with(german, monkeypatch):
+def test_pairs_are_decoded_with_the_prompt_that_they_would_be_trained_with(german):
     from gemma_keras.data.tokens import tokenise
-    from gemma_keras.inference import cache
 
-    network, prompts, real = gemma_keras.load(german).network, [], cache.DecodeBatch
-    monkeypatch.setattr(cache, "DecodeBatch", lambda prefix, rows: prompts.extend(rows) or real(prefix, rows))
+    network = gemma_keras.load(german).network
     pairs = [gemma_keras.Pair("Answer: ", "x", whole_prompt=True), gemma_keras.Pair("A cat.", "x", "en", "it")]
-    Generator(LoadedModel(network=network), DecodeConfig(max_new_tokens=1)).translate(pairs)
+    generator = Generator(LoadedModel(network=network), DecodeConfig())
     [(_, tokens)] = tokenise(pairs, network.encoder)
     trained = [one.ids[one.mask == 0].tolist() for one in (tokens.select(np.array([index])) for index in (0, 1))]
-    assert sorted(prompts) == sorted(trained)
+    assert [generator.request(pair).prompt for pair in pairs] == trained
 
 
 def test_evaluate_reads_an_exports_language_and_a_sets_test_split_and_spares_a_runs_verdict(cli, german, tmp_path):

@@ -1,0 +1,139 @@
+"""Each search against a plain uncached one, while requests of all lengths come and go."""
+
+import dataclasses
+import functools
+
+import jax
+import numpy as np
+import pytest
+
+from gemma_keras.inference import logits, shapes
+from gemma_keras.inference.requests import Constraints, Request
+from gemma_keras.inference.searches import Beam, Greedy, Sample
+from gemma_keras.model import families
+from gemma_keras.model.decoder import Decoder
+from gemma_keras.model.kernels import Kernels
+from tests import tiny_models
+from tests.inference import plain
+
+STOPS = set(range(1, 300, 9))
+GREEDY, BEAM = Greedy(1, 1), Beam(2, 12, 1.0)
+GUARDS = [
+    Constraints(repetition_penalty=1.7),
+    Constraints(no_repeat_ngram_size=2),
+    Constraints(),
+    Constraints(repetition_penalty=0.6, no_repeat_ngram_size=3),
+    Constraints(repetition_penalty=3, prompt_repeats=False),
+    Constraints(no_repeat_ngram_size=1, prompt_repeats=False),
+]
+
+
+@functools.cache
+def model(family):
+    backbone = tiny_models.stock_backbone(family)
+    return backbone, plain.uncached(family, backbone, 150)
+
+
+def requests(**options):
+    """With two prefixes and none, one that is all prefix, and one that spans two packs."""
+    random, starts = np.random.default_rng(0), ([2, 30, 31], [2, 40], [2, 30, 31], [], [2, 40], [2, 30, 31])
+    return [
+        Request(
+            prompt=[*start, *random.integers(4, 300, length).tolist()], shared=len(start), cap=cap, line=cap, **options
+        )
+        for start, length, cap in zip(starts, (1, 9, 135, 4, 28, 2), (7, 3, 5, 9, 8, 1), strict=True)
+    ]
+
+
+def tokens(engine, requests):
+    return [[output.tokens for output in outputs] for outputs in plain.outputs(engine, requests)]
+
+
+@pytest.mark.parametrize("family", tiny_models.FAMILIES)
+def test_beam_search_equals_a_plain_one(family):
+    (backbone, after), asked = model(family), requests(n_best=2)
+    want = [plain.beam(after, request, STOPS, BEAM) for request in asked]
+    assert tokens(plain.engine_for(backbone, BEAM, STOPS, rows=4), asked) == want
+
+
+@pytest.mark.parametrize("options", [{}, {"kernels": Kernels()}], ids=["cpu", "several steps a visit"])
+def test_greedy_search_equals_a_plain_one(options):
+    (backbone, after), asked = model("gemma2"), requests()
+    results = plain.outputs(plain.engine_for(backbone, GREEDY, STOPS, rows=4, **options), asked)
+    assert [output.tokens for [output] in results] == [plain.one_by_one(after, request, STOPS) for request in asked]
+    assert [output.cut_off for [output] in results] == [output.tokens[-1] not in STOPS for [output] in results]
+    assert {output.cut_off for [output] in results} == {True, False}
+
+
+def test_sampling_draws_by_temperature_within_the_nucleus_from_the_lines_own_numbers():
+    backbone, after = model("gemma1")
+
+    def draw(random, scores):
+        best = np.argsort(-scores)[:20]
+        probs = np.exp(plain.log_softmax(scores[best] / 0.7))
+        kept = probs[: np.searchsorted(probs.cumsum(), 0.8) + 1]
+        return best[np.searchsorted(kept.cumsum() / kept.sum(), random.random())]
+
+    draws = [functools.partial(draw, np.random.default_rng([0, request.line])) for request in requests()]
+    want = [
+        [plain.one_by_one(after, request, STOPS, choose)] for request, choose in zip(requests(), draws, strict=True)
+    ]
+    assert tokens(plain.engine_for(backbone, Sample(1, 20, 0.7, 0.8), STOPS, rows=4), requests()) == want
+
+
+@pytest.mark.parametrize("search", [GREEDY, BEAM], ids=["greedy", "beam"])
+def test_the_guards_against_loops_are_those_of_transformers_and_each_requests_own(search):
+    backbone, after = model("gemma1")
+    free = [dataclasses.replace(request, cap=10) for request in requests()]
+    asked = [dataclasses.replace(request, constraints=guard) for request, guard in zip(free, GUARDS, strict=True)]
+
+    def search_plainly(request):
+        return plain.beam(after, request, {1}, BEAM) if search is BEAM else [plain.one_by_one(after, request, {1})]
+
+    want = list(map(search_plainly, asked))
+    assert tokens(plain.engine_for(backbone, search, {1}, rows=4), asked) == want
+    assert sum(search_plainly(request) != guarded for request, guarded in zip(free, want, strict=True)) >= 3
+
+
+def test_a_result_does_not_depend_on_what_joins_or_leaves_the_batch():
+    engine = plain.engine_for(model("gemma1")[0], BEAM, {1}, rows=4)
+    asked, dropped = requests(), requests()
+    alone = [plain.outputs(engine, [request])[0] for request in asked]
+    # More than the cache and the state have room for, and constraints where there were none.
+    large = Request(prompt=[2, 7], cap=shapes.TOKENS // 2, constraints=Constraints(banned_tokens=range(2, 5000)))
+    engine.submit([*asked[:2], *dropped, *asked[2:4]])
+    results = dict(engine.step())
+    engine.submit([Request(prompt=[2, 7], cap=3, constraints=GUARDS[0])], ahead=True)
+    engine.cancel(dropped)
+    engine.submit([asked[4], large, asked[5]])
+    while engine.pending:
+        results.update(engine.step())
+    assert [results[request] for request in asked] == alone
+    assert results[large][0].tokens[-1] == 1
+    assert results.keys().isdisjoint(dropped)
+
+
+def test_a_finished_request_makes_room_while_a_long_one_runs():
+    engine = plain.engine_for(model("gemma2")[0], GREEDY, (), rows=4)
+    long, *short = (Request(prompt=[2, 9], cap=cap) for cap in [30] + [2] * 20)
+    engine.submit([long, *short])
+    finished = [result.request for _ in range(20) for result in engine.step()]
+    assert (set(finished), engine.pending) == (set(short), 1)
+
+
+@pytest.mark.parametrize("screened", [False, True])
+def test_the_head_finds_the_likeliest_tokens_in_groups_and_through_its_screen(screened):
+    random = np.random.default_rng(0)
+    embedding, hidden = random.standard_normal((4096, 32), np.float32), random.standard_normal((4, 32), np.float32)
+    want = plain.log_softmax(hidden.astype(np.float64) @ embedding.T)
+    order = np.argsort(-want)
+    edits = logits.Edits(order[:, 1:2], np.c_[order[:, [0, 3]], [-1] * 4], np.float32([1.1, 1.5, 0.5, 9]))
+    for row, penalty in enumerate(edits.penalty):
+        want[row, order[row, [0, 3]]] *= penalty
+        want[row, order[row, 1]] = -np.inf
+    weights = {"embedding": embedding} | ({logits.SCREEN: logits.to_int8(embedding)} if screened else {})
+    decoder = Decoder(architecture=families.architecture(model("gemma1")[0]))
+    found = jax.jit(functools.partial(logits.likeliest, decoder, count=6, normalise=True))(weights, hidden, edits=edits)
+    assert np.array_equal(found.ids, np.argsort(-want)[:, :6])
+    # Only the normaliser keeps an error from the screen, for the tokens that get no second look.
+    np.testing.assert_allclose(found.scores, -np.sort(-want)[:, :6], atol=0.02 if screened else 1e-4)
