@@ -60,7 +60,7 @@ class Encoder:
     def prompt_lists(self, sources: Sequence[str], prefixes: Sequence[str] | None = None) -> list[list[int]]:
         """The same ids as `prompts`."""
         head, tail = self._head_and_tail
-        texts = map(self._text, sources, prefixes or [None] * len(sources))
+        texts = map(self._text, sources, prefixes or [self.template.prefix] * len(sources))
         return [[*head, *self.vocabulary.encode(text), *tail] for text in texts]
 
     def _text(self, source: Any, prefix: Any) -> Any:

@@ -28,7 +28,7 @@ class Rules(NamedTuple):
         once: `[phrases]`.
         after, closes: `[phrases, phrases]`, whether the first follows the second, and whether it closes it.
         banned_tokens: `[tokens]`, each id plus 1.
-        penalty, ngram_size, repeats_from: the guard against loops, each 0 for none, and the position from which it counts.
+        penalty, ngram_size, repeats_from: the guard against loops, each 0 for none, and where it counts from.
     """
 
     token: Array

@@ -26,7 +26,7 @@ class Edits(NamedTuple):
 
 
 class Likeliest(NamedTuple):
-    """`[rows, count]` scores and ids, best first, and the `[rows]` amount by which the scores are under the logits."""
+    """`[rows, count]` scores and ids, best first, and by how much, `[rows, 1]`, the scores are under the logits."""
 
     scores: jax.Array
     ids: jax.Array
@@ -53,29 +53,26 @@ def likeliest(
 ) -> Likeliest:
     """The `count` best tokens after each of `[rows, hidden]`, by logit, or by log-probability with `normalise`."""
     logits = _all_logits(decoder, weights, hidden)
-    normaliser = jax.nn.logsumexp(logits, axis=0) if normalise else jnp.zeros(len(hidden))
+    count = min(count, len(logits))
+    normaliser = (jax.nn.logsumexp(logits, axis=0) if normalise else jnp.zeros(len(hidden)))[:, None]
     if edits:
         rows = jnp.arange(len(hidden))[:, None]
         banned, penalised = (jnp.where(ids < 0, len(logits), ids) for ids in edits[:2])
-        lowered = _penalise(logits[penalised, rows] - normaliser[:, None], edits.penalty) + normaliser[:, None]
+        lowered = _penalise(logits[penalised, rows] - normaliser, edits.penalty[:, None]) + normaliser
         logits = logits.at[penalised, rows].set(lowered, mode="drop").at[banned, rows].set(-jnp.inf, mode="drop")
+    best, ids = _top(logits, count + _SECOND_LOOK * (SCREEN in weights))
+    found = Likeliest(best - normaliser, ids, normaliser)
     if SCREEN not in weights:
-        best, ids = _top(logits, count)
-        return Likeliest(best - normaliser[:, None], ids, normaliser)
+        return found
 
-    rough, ids = _top(logits, count + _SECOND_LOOK)
-    scores = exact(decoder, weights, hidden[:, None], ids)[:, 0]
-    is_penalised = edits and (ids[:, :, None] == edits.penalised[:, None, :]).any(axis=2)
-    if normalise:  # These tokens hold nearly all the probability, so their rough shares give way to the exact ones.
-        if edits:
-            rough = jnp.where(is_penalised, _penalise(rough - normaliser[:, None], 1 / edits.penalty), rough)
-            rough += is_penalised * normaliser[:, None]
-        change = jnp.exp(scores - normaliser[:, None]) - jnp.exp(rough - normaliser[:, None])
-        normaliser += jnp.log1p(jnp.where(rough > -jnp.inf, change, 0).sum(axis=1))
-    scores = jnp.where(rough > -jnp.inf, scores - normaliser[:, None], -jnp.inf)
+    penalty = jnp.ones(ids.shape)
     if edits:
-        scores = jnp.where(is_penalised, _penalise(scores, edits.penalty), scores)
-    scores, order = jax.lax.top_k(scores, min(count, ids.shape[1]))
+        penalty = jnp.where((ids[:, :, None] == edits.penalised[:, None, :]).any(axis=2), edits.penalty[:, None], 1)
+    allowed, scores = best > -jnp.inf, exact(decoder, weights, hidden[:, None], ids)[:, 0]
+    if normalise:  # These tokens hold nearly all the probability, so their rough shares give way to the exact ones.
+        change = jnp.exp(scores - normaliser) - jnp.exp(_penalise(found.scores, 1 / penalty))
+        normaliser += jnp.log1p(change.sum(axis=1, keepdims=True, where=allowed))
+    scores, order = jax.lax.top_k(jnp.where(allowed, _penalise(scores - normaliser, penalty), -jnp.inf), count)
     return Likeliest(scores, jnp.take_along_axis(ids, order, axis=1), normaliser)
 
 
@@ -91,7 +88,7 @@ def _all_logits(decoder: Decoder, weights: Weights, hidden: jax.Array) -> jax.Ar
 
 
 def _penalise(scores: jax.Array, penalty: jax.Array) -> jax.Array:
-    return jnp.where(scores < 0, scores * penalty[:, None], scores / penalty[:, None])
+    return jnp.where(scores < 0, scores * penalty, scores / penalty)
 
 
 def _top(logits: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:

@@ -30,7 +30,7 @@ class Hypotheses(NamedTuple):
     tokens: Array
     scores: Array
     lengths: Array
-    progress: Progress | None
+    progress: Any  # A `Progress`, or None where there are no rules.
 
 
 class State(NamedTuple):
@@ -103,7 +103,7 @@ def step(
 ) -> tuple[KvCache, State]:
     """Steps a stack of requests: once, or on an accelerator several times. `stops` marks the tokens that end a text."""
 
-    def once(carry: tuple[jax.Array | int, KvCache, State]) -> tuple[jax.Array | int, KvCache, State]:
+    def once(carry: Any) -> Any:
         taken, kv_cache, states = carry
         tokens, positions, access = jax.vmap(_inputs)(states)
         hidden, kv_cache = decoder(weights, tokens, positions, access._replace(count=access.count.max()), kv_cache)
@@ -136,17 +136,21 @@ def _inputs(state: State) -> tuple[jax.Array, jax.Array, CacheAccess]:
 
 def _candidates(
     decoder: Decoder, search: Search, weights: Weights, stops: jax.Array, states: State, hidden: jax.Array
-) -> tuple[jax.Array, jax.Array, jax.Array | None]:
+) -> tuple[jax.Array, jax.Array, jax.Array]:
     """`[requests, rows, count]` scores and ids of the possible next tokens, and whether each forces a phrase."""
-    flat, rules = hidden.reshape(-1, hidden.shape[-1]), states.rules
-    offered, edits = jax.vmap(_edits)(states) if rules else (None, None)
-    edits = jax.tree.map(lambda array: array.reshape(len(flat), *array.shape[2:]), edits)
-    own = logits.likeliest(decoder, weights, flat, search.count, normalise=search.normalises, edits=edits)
-    own = jax.tree.map(lambda array: array.reshape(*hidden.shape[:2], *array.shape[1:]), own)
-    if rules is None:
-        return own.scores, own.ids, None
-    scores = jnp.where(offered, logits.exact(decoder, weights, hidden, rules.token), -jnp.inf)
-    return jax.vmap(functools.partial(_with_offers, stops))(states, own, scores - own.normaliser[:, :, None])
+
+    def likeliest(edits: logits.Edits | None) -> logits.Likeliest:
+        flat, edits = jax.tree.map(lambda array: jax.lax.collapse(array, 0, 2), (hidden, edits))
+        found = logits.likeliest(decoder, weights, flat, search.count, normalise=search.normalises, edits=edits)
+        return jax.tree.map(lambda array: array.reshape(*hidden.shape[:2], -1), found)
+
+    if states.rules is None:
+        own = likeliest(None)
+        return own.scores, own.ids, jnp.zeros(own.ids.shape, bool)
+    offered, edits = jax.vmap(_edits)(states)
+    own, by_node = likeliest(edits), logits.exact(decoder, weights, hidden, states.rules.token)
+    by_node = jnp.where(offered, by_node - own.normaliser, -jnp.inf)
+    return jax.vmap(functools.partial(_with_offers, stops))(states, own, by_node)
 
 
 def _edits(state: State) -> tuple[jax.Array, logits.Edits]:
@@ -169,7 +173,6 @@ def _with_offers(
     """Joins the model's own candidates with the best tokens of missing phrases, whose scores are `[rows, nodes]`."""
     rules, progress = state.rules, state.live.progress
     assert rules is not None
-    assert progress is not None
     offer_scores, nodes = jax.lax.top_k(by_node, _OFFERED)
     offers, is_offer = rules.token[nodes], offer_scores > -jnp.inf
     same = (own.ids[:, :, None] == offers[:, None, :]) & is_offer[:, None, :] & (own.scores > -jnp.inf)[:, :, None]
@@ -187,7 +190,7 @@ def _with_offers(
 
 
 def _advance(
-    search: Search, stops: jax.Array, state: State, scores: jax.Array, ids: jax.Array, forced: jax.Array | None
+    search: Search, stops: jax.Array, state: State, scores: jax.Array, ids: jax.Array, forced: jax.Array
 ) -> State:
     """Lets the search choose among a request's candidates, and says whether it is over."""
     length, rules, ends = state.length + 1, state.rules, stops[ids]

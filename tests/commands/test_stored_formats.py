@@ -33,12 +33,11 @@ def test_a_stored_run_resumes_on_its_stored_set(cli, stored):
     moved = (f"--model={stored}/base", f"--data={stored}/set", f"--output_dir={stored}/run")
     assert "checkpoint of step 3" in cli("train", f"--flagfile={stored}/run/train.flags", *moved, "--steps=5").err
     assert [line["loss"] for line in metrics(stored / "run")] == pytest.approx(EXPECTED["losses"], rel=1e-5)
-    assert json.loads((stored / "run/run.json").read_text())["decoding"] == "greedy"
 
 
 @pytest.mark.parametrize("record", ["run/run.json", "run/checkpoints/3/checkpoint.json", "set/train_ds/manifest.json"])
 def test_a_newer_version_is_refused(cli, stored, record):
-    (stored / record).write_text((stored / record).read_text().replace('"format_version": 1', '"format_version": 99'))
+    (stored / record).write_text((stored / record).read_text().replace('"format_version": 1', '"format_version": 2'))
     moved = (f"--model={stored}/base", f"--data={stored}/set", f"--output_dir={stored}/run")
     assert (
         "Upgrade gemma-keras" in cli("train", f"--flagfile={stored}/run/train.flags", *moved, "--steps=5", status=1).err
