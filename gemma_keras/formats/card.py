@@ -38,7 +38,7 @@ def title(model: ExportedModel) -> str:
 def describe(model: ExportedModel, form: str) -> Callable[[str], str]:
     """From the format's own instructions to the card. A damaged record is found now, before any weight is written."""
     summary = f"Exported by gemma-keras in the {form} format, in {model.precision}."
-    head = [_metadata(model, form), f"# {_plain(title(model))}", summary]
+    head = [_metadata(model, form), f"# {_escaped(title(model))}", summary]
     sections = {
         "Template": _template(model),
         "Vocabulary": _vocabulary(model),
@@ -54,13 +54,13 @@ def _base(model: ExportedModel) -> str:
     return model.record.base if model.record else model.stored.location
 
 
-def _plain(text: object) -> str:
+def _escaped(text: object) -> str:
     """Text on one line, which Markdown shows as it is."""
     return re.sub(r"[\\`*_\[\]<>|&#~!$]", r"\\\g<0>", " ".join(str(text).split()))
 
 
 def _table(rows: list[list[Any]]) -> str:
-    lines = [[_plain(cell) for cell in row] for row in rows]
+    lines = [[_escaped(cell) for cell in row] for row in rows]
     lines.insert(1, ["---"] * len(rows[0]))
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
@@ -84,7 +84,7 @@ def _terms(model: ExportedModel) -> str:
     if model.generation < 4:
         terms = "the [Gemma Terms of Use](https://ai.google.dev/gemma/terms), which also bind models made from it"
     return (
-        f"The base model is a Gemma {model.generation} named {_plain(public_name(_base(model)))}. Google publishes "
+        f"The base model is a Gemma {model.generation} named {_escaped(public_name(_base(model)))}. Google publishes "
         f"Gemma {model.generation} under {terms}. Check the base model's own page, and the data's, for other terms."
     )
 
@@ -141,9 +141,9 @@ def _scores(model: ExportedModel) -> str:
             for system in ("base", "tuned")
             if scores[system]
         ]
-        signatures = (f"- {_plain(metric)}: {_plain(text)}" for metric, text in scores["signatures"].items())
+        signatures = (f"- {_escaped(metric)}: {_escaped(text)}" for metric, text in scores["signatures"].items())
         parts = [
-            _plain(_FOLDERS.sub("", redact(scores["verdict"]))),
+            _escaped(_FOLDERS.sub("", redact(scores["verdict"]))),
             _table([[f"{scores['sentences']:,} sentences", "chrF", "BLEU"], *rows]),
             "Measured by gemma-keras before the export, with these sacreBLEU signatures:",
             "\n".join(signatures),

@@ -1,4 +1,4 @@
-"""A template in the languages of other runtimes. Its text stays literal in each."""
+"""The prompt template as Jinja and as a Go template, with its text escaped so that it stays literal."""
 
 import re
 
@@ -39,13 +39,13 @@ def around(template: Template) -> tuple[str, str]:
 
 
 def jinja(template: Template, *, tuned: bool) -> str:
-    """For transformers, vLLM and llama.cpp. A user's message is the source."""
+    """The chat template for transformers, vLLM and llama.cpp. The user's message is the source."""
     before, after, stop = (f"'{text.translate(_JINJA_ESCAPES)}'" for text in (*around(template), template.stop_token))
     return _JINJA.format(turns=_LAST_EXCHANGE if tuned else "messages", before=before, after=after, stop=stop)
 
 
 def go(template: Template, *, tuned: bool) -> str:
-    """For Ollama, which adds <bos> itself."""
+    """The template for Ollama, which adds <bos> itself."""
     before, after = map(_go_literal, around(template))
     if tuned:
         last = "{{ range $i, $m := .Messages }}{{ if eq (len (slice $.Messages $i)) 1 }}"

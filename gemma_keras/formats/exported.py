@@ -69,7 +69,7 @@ class ExportedModel:
 
     @functools.cached_property
     def template(self) -> Template | None:
-        """The training template; or for an untuned model, Gemma's bare turns if it knows them."""
+        """The training template, or Gemma's turn markers alone for an untuned instruction model."""
         stored = self.stored
         if stored.template or not (stored.chat and turn_markers(stored.vocabulary)):
             return stored.template

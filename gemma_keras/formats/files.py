@@ -21,7 +21,7 @@ TEMPLATE_FILE = "gemma_keras_template.json"
 
 
 def named_as_instruction_tuned(location: str) -> bool:
-    """Goes by the model's own name, before any version or snapshot. The `it` of `en-it` is Italian."""
+    """Whether the model's name, without any version, has `it` or `instruct`. The `it` of `en-it` is Italian."""
     name = re.sub(r"(/\d+|/snapshots/\w+|@.*)$", "", location.lower().rstrip("/")).rpartition("/")[2]
     return bool(re.search(r"([-_]instruct|(?<![-_][a-z]{2})(?<!^[a-z]{2})[-_]it)($|[-_])", name))
 

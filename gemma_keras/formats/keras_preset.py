@@ -62,7 +62,7 @@ def open_folder(folder: Path, location: str) -> StoredModel:
 
 
 def _check(config: dict[str, Any], policy: Any, location: str) -> None:
-    """Refuses by the config, so before any weight is downloaded."""
+    """Refuses a quantised or incomplete config, before any weight is downloaded."""
     # Keras names a quantised policy `int8_from_float32`, or serialises it with a `mode`; alone, or in a map by layer.
     if any(mark in json.dumps(policy) for mark in ("_from_", '"mode"')):
         raise UserError(f"{location} is quantised. Use the float model, with --quantize=int8 to save memory.")
@@ -86,7 +86,7 @@ def _keys(config: dict[str, Any], name: str) -> list[str]:
 
 
 def _weight_files(folder: Path) -> list[Path]:
-    """The single file wins over shards, as in KerasHub. Any other file in the folder is no part of the model."""
+    """The single weights file if there is one, as in KerasHub, or else the shards that the index names."""
     names = {_WEIGHTS}
     if not (folder / _WEIGHTS).exists() and (folder / _SHARD_INDEX).exists():
         shards = files.read_json(folder / _SHARD_INDEX).get("weight_map", {}).values()
@@ -143,7 +143,7 @@ def write(model: ExportedModel, folder: Path) -> str:
 
 
 def _on_host() -> contextlib.AbstractContextManager[Any]:
-    """A model that was trained on several accelerators may not fit on one."""
+    """Keeps new arrays in host memory: a model that was trained on several accelerators may not fit on one."""
     try:
         return jax.default_device(jax.local_devices(backend="cpu")[0])
     except RuntimeError:  # JAX_PLATFORMS leaves the CPU out.

@@ -96,7 +96,7 @@ def _adapters(model: ExportedModel) -> tuple[runs.Run, runs.RunRecord, Lora]:
 
 
 def _write_base(model: ExportedModel, run: runs.Run, folder: Path) -> None:
-    """The base that can be had nowhere else, as the adapters saw it."""
+    """Writes a generated base, which is published nowhere, with any int8 rounding that it was trained under."""
     stored, rounded = run_folder.stored_base(run), run.record().quantize
 
     def read(name: str, _: tuple[int, ...]) -> np.ndarray:

@@ -125,7 +125,7 @@ def _download_file(handle: str, name: str, size: int) -> Path:
 
 
 def _status(response: Any) -> int:
-    """Kaggle gives some errors as a `code` in the body of a 200."""
+    """The HTTP status. Kaggle gives some errors as a `code` in the body of a 200."""
     return response.json()["code"] if response.ok else response.status_code
 
 
@@ -151,7 +151,7 @@ def _licence_fix(handle: Any) -> str:
 
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
-    """kagglehub logs and prints on standard output, which is for results. Its progress bars go to standard error."""
+    """Keeps kagglehub's logs and prints off standard output, which is for results."""
     chatter = logging.getLogger("kagglehub")
     level = chatter.level
     chatter.setLevel(logging.CRITICAL)

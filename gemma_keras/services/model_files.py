@@ -52,7 +52,7 @@ def _weights(names: Collection[str]) -> list[str]:
 
 
 def _one_tokenizer(names: list[str]) -> list[str]:
-    """Beside tokenizer.model, tokenizer.json is a far larger copy. In a KerasHub preset it is a small config."""
+    """Leaves out tokenizer.json where it is only a far larger copy of tokenizer.model."""
     return [name for name in names if name != "tokenizer.json" or "tokenizer.model" not in names]
 
 

@@ -38,20 +38,20 @@ def files_of(model: str) -> list[str]:
 
 
 def _from_hub(scheme: str, name: str, weights: bool) -> Path:
-    """Both clients call home even for a cached model, so a receipt of our own says when they are not needed."""
+    """Both clients call their server even for a cached model, so our own receipt records each finished download."""
     from filelock import FileLock
 
     handle = f"{scheme}://{name}"
     whole, small = (cache_folder("models") / f"{cache_key(handle)}.{part}.json" for part in ("whole", "small"))
 
-    def held() -> Path | None:
-        return _held(whole) or (None if weights else _held(small))
+    def cached() -> Path | None:
+        return _cached_folder(whole) or (None if weights else _cached_folder(small))
 
-    if folder := held():
+    if folder := cached():
         return folder
     # The processes of one machine share a cache, and kagglehub has no lock of its own.
     with disk.explained("download", Path(name)), FileLock(whole.with_suffix(".lock")):
-        if folder := held():
+        if folder := cached():
             return folder
         folder, names = _HUBS[scheme](name, weights=weights)
         sizes = {file: (folder / file).stat().st_size for file in names}
@@ -60,7 +60,7 @@ def _from_hub(scheme: str, name: str, weights: bool) -> Path:
     return folder
 
 
-def _held(receipt: Path) -> Path | None:
+def _cached_folder(receipt: Path) -> Path | None:
     """The folder in `receipt`, if every file of that finished download is still whole."""
     try:
         record = json.loads(receipt.read_bytes())

@@ -125,7 +125,7 @@ class Tracker:
             return
         import wandb
 
-        name = _legal(name)
+        name = _artifact_name(name)
         what = f"The artifact {name}"
         try:
             artifact = wandb.Artifact(name, type=kind, metadata=secrets.scrub(metadata, self._key))
@@ -136,7 +136,7 @@ class Tracker:
         except Exception as error:
             self._uploads.give_up(what, self._describe(error))
             return
-        labels = list(dict.fromkeys(["latest", *map(_legal, aliases)]))
+        labels = list(dict.fromkeys(["latest", *map(_artifact_name, aliases)]))
         queued = self._uploads.add(what, lambda: run.log_artifact(artifact, aliases=labels), confirm=self._online)
         self._await_if_attached(queued)
 
@@ -230,7 +230,7 @@ def start(
     try:
         client = wandb.Settings(**_client_settings(access))
         mode = access.mode
-        if mode == "online" and not _comes_up(client.base_url):
+        if mode == "online" and not _is_up_after_retries(client.base_url):
             logger.warning("Cannot reach W&B at %s, so this run is logged offline.", client.base_url)
             mode = "offline"
         options: dict[str, Any] = {"mode": mode, "resume": "allow" if run_id else None}
@@ -283,7 +283,7 @@ def _client_settings(access: wandb_access.Access) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if value is not None}
 
 
-def _comes_up(base_url: str) -> bool:
+def _is_up_after_retries(base_url: str) -> bool:
     for pause in (0.2, 0.5):
         if wandb_access.is_up(base_url):
             return True
@@ -302,7 +302,7 @@ def _why_not_started(error: Exception, key: str) -> str:
     )
 
 
-def _legal(name: str) -> str:
+def _artifact_name(name: str) -> str:
     """A name that W&B takes. One that has to be cut keeps its end, which tells `_train` from `_valid`."""
     return re.sub(r"[^A-Za-z0-9_.-]+", "-", name).strip("-")[-_LONGEST_NAME:] or "artifact"
 

@@ -42,7 +42,7 @@ def tensorboard_dir() -> str | None:
 
 
 def cluster() -> Cluster | None:
-    """The cluster in CLUSTER_SPEC. None without one, or for a job on one machine, which has nobody to meet."""
+    """The cluster in CLUSTER_SPEC. None if there is none, or if it is one machine."""
     text = os.environ.get("CLUSTER_SPEC", "").strip()
     if not text:
         return None

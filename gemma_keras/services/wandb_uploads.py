@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 @dataclasses.dataclass(frozen=True)
 class _Upload:
     what: str
-    handed_over: futures.Future[Any]
+    submitted: futures.Future[Any]
     ended: futures.Future[None]
 
 
@@ -29,22 +29,22 @@ class Uploads:
         self._patience = patience
         self._interval = min(patience / 4, 2.0)
         self._abandoned = threading.Event()
-        self._open: list[_Upload] = []
+        self._pending: list[_Upload] = []
         self.lost: list[str] = []
 
-    def add(self, what: str, hand_over: Callable[[], Any], *, confirm: bool) -> futures.Future[Any]:
-        """Queues `hand_over`. With `confirm`, it returns an artifact, and the upload ends when that is stored."""
+    def add(self, what: str, submit: Callable[[], Any], *, confirm: bool) -> futures.Future[Any]:
+        """Queues `submit`. With `confirm`, it returns an artifact, and the upload ends when that is stored."""
         self._forget_ended()
-        earlier = [upload.handed_over for upload in self._open[-1:]]
-        handed_over = in_background(lambda: self._in_turn(earlier, hand_over))
-        ended = in_background(lambda: self._watch(what, handed_over, confirm))
-        self._open.append(_Upload(what, handed_over, ended))
-        return handed_over
+        earlier = [upload.submitted for upload in self._pending[-1:]]
+        submitted = in_background(lambda: self._submit_in_order(earlier, submit))
+        ended = in_background(lambda: self._watch(what, submitted, confirm))
+        self._pending.append(_Upload(what, submitted, ended))
+        return submitted
 
     def wait(self) -> None:
-        """Waits for as long as the uploads take, unless the server stays down for the whole of our patience."""
+        """Waits for as long as the uploads take, unless the server stays down for `patience` seconds."""
         last_up = time.monotonic()
-        while futures.wait([upload.ended for upload in self._open], self._interval).not_done:
+        while futures.wait([upload.ended for upload in self._pending], self._interval).not_done:
             if self._is_up():
                 last_up = time.monotonic()
             elif time.monotonic() - last_up > self._patience:
@@ -53,25 +53,25 @@ class Uploads:
     def abandon(self, reason: str) -> None:
         self._forget_ended()
         self._abandoned.set()
-        for upload in self._open:
+        for upload in self._pending:
             self.give_up(upload.what, reason)
-        self._open = []
+        self._pending = []
 
-    def _in_turn(self, earlier: list[futures.Future[Any]], hand_over: Callable[[], Any]) -> Any:
+    def _submit_in_order(self, earlier: list[futures.Future[Any]], submit: Callable[[], Any]) -> Any:
         futures.wait(earlier)
         while not self._abandoned.is_set():
             if self._is_up():
                 try:
-                    return hand_over()
+                    return submit()
                 except Exception:
                     if self._is_up():
                         raise
             self._abandoned.wait(self._interval)
         raise futures.CancelledError
 
-    def _watch(self, what: str, handed_over: futures.Future[Any], confirm: bool) -> None:
+    def _watch(self, what: str, submitted: futures.Future[Any], confirm: bool) -> None:
         try:
-            artifact = handed_over.result()
+            artifact = submitted.result()
             if confirm:
                 artifact.wait()
         except Exception as error:
@@ -79,7 +79,7 @@ class Uploads:
                 self.give_up(what, self._describe(error))
 
     def _forget_ended(self) -> None:
-        self._open = [upload for upload in self._open if not upload.ended.done()]
+        self._pending = [upload for upload in self._pending if not upload.ended.done()]
 
     def give_up(self, what: str, reason: str) -> None:
         self.lost.append(what)

@@ -117,7 +117,8 @@ def write(
     facts = about | ({"Base model": run.record().base} if run else {}) | {"Decoding": str(decoding.decoding)}
     facts = {name: secrets.redact(value) for name, value in facts.items()}
     report = render_report(comparison, metrics=run.metrics() if run else [], facts=facts, warnings=warnings)
-    scores = comparison.as_json() | {"warnings": list(warnings)}
+    scores = comparison.as_json()
+    scores["warnings"] = list(warnings)
     texts = {runs.REPORT: report, runs.SCORES: json.dumps(scores, indent=2, ensure_ascii=False) + "\n"}
     for name, system in ((runs.TUNED_TEXT, tuned), (runs.BASE_TEXT, base)):
         if system:

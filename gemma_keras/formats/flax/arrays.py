@@ -29,8 +29,8 @@ class Arrays:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         with damage_explained(self.folder):
-            found = (*_aggregated(folder), *_stored(folder))
-            self._arrays: dict[str, Any] = {_plain(key): array for key, array in found}
+            found = (*_msgpack_arrays(folder), *_zarr_arrays(folder))
+            self._arrays: dict[str, Any] = {_short_name(key): array for key, array in found}
             if not self._arrays:
                 raise ValueError("it holds no arrays")
         self.shapes: dict[str, tuple[int, ...]] = {name: tuple(array.shape) for name, array in self._arrays.items()}
@@ -41,11 +41,11 @@ class Arrays:
             return array if isinstance(array, np.ndarray) else array.read().result()
 
 
-def _plain(key: str) -> str:
+def _short_name(key: str) -> str:
     return re.sub(r"^(params/)?(transformer/)?|/(w|scale)$", "", key.replace(".", "/"))
 
 
-def _stored(folder: Path) -> Iterator[tuple[str, tensorstore.TensorStore]]:
+def _zarr_arrays(folder: Path) -> Iterator[tuple[str, tensorstore.TensorStore]]:
     """The Zarr arrays, which are in one database, or else in a folder each."""
     files = {"driver": "file", "path": f"{folder.absolute()}/"}
     in_database = (folder / _DATABASE).exists()
@@ -62,7 +62,7 @@ def _stored(folder: Path) -> Iterator[tuple[str, tensorstore.TensorStore]]:
             yield name, tensorstore.open(spec, kvstore=store / f"{name}/", read=True, write=False).result()
 
 
-def _aggregated(folder: Path) -> Iterator[tuple[str, np.ndarray]]:
+def _msgpack_arrays(folder: Path) -> Iterator[tuple[str, np.ndarray]]:
     """Until 2024 Orbax also wrote the tree as one msgpack file, whose leaves are arrays or pointers to Zarr arrays."""
     if (folder / _AGGREGATE).is_file():
         from orbax.checkpoint.msgpack_utils import msgpack_restore

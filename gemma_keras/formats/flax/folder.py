@@ -19,10 +19,14 @@ _HUBS = ("kaggle://", "hf://")
 _EMBEDDING = "embedder/input_embedding"
 _GATING = "mlp/gating_einsum"
 # Our name for each part of a block, the array that holds it, and its place there if several are stacked.
-_Places = dict[str, tuple[str, int | None]]
-_FUSED: _Places = {part: ("attn/qkv_einsum", index) for index, part in enumerate(("query", "key", "value"))}
-_APART: _Places = {"query": ("attn/q_einsum", None), "key": ("attn/kv_einsum", 0), "value": ("attn/kv_einsum", 1)}
-_COMMON: _Places = {
+_ArrayNames = dict[str, tuple[str, int | None]]
+_FUSED_QKV: _ArrayNames = {part: ("attn/qkv_einsum", index) for index, part in enumerate(("query", "key", "value"))}
+_SEPARATE_QKV: _ArrayNames = {
+    "query": ("attn/q_einsum", None),
+    "key": ("attn/kv_einsum", 0),
+    "value": ("attn/kv_einsum", 1),
+}
+_COMMON: _ArrayNames = {
     "pre_attention_norm": ("pre_attention_norm", None),
     "output": ("attn/attn_vec_einsum", None),
     "pre_ffw_norm": ("pre_ffw_norm", None),
@@ -30,7 +34,7 @@ _COMMON: _Places = {
     "up": (_GATING, 1),
     "down": ("mlp/linear", None),
 }
-_POST_NORMS: _Places = {name: (name, None) for name in ("post_attention_norm", "post_ffw_norm")}
+_POST_NORMS: _ArrayNames = {name: (name, None) for name in ("post_attention_norm", "post_ffw_norm")}
 
 
 def matches(folder: Path) -> bool:
@@ -74,8 +78,8 @@ class _Checkpoint:
             )
         if self.sizes.generation == 2 and self.sizes.hidden == self.sizes.feed_forward:
             raise UserError(f"The gates of {location} are square, so nothing says whether they are stored transposed.")
-        self.places = self._places()
-        needed = {array for array, _ in self.places.values()}
+        self.array_names = self._array_names()
+        needed = {array for array, _ in self.array_names.values()}
         if missing := sorted(needed - self.arrays.shapes.keys()):
             raise UserError(f"{location} has no {missing[0]}. Download the whole model again.")
         if unknown := sorted(self.arrays.shapes.keys() - needed):
@@ -85,7 +89,7 @@ class _Checkpoint:
             )
 
     def read(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
-        array, index = self.places[name]
+        array, index = self.array_names[name]
         if array == _EMBEDDING:
             if (rows := self.arrays.shapes[array][0]) < shape[0]:
                 raise UserError(
@@ -97,13 +101,13 @@ class _Checkpoint:
         # Gemma 2 9B and 27B store their gates as `[feed_forward, hidden]`.
         return weight.T if array.endswith(_GATING) and weight.shape != shape else weight
 
-    def _places(self) -> _Places:
-        block = _COMMON | (_FUSED if "layer_0/attn/qkv_einsum" in self.arrays.shapes else _APART)
+    def _array_names(self) -> _ArrayNames:
+        block = _COMMON | (_FUSED_QKV if "layer_0/attn/qkv_einsum" in self.arrays.shapes else _SEPARATE_QKV)
         block |= _POST_NORMS if self.sizes.generation == 2 else {}
-        places: _Places = {"embedding": (_EMBEDDING, None), "final_norm": ("final_norm", None)}
+        array_names: _ArrayNames = {"embedding": (_EMBEDDING, None), "final_norm": ("final_norm", None)}
         for layer, (part, (array, index)) in itertools.product(range(self.sizes.layers), block.items()):
-            places[f"blocks.{layer}.{part}"] = (f"layer_{layer}/{array}", index)
-        return places
+            array_names[f"blocks.{layer}.{part}"] = (f"layer_{layer}/{array}", index)
+        return array_names
 
 
 def _vocabulary(folder: Path, location: str) -> Vocabulary:

@@ -114,8 +114,8 @@ def _read(config: Settings) -> Settings:
     _check_plain(config)
     _check_plain(text)
     for name in (*_RENAMED, "query_pre_attn_scalar"):
-        kind = {"rms_norm_eps": float, "query_pre_attn_scalar": (int, float)}.get(name, int)
-        if not isinstance(text[name], kind) or text[name] <= 0:  # type: ignore[arg-type]
+        kind = int | float if name in ("rms_norm_eps", "query_pre_attn_scalar") else int
+        if not isinstance(text[name], kind) or text[name] <= 0:
             raise _unsupported(text, name)
     class_name, read, _ = _GENERATIONS[_TYPES[text_type(config)][0]]
     return {"class_name": class_name, "config": {ours: text[theirs] for theirs, ours in _RENAMED.items()} | read(text)}
@@ -316,16 +316,16 @@ def _layer_types(text: Settings, period: int) -> list[str]:
 
 def _rope(text: Settings, given: Settings | None, base: float = _LOCAL_BASE) -> Settings:
     """One layer type's `rope_theta`, `factor` and `partial_rotary_factor`, from the old spelling or the new."""
-    given = given or {}
-    kind = given.get("rope_type", given.get("type", "default"))
-    part = given.get("partial_rotary_factor", text.get("partial_rotary_factor") or 1.0)
+    outer = {"rope_theta": text.get("rope_theta", base), "partial_rotary_factor": text.get("partial_rotary_factor")}
+    rope: Settings = outer | (given or {})
+    kind, part = rope.get("rope_type", rope.get("type", "default")), rope["partial_rotary_factor"] or 1.0
     if kind not in ("default", "linear", "proportional"):
         raise _UnsupportedError(f"rope_type={kind!r}")
     if part != 1 and kind != "proportional":
         raise _UnsupportedError(f"partial_rotary_factor={part} with rope_type={kind!r}")
     return {
-        "rope_theta": float(given.get("rope_theta", text.get("rope_theta", base))),
-        "factor": 1.0 if kind == "default" else float(given.get("factor", 1.0)),
+        "rope_theta": float(rope["rope_theta"]),
+        "factor": 1.0 if kind == "default" else float(rope.get("factor", 1.0)),
         "partial_rotary_factor": float(part),
     }
 

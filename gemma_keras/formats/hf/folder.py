@@ -142,7 +142,7 @@ class _Checkpoint:
         return np.dtype(_FLOATS[kind])
 
     def _parts(self, key: str, shape: tuple[int, ...]) -> Iterator[tuple[slice, np.ndarray]]:
-        """Some rows at a time. The file is mapped anew for each, since the pages read stay in memory until then."""
+        """A tensor in slices of rows. The file is mapped anew for each, so that the pages already read are freed."""
         step = max(1, _VALUES_AT_ONCE // math.prod(shape[1:]))
         for start in range(0, shape[0], step):
             rows = slice(start, min(start + step, shape[0]))

@@ -29,7 +29,7 @@ def to_sentencepiece(tokenizer: dict[str, Any], rows: int, location: str) -> byt
 
 def _check(tokenizer: dict[str, Any], location: str) -> None:
     model, normalizer, splitter = tokenizer["model"], tokenizer["normalizer"] or {}, tokenizer.get("pre_tokenizer")
-    as_in_gemma = {
+    matches_gemma = {
         "model": model["type"] == "BPE" and model.get("byte_fallback") and not model.get("ignore_merges"),
         "normalizer": normalizer.get("normalizers", [normalizer]) == [NORMALIZER],
         # Splitting at spaces does nothing once the normalizer has replaced them.
@@ -39,7 +39,7 @@ def _check(tokenizer: dict[str, Any], location: str) -> None:
         ),
         "vocab": all(piece in model["vocab"] for piece in _ROLES.values()),
     }
-    for part, same in as_in_gemma.items():
+    for part, same in matches_gemma.items():
         if not same:
             raise UserError(
                 f"The tokenizer.json of {location} differs from Gemma's in its {part}, which is not supported. "
@@ -60,7 +60,7 @@ def _convert(tokenizer: dict[str, Any], rows: int) -> Any:
     model = ModelProto()
     for index in range(len(pieces)):
         piece = pieces[index]
-        model.pieces.add(piece=piece, score=-ranks.get(piece, len(ranks)), type=_kind(piece, whole, ranks))
+        model.pieces.add(piece=piece, score=-ranks.get(piece, len(ranks)), type=_piece_type(piece, whole, ranks))
     model.trainer_spec.model_type = model.trainer_spec.BPE
     model.trainer_spec.vocab_size = len(pieces)
     model.trainer_spec.byte_fallback = True
@@ -72,7 +72,7 @@ def _convert(tokenizer: dict[str, Any], rows: int) -> Any:
     return model
 
 
-def _kind(piece: str, whole: set[str], ranks: dict[str, int]) -> int:
+def _piece_type(piece: str, whole: set[str], ranks: dict[str, int]) -> int:
     if piece in _ROLES.values():
         return Piece.UNKNOWN if piece == _ROLES["unk"] else Piece.CONTROL
     if piece in whole:
@@ -128,7 +128,7 @@ def write(model: ExportedModel, folder: Path) -> None:
 
 
 def tokenizer_json(vocabulary: Vocabulary) -> dict[str, Any]:
-    every = pieces(vocabulary)
+    all_pieces = pieces(vocabulary)
     bos, first, second = ({"id": name, "type_id": 0} for name in ("<bos>", "A", "B"))
     single = [{"SpecialToken": bos}, {"Sequence": first}]
     return {
@@ -136,8 +136,8 @@ def tokenizer_json(vocabulary: Vocabulary) -> dict[str, Any]:
         "truncation": None,
         "padding": None,
         "added_tokens": [
-            _added(index, piece)
-            for index, piece in enumerate(every)
+            _added_token(index, piece)
+            for index, piece in enumerate(all_pieces)
             if piece.type in (Piece.CONTROL, Piece.UNKNOWN, Piece.USER_DEFINED)
         ],
         "normalizer": NORMALIZER,
@@ -158,25 +158,25 @@ def tokenizer_json(vocabulary: Vocabulary) -> dict[str, Any]:
         },
         "model": {
             "type": "BPE",
-            "unk_token": next(piece.piece for piece in every if piece.type == Piece.UNKNOWN),
+            "unk_token": next(piece.piece for piece in all_pieces if piece.type == Piece.UNKNOWN),
             "fuse_unk": True,
             "byte_fallback": True,
-            "vocab": {piece.piece: index for index, piece in enumerate(every)},
-            "merges": _merges(every),
+            "vocab": {piece.piece: index for index, piece in enumerate(all_pieces)},
+            "merges": _merges(all_pieces),
         },
     }
 
 
-def _added(index: int, piece: Any) -> dict[str, Any]:
+def _added_token(index: int, piece: Any) -> dict[str, Any]:
     """SentencePiece matches its user-defined pieces, runs of spaces among them, whole and after normalising."""
     text = piece.type == Piece.USER_DEFINED
     options = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": text, "special": not text}
     return {"id": index, "content": piece.piece, **options}
 
 
-def _merges(every: list[Any]) -> list[tuple[str, str]]:
+def _merges(all_pieces: list[Any]) -> list[tuple[str, str]]:
     """SentencePiece joins the two neighbours that spell the best-scoring piece, so each way to split one is a merge."""
-    scores = {piece.piece: piece.score for piece in every if piece.type == Piece.NORMAL}
+    scores = {piece.piece: piece.score for piece in all_pieces if piece.type == Piece.NORMAL}
     return [
         (piece[:cut], piece[cut:])
         for piece in sorted(scores, key=lambda piece: -scores[piece])
