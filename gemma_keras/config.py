@@ -16,7 +16,9 @@ DEFAULT_LENGTH = 256
 BUILT_IN = ("demo", "tiny")
 LORA_TARGETS = ("query", "key", "value", "output", "gate", "up", "down")
 # JAX counts in 32 bits. The other bounds lie far above real use, so that a slip fails before it fills the memory.
-_INT32, _MOST_ROWS, _MOST_DEVICES = 2**31 - 1, 2**20, 10_000
+_INT32, _MOST_ROWS = 2**31 - 1, 2**20
+# XLA simulates no more than this many for `plan`.
+_MOST_DEVICES = 2048
 
 
 def setting(default: Any, meaning: str, *, choices: tuple[str, ...] = (), **bounds: float) -> Any:
@@ -29,7 +31,7 @@ def kind(field: dataclasses.Field[Any]) -> Any:
     return next(iter(get_args(field.type)), field.type)
 
 
-_KINDS = {
+_KINDS: dict[type, tuple[Any, str]] = {
     bool: (bool, "True or False"),
     int: (numbers.Integral, "a whole number"),
     float: (numbers.Real, "a number"),

@@ -96,6 +96,7 @@ def test_a_flag_that_does_nothing_says_so(command, in_file, typed, idle, tmp_pat
         ("translate", "--length_penalty=1000 --decoding=beam"),
         ("translate", "--beam_size=1000000000 --decoding=beam"),
         ("plan", "--devices=100000"),
+        ("plan", "--devices=2049"),
         ("plan", "--mesh=1000,100"),
         ("plan", "--device_memory=1e300"),
     ],

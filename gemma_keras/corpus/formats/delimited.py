@@ -23,7 +23,8 @@ _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 
 def read(file: InputFile, reading: Reading) -> Iterator[Pair]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.SEGMENT_CHARACTERS))
-    lines, sample, size = file.lines(), [], 0
+    lines, size = file.lines(), 0
+    sample: list[str] = []
     while len(sample) < _SAMPLE_LINES and size < limits.SEGMENT_CHARACTERS and (line := next(lines, None)) is not None:
         sample.append(line)
         size += len(line)
