@@ -1,55 +1,76 @@
-"""Greedy decoding with a base model: ours beside KerasHub's and transformers' `generate`, compiling included."""
+"""Decoding: ours beside other libraries, on the same weights and prompts. Loading and compiling are left out.
+
+With --model, a run is exported for the others. With --shape, the weights and prompts are random, the outputs run to
+their caps, and neither TensorFlow nor a download is needed.
+"""
 
 import argparse
-import itertools
-import json
-import os
+import sys
 import tempfile
-from pathlib import Path
+from typing import Any
 
-import sentencepiece
+from benchmarks import harness, prompts, shapes
 
-import gemma_keras
-from benchmarks import harness
+# Each rival's function, and the format that it reads.
+RIVALS = {
+    "ctranslate2": ("torch_contestants.ctranslate2_decoding", "hf"),
+    "transformers": ("torch_contestants.transformers_decoding", "hf"),
+    "keras_hub": ("jax_contestants.stock_decoding", "keras"),
+}
+
+
+def _rival(name: str, options: argparse.Namespace, folder: str) -> list[Any]:
+    function, form = RIVALS[name]
+    arguments = {"folder": folder, "model": f"{folder}/{name}_model", "dtype": options.dtype}
+    if options.model:
+        export = f"--model={options.model}", f"--format={form}", f"--output={arguments['model']}"
+        harness.run(sys.executable, "-m", "gemma_keras", "export", *export)
+    if name == "transformers":
+        arguments["shape"] = options.shape
+    python = options.peers_python if form == "hf" else sys.executable
+    return harness.call(function, python=python, batch_size=options.batch_size, **arguments)["jobs"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", required=True, help="a KerasHub preset folder")
-    parser.add_argument("--hf_model", required=True, help="the same model as a Hugging Face folder")
-    parser.add_argument("--data", required=True)
-    parser.add_argument("--new_tokens", type=int, default=48)
-    parser.add_argument("--batch_size", type=int, default=50, help="for the other two")
+    model = parser.add_mutually_exclusive_group(required=True)
+    model.add_argument("--model", help="a run folder")
+    model.add_argument("--shape", choices=shapes.SHAPES)
+    parser.add_argument("--data", nargs="+", default=[], help="sets of pairs, for --model")
+    parser.add_argument("--sentences", type=int, nargs="+", default=[300], help="how many to take of each set")
+    parser.add_argument("--beams", type=int, nargs="+", default=[1, 4], help="1 is greedy")
+    parser.add_argument(
+        "--against", nargs="*", choices=RIVALS, help="default: ctranslate2, or transformers for --shape"
+    )
+    parser.add_argument("--dtype", default="float32")
+    parser.add_argument("--batch_size", type=int, default=64, help="sentences in a batch, for the others")
     parser.add_argument("--peers_python", default=harness.PEERS_PYTHON)
     options = parser.parse_args()
+    if options.model and len(options.data) != len(options.sentences):
+        parser.error("--model needs --data, and a number in --sentences for each set.")
+    against = ["transformers" if options.shape else "ctranslate2"] if options.against is None else options.against
+    if options.shape and set(against) - {"transformers"}:
+        parser.error("Only transformers runs on random weights.")
 
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
-        Path(folder, "sources.json").write_text(
-            json.dumps([pair.source for pair in gemma_keras.read_pairs(options.data)])
-        )
-        common = {"folder": folder, "new_tokens": options.new_tokens}
-        ours = harness.call("jax_contestants.our_decoding", model=options.model, **common)
-        common["batch_size"] = options.batch_size
-        others = {
-            "stock KerasHub": harness.call("jax_contestants.stock_decoding", model=options.model, **common),
-            "transformers": harness.call(
-                "torch_contestants.decoding", python=options.peers_python, model=options.hf_model, **common
-            ),
-        }
-        stops = set(json.loads(Path(folder, "prompts.json").read_text())["stops"])
-        tokenizer = sentencepiece.SentencePieceProcessor(model_file=f"{folder}/tokenizer.model")
+        common = {"folder": folder, "model": options.model, "shape": options.shape}
+        sets = list(zip(options.data or options.sentences, options.sentences, strict=True))
+        harness.call("prompts.write", sets=sets, beams=options.beams, **common)
+        results = {"gemma-keras": harness.call("jax_contestants.our_decoding", dtype=options.dtype, **common)["jobs"]}
+        results |= {name: _rival(name, options, folder) for name in against}
+        jobs = prompts.jobs_in(folder)
 
-    rows = [["gemma-keras", f"{ours['seconds']:.1f}", "", ""]]
-    for name, result in others.items():
-        texts = [
-            tokenizer.decode(list(itertools.takewhile(lambda i: i not in stops, ids))).strip() for ids in result["ids"]
-        ]
-        same = sum(theirs == own for theirs, own in zip(texts, ours["texts"], strict=True))
-        rows.append(
-            [name, f"{result['seconds']:.1f}", f"{result['seconds'] / ours['seconds']:.1f}x", f"{same} of {len(texts)}"]
-        )
-    harness.table([f"{ours['tokens']:,} new tokens", "seconds", "ours is", "same text"], *rows)
+    rows = []
+    for index, job in enumerate(jobs):
+        ours = results["gemma-keras"][index]
+        for name, result in ((name, each[index]) for name, each in results.items() if each[index]):
+            row = [job.name, job.beams, name, f"{sum(map(len, result['outputs'])):,}", f"{result['seconds']:.1f}"]
+            same = sum(own == theirs for own, theirs in zip(ours["outputs"], result["outputs"], strict=True))
+            ratio = f"{result['seconds'] / ours['seconds']:.2f}x"
+            rows.append(
+                row + (["", ""] if result is ours else [ratio, f"{same} of {len(job.caps)}" * (not options.shape)])
+            )
+    harness.table(["set", "beams", "", "new tokens", "seconds", "ours is", "same text"], *rows)
 
 
 if __name__ == "__main__":

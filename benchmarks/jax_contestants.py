@@ -1,14 +1,15 @@
 """The contestants that run on JAX: ours, and stock KerasHub."""
 
-import json
+import itertools
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
-from benchmarks import harness, shapes, workload
+from benchmarks import harness, prompts, shapes, workload
 
 
 def matrix_product(*, dtype: str, steps: int = 2, log: str | None = None) -> dict[str, Any]:
@@ -85,45 +86,55 @@ def _timed_fit(
     return {"device_gib": (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use", 0) / 2**30}
 
 
-def our_decoding(*, model: str, folder: str, new_tokens: int) -> dict[str, Any]:
-    from gemma_keras.config import DecodeConfig, DeviceConfig, ModelConfig, PromptConfig
+def our_decoding(*, folder: str, model: str | None, shape: str | None, dtype: str) -> dict[str, Any]:
+    from gemma_keras.cli import process
+    from gemma_keras.config import DecodeConfig, ModelConfig, PromptConfig
     from gemma_keras.formats import loading
-    from gemma_keras.inference.generator import Generator
+    from gemma_keras.inference.engine import Engine
+    from gemma_keras.inference.requests import Request
+    from gemma_keras.inference.searches import SEARCHES
+    from gemma_keras.model.network import Network
 
-    loaded = loading.load(ModelConfig(model=model), PromptConfig(), DeviceConfig())
-    sources = json.loads(Path(folder, "sources.json").read_text())
-    began = time.perf_counter()
-    results = Generator(loaded, DecodeConfig(max_new_tokens=new_tokens)).translate(sources)
-    seconds = time.perf_counter() - began
-    encoder = loaded.network.encoder
-    stops = sorted(
-        encoder.vocabulary.line_breaks | {encoder.vocabulary.eos, encoder.vocabulary.special["<end_of_turn>"]}
-    )
-    Path(folder, "prompts.json").write_text(json.dumps({"prompts": encoder.prompt_lists(sources), "stops": stops}))
-    Path(folder, "tokenizer.model").write_bytes(encoder.vocabulary.proto)
-    return {
-        "seconds": seconds,
-        "texts": [result.text for result in results],
-        "tokens": sum(r.new_tokens for r in results),
-    }
+    process.set_up(compiles=True)
+    if shape:
+        stored = shapes.random_model(shape)
+        network = Network(stored, stored.template_for(PromptConfig()), dtype=dtype, frozen=True)
+        network.load()
+    else:
+        network = loading.load(ModelConfig(model=model, dtype=dtype), PromptConfig()).network
+
+    def prepare(job: prompts.Job) -> Callable[[], list[list[int]]]:
+        config = DecodeConfig(decoding="beam" if job.beams > 1 else "greedy", beam_size=job.beams)
+        search = SEARCHES[config.decoding](config)
+        engine = Engine(network.decoder, network.values(), search, stops=job.stops, rows=config.decode_batch_size)
+        engine.warm_up()
+
+        def run() -> list[list[int]]:
+            pairs, results = zip(job.prompts, job.caps, strict=True), {}
+            requests = [Request(prompt=prompt, cap=cap, shared=job.shared) for prompt, cap in pairs]
+            engine.submit(requests)
+            while engine.pending:
+                results.update(engine.step())
+            return [results[request][0].tokens for request in requests]
+
+        return run
+
+    return prompts.time_jobs(folder, prepare)
 
 
-def stock_decoding(*, model: str, folder: str, new_tokens: int, batch_size: int) -> dict[str, Any]:
-    """Sorted batches of one length, so that it compiles once."""
+def stock_decoding(*, folder: str, model: str, dtype: str, batch_size: int) -> dict[str, Any]:
+    """Greedy only, in batches of one shape, so that it compiles once."""
     import keras_hub
 
-    task = keras_hub.models.CausalLM.from_preset(model, preprocessor=None)
+    task = keras_hub.models.CausalLM.from_preset(model, preprocessor=None, dtype=dtype)
     task.compile(sampler="greedy")
-    generate = task.make_generate_function()  # What `generate` calls. On ids, Gemma 3's own fails after the work.
-    work = json.loads(Path(folder, "prompts.json").read_text())
-    prompts, outputs = work["prompts"], {}
-    order = sorted(range(len(prompts)), key=lambda index: len(prompts[index]))
-    length = len(prompts[order[-1]]) + new_tokens
-    began = time.perf_counter()
-    for start in range(0, len(order), batch_size):
-        batch = order[start : start + batch_size]
-        ids = np.array([prompts[index] + [0] * (length - len(prompts[index])) for index in batch], np.int32)
-        result = generate({"token_ids": ids, "padding_mask": ids != 0}, stop_token_ids=tuple(work["stops"]))
-        for index, row in zip(batch, result["token_ids"].tolist(), strict=True):
-            outputs[index] = row[len(prompts[index]) :][:new_tokens]
-    return {"seconds": time.perf_counter() - began, "ids": [outputs[index] for index in range(len(prompts))]}
+    function = task.make_generate_function()  # What `generate` calls. On ids, Gemma 3's own fails after the work.
+
+    def generate(job: prompts.Job, batch: list[list[int]], _: int) -> list[list[int]]:
+        ids = np.zeros((batch_size, len(job.prompts[0]) + max(job.caps)), np.int32)
+        for row, prompt in zip(ids, itertools.cycle(batch)):
+            row[: len(prompt)] = prompt
+        result = function({"token_ids": ids, "padding_mask": ids != 0}, stop_token_ids=tuple(job.stops))
+        return [row[len(prompt) :] for row, prompt in zip(result["token_ids"].tolist(), batch, strict=False)]
+
+    return prompts.time_jobs(folder, prompts.in_batches(generate, batch_size), beams=False)

@@ -1,6 +1,7 @@
 """The contestants that run on PyTorch, in the peers' venv."""
 
 import json
+import os
 import time
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 import torch
 import transformers
 
-from benchmarks import harness, shapes, workload
+from benchmarks import harness, prompts, shapes, workload
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -64,18 +65,45 @@ def _config(shape: str) -> Any:
     )
 
 
-def decoding(*, model: str, folder: str, new_tokens: int, batch_size: int) -> dict[str, Any]:
-    """Sorted batches, padded on the left."""
-    network = transformers.AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32).to(DEVICE)
-    work = json.loads(Path(folder, "prompts.json").read_text())
-    prompts, outputs = work["prompts"], {}
-    order = sorted(range(len(prompts)), key=lambda index: len(prompts[index]))
-    began = time.perf_counter()
-    for start in range(0, len(order), batch_size):
-        batch = order[start : start + batch_size]
-        length = len(prompts[batch[-1]])
-        ids = torch.tensor([[0] * (length - len(prompts[index])) + prompts[index] for index in batch], device=DEVICE)
-        options = {"do_sample": False, "max_new_tokens": new_tokens, "eos_token_id": work["stops"], "pad_token_id": 0}
-        result = network.generate(ids, attention_mask=ids != 0, **options)
-        outputs |= dict(zip(batch, result[:, length:].tolist(), strict=True))
-    return {"seconds": time.perf_counter() - began, "ids": [outputs[index] for index in range(len(prompts))]}
+def transformers_decoding(
+    *, folder: str, model: str | None, shape: str | None, dtype: str, batch_size: int
+) -> dict[str, Any]:
+    """On an accelerator it has a static cache, with which `generate` compiles its step."""
+    if shape:
+        network = transformers.AutoModelForCausalLM.from_config(_config(shape), dtype=getattr(torch, dtype))
+    else:
+        network = transformers.AutoModelForCausalLM.from_pretrained(model, dtype=getattr(torch, dtype))
+    network.to(DEVICE).eval()
+    network.generation_config.eos_token_id = None
+
+    def generate(job: prompts.Job, batch: list[list[int]], cap: int) -> list[list[int]]:
+        length = len(batch[0])
+        ids = torch.tensor([[0] * (length - len(prompt)) + prompt for prompt in batch], device=DEVICE)
+        options = {"num_beams": job.beams, "max_new_tokens": cap, "eos_token_id": job.stops or None, "pad_token_id": 0}
+        options |= {"do_sample": False, "cache_implementation": "static" if shape else None}
+        return network.generate(ids, attention_mask=ids != 0, **options)[:, length:].tolist()
+
+    return prompts.time_jobs(folder, prompts.in_batches(generate, batch_size, rehearse=bool(shape)))
+
+
+def ctranslate2_decoding(*, folder: str, model: str, dtype: str, batch_size: int) -> dict[str, Any]:
+    """With every core, and the prompts' shared start computed once."""
+    import ctranslate2
+
+    converted = ctranslate2.converters.TransformersConverter(model).convert(f"{folder}/ctranslate2")
+    pieces = json.loads(Path(converted, "vocabulary.json").read_text())
+    generator = ctranslate2.Generator(converted, DEVICE, compute_type=dtype, intra_threads=os.cpu_count())
+
+    def generate(job: prompts.Job, batch: list[list[int]], cap: int) -> list[list[int]]:
+        spelt = [[pieces[token] for token in prompt] for prompt in batch]
+        results = generator.generate_batch(
+            [prompt[job.shared :] for prompt in spelt],
+            static_prompt=spelt[0][: job.shared],
+            beam_size=job.beams,
+            max_length=cap + len(batch[0]) - len(batch[-1]),
+            end_token=job.stops,
+            include_prompt_in_result=False,
+        )
+        return [result.sequences_ids[0] for result in results]
+
+    return prompts.time_jobs(folder, prompts.in_batches(generate, batch_size))

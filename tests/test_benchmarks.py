@@ -2,16 +2,23 @@ import json
 import subprocess
 import sys
 
-from benchmarks import harness, workload
+from benchmarks import harness, prompts, workload
 from tests.commands_run import ROOT
 
 
-def test_the_mode_for_accelerators_trains_without_tensorflow(tmp_path):
-    common = {"folder": str(tmp_path), "rows": 1, "steps": 2, "shape": "toy"}
-    workload.write(model=None, data=None, **common)
+def test_the_modes_for_accelerators_and_the_translate_command_need_no_tensorflow(tmp_path):
+    common = {"folder": str(tmp_path), "shape": "toy"}
+    workload.write(model=None, data=None, rows=1, steps=2, **common)
+    prompts.write(model=None, sets=[("", 3)], beams=[1], **common)
     log = tmp_path / "log.jsonl"
-    code = "import json, sys; sys.modules.update(tensorflow=None, tensorflow_text=None); import gemma_keras\n"
-    code += "from benchmarks import jax_contestants; jax_contestants.ours(**json.loads(sys.argv[1]))"
-    arguments = json.dumps(common | {"dtype": "bfloat16", "log": str(log)})
-    subprocess.run([sys.executable, "-c", code, arguments], cwd=ROOT, check=True)
+    code = f"""
+import json, sys
+sys.modules.update(tensorflow=None, tensorflow_text=None)
+import gemma_keras.commands.translate
+from benchmarks import jax_contestants
+jax_contestants.ours(rows=1, steps=2, dtype="bfloat16", log={str(log)!r}, **{common})
+print(json.dumps(jax_contestants.our_decoding(model=None, dtype="bfloat16", **{common})))
+"""
+    [decoded] = json.loads(subprocess.check_output([sys.executable, "-c", code], cwd=ROOT))["jobs"]
     assert [step["target_tokens"] > 0 for step in harness.steps_in(log)] == [True, True]
+    assert list(map(len, decoded["outputs"])) == prompts.jobs_in(tmp_path)[0].caps

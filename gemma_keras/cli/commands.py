@@ -32,6 +32,7 @@ class Command:
     required: tuple[str, ...]
     unused: tuple[str, ...] = ()
     compiles: bool = False
+    only_decodes: bool = False
 
 
 COMMANDS = {
@@ -64,6 +65,7 @@ COMMANDS = {
         required=("model",),
         unused=("max_seq_len", "artifact_name"),
         compiles=True,
+        only_decodes=True,
     ),
     "evaluate": Command(
         "Score a model against its base, with a verdict and a report.",

@@ -37,7 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except UserError as error:
         _fail(str(error), 2)
 
-    process.set_up(compiles=command.compiles)
+    process.set_up(compiles=command.compiles, only_decodes=command.only_decodes)
     try:
         getattr(importlib.import_module(f"gemma_keras.commands.{name}"), name)(*settings)
         sys.stdout.flush()

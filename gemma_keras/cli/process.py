@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import gc
 import importlib.util
 import io
 import logging
@@ -11,6 +12,7 @@ import platform
 import signal
 import sys
 from pathlib import Path
+from typing import Any
 
 from gemma_keras.errors import UserError
 
@@ -18,10 +20,12 @@ _HUGE_PAGES, _HUGE_PAGE_MODE = "glibc.malloc.hugetlb", Path("/sys/kernel/mm/tran
 _M_TOP_PAD, _M_MMAP_THRESHOLD, _THREAD_HEAP = -2, -3, 64 * 2**20
 
 
-def set_up(*, compiles: bool) -> None:
-    """`compiles` says whether the command runs a model."""
+def set_up(*, compiles: bool, only_decodes: bool = False) -> None:
+    """`compiles` says whether the command runs a model, and `only_decodes` that it neither trains nor scores it."""
     if compiles and _on_cpu():
         _restart_with_huge_pages()
+    if only_decodes and _is_our_program():
+        _start_quickly()
     os.environ["KERAS_BACKEND"] = "jax"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
@@ -55,18 +59,31 @@ def _on_cpu() -> bool:
     return not any(map(importlib.util.find_spec, ("jax_plugins", "libtpu")))
 
 
+def _is_our_program() -> bool:
+    """Whether the process is one of our own programs and nothing more."""
+    arguments = sys.orig_argv[1:]
+    return arguments[:2] == ["-m", "gemma_keras"] or (
+        arguments == sys.argv and Path(sys.argv[0]).name in ("gemma-keras", "train.py")
+    )
+
+
+def _start_quickly() -> None:
+    """KerasHub imports TensorFlow if it can, which takes seconds and which decoding does not need."""
+    modules: dict[str, Any] = sys.modules
+    modules.update(tensorflow=None, tensorflow_text=None)
+    # Importing and tracing make millions of objects that live on, and the collector would walk them again and again.
+    gc.set_threshold(100_000)
+
+
 def _restart_with_huge_pages() -> None:
-    """Replaces this process with itself, if that helps and if it is one of our own programs and nothing more.
+    """Replaces this process with itself, if that helps and if it is one of our own programs.
 
     On CPU, XLA takes each step's working memory from malloc and gives it back, so every step faults in a gigabyte or
     so of fresh pages. In 4 KiB pages that is a sixth of the step. glibc reads the setting only when a program starts.
     """
     tunables, arguments = os.environ.get("GLIBC_TUNABLES", ""), sys.orig_argv[1:]
-    ours = arguments[:2] == ["-m", "gemma_keras"] or (
-        arguments == sys.argv and Path(sys.argv[0]).name in ("gemma-keras", "train.py")
-    )
     helps = os.access(_HUGE_PAGE_MODE, os.R_OK) and "[madvise]" in _HUGE_PAGE_MODE.read_text()
-    if ours and helps and _HUGE_PAGES not in tunables:
+    if _is_our_program() and helps and _HUGE_PAGES not in tunables:
         environment = os.environ | {"GLIBC_TUNABLES": f"{tunables}:{_HUGE_PAGES}=1".removeprefix(":")}
         os.execve(sys.executable, [sys.executable, *arguments], environment)
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import keras_hub
 
 _Piece = sentencepiece_model_pb2.ModelProto.SentencePiece
+_NORMAL = _Piece.NORMAL
 # Gemma's user-defined pieces mix text (line breaks, HTML tags) with markers. These are the markers.
 _MARKER = re.compile(
     r"<(start|end)_\w+>|<unused\d+>|<\w+_soft_token>|<\|.+>|<.+\|>"
@@ -32,8 +33,6 @@ class Vocabulary:
         proto: the model's own SentencePiece file, unchanged.
         special: the id of each control token and marker, by its spelling.
         size: the number of pieces. A model's embedding may be padded past it.
-        sha256: a hash of the pieces and their scores, so that files that tokenise alike compare equal.
-        joined_to_spaces: the characters that a space follows within some piece. None if text is changed before BPE.
     """
 
     def __init__(self, proto: bytes) -> None:
@@ -45,22 +44,30 @@ class Vocabulary:
         self.proto = proto
         self.size = len(model.pieces)
         self.special: dict[str, int] = {}
-        digest = hashlib.sha256()
-        for index, piece in enumerate(model.pieces):
-            digest.update(f"{piece.piece}\0{piece.score}\0".encode())
+        for index in [index for index, piece in enumerate(model.pieces) if piece.type != _NORMAL]:
+            piece = model.pieces[index]
             if piece.type == _Piece.USER_DEFINED and _MARKER.fullmatch(piece.piece):
                 piece.type = _Piece.CONTROL  # SentencePiece never makes a control piece from text.
             if piece.type == _Piece.CONTROL:
                 self.special[piece.piece] = index
-        self.sha256 = digest.hexdigest()
-        rules = model.normalizer_spec
-        normalises = rules.precompiled_charsmap or rules.add_dummy_prefix or rules.remove_extra_whitespaces
-        self.joined_to_spaces: frozenset[str] | None = None
-        if model.trainer_spec.model_type == model.trainer_spec.BPE and not normalises:
-            pieces = "\0".join(piece.piece for piece in model.pieces)
-            self.joined_to_spaces = frozenset(re.findall("(?s)(?<=(.))[▁ ]", pieces))
         self._text_proto = model.SerializeToString()
         self.bos, self.eos, self.pad = (self.special_id(name) for name in ("<bos>", "<eos>", "<pad>"))
+
+    @functools.cached_property
+    def sha256(self) -> str:
+        """A hash of the pieces and their scores, so that files that tokenise alike compare equal."""
+        pieces = sentencepiece_model_pb2.ModelProto.FromString(self.proto).pieces
+        return hashlib.sha256("".join(f"{piece.piece}\0{piece.score}\0" for piece in pieces).encode()).hexdigest()
+
+    @functools.cached_property
+    def joined_to_spaces(self) -> frozenset[str] | None:
+        """The characters that a space follows within some piece. None if text is changed before BPE."""
+        model = sentencepiece_model_pb2.ModelProto.FromString(self.proto)
+        rules = model.normalizer_spec
+        normalises = rules.precompiled_charsmap or rules.add_dummy_prefix or rules.remove_extra_whitespaces
+        if model.trainer_spec.model_type != model.trainer_spec.BPE or normalises:
+            return None
+        return frozenset(re.findall("(?s)(?<=(.))[▁ ]", "\0".join(piece.piece for piece in model.pieces)))
 
     @functools.cached_property
     def tokenizer(self) -> "keras_hub.tokenizers.GemmaTokenizer":

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from gemma_keras.inference import kv_cache, logits, step
-from gemma_keras.inference.requests import Request, Result
+from gemma_keras.inference.requests import Constraints, Request, Result
 from gemma_keras.inference.searches import Search
 from gemma_keras.inference.shapes import fitting, ladder, padded
 from gemma_keras.inference.step import State
@@ -87,6 +87,14 @@ class Engine:
         results = [Result(each, self._states.take(self._indices[each]).read(self._stops)) for each in finished]
         self._leave(finished)
         return results
+
+    def warm_up(self, constraints: Constraints | None = None) -> None:
+        """Compiles an idle engine's programs now. Given any `constraints`, they are the programs that obey some."""
+        for width, pack in itertools.zip_longest(self._widths, self._packs, fillvalue=1):
+            prompts = [[0] * (pack + 1), *[[0]] * (width - 1)]
+            self.submit(Request(prompt=each, cap=1, constraints=constraints or Constraints()) for each in prompts)
+            while self.pending:
+                self.step()
 
     def _fill(self) -> None:
         while len(self._running) < self._widths[-1]:

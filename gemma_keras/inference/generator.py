@@ -50,7 +50,7 @@ class Generator:
             model.network.decoder,
             model.weights(),
             search,
-            stops=self._stops(),
+            stops=self.stops,
             rows=config.decode_batch_size,
             seed=config.seed,
         )
@@ -139,7 +139,9 @@ class Generator:
         text = self.encoder.vocabulary.decode(output.tokens)
         return (text.partition("\n")[0] if self.one_line else text).strip()
 
-    def _stops(self) -> set[int]:
+    @property
+    def stops(self) -> set[int]:
+        """The tokens that end a text."""
         vocabulary = self.encoder.vocabulary
         stops = {self.encoder.stop, vocabulary.eos}
         if markers := turn_markers(vocabulary):
