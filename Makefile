@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 PEERS := .venv-peers/.installed
+LLAMA := .venv-llama/bin/llama-server
 
 .PHONY: install demo test test-peers lint lock
 
@@ -18,6 +19,9 @@ $(PEERS): requirements-peers.txt
 	.venv-peers/bin/python -m pip install --quiet -r requirements-peers.txt
 	touch $@
 
+$(LLAMA):
+	micromamba create --quiet --yes --prefix $(CURDIR)/.venv-llama --override-channels -c conda-forge 'llama.cpp=*=cpu*'
+
 demo: $(INSTALLED)
 	rm -rf runs/demo
 	$(BIN)/python preprocess.py --flagfile=flags/demo.flags --output_dir=prepared/demo
@@ -29,11 +33,12 @@ demo: $(INSTALLED)
 	@echo 'Report: runs/demo/report.html'
 
 test: $(INSTALLED)
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 	JAX_NUM_CPU_DEVICES=8 $(BIN)/pytest -q -n 2 tests/devices
 
-test-peers: $(INSTALLED) $(PEERS)
-	$(BIN)/pytest -q tests/peers
+# Without micromamba, the tests take the llama-server on PATH, or skip.
+test-peers: $(INSTALLED) $(PEERS) $(if $(shell command -v micromamba),$(LLAMA))
+	$(BIN)/pytest -q -rs tests/peers
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

@@ -14,10 +14,17 @@ import pytest
 from safetensors.numpy import load_file
 
 from gemma_keras.cli import main
+from tests.forked import PATIENCE, Forked
 
 ROOT = Path(__file__).parents[1]
-# A few seconds of training on 180 pairs, in epochs of 12 steps.
+# A few seconds of training on 180 pairs, in epochs of 20 steps.
 SMALL = ("--model=tiny", "--data=demo", "--max_pairs=200", "--max_seq_len=48", "--batch_size=4", "--sample_pairs=0")
+# 24 steps. The schedule is part of the compiled step, so only runs of the same length share a program.
+TWO_EPOCHS = (*SMALL, "--max_pairs=116", "--epochs=2", "--checkpoint_every=5", "--validate_every=8")
+# Where `start` can pause: before a step's line is logged, with a checkpoint half written, and in a validation.
+UPDATE = "gemma_keras.training.logs.MetricsFile.on_update"
+SAVING = "gemma_keras.training.checkpoint_files._checksums"
+VALIDATION = "gemma_keras.training.validation.Validation.__call__"
 
 
 def here(capsys, *arguments, status=0):
@@ -37,7 +44,13 @@ def here(capsys, *arguments, status=0):
     return SimpleNamespace(out=out, err=err)
 
 
-def start(*arguments, env=None, **options):
+def start(*arguments, env=None, pause=None):
+    """A process of its own, which takes no time to import the libraries. `Forked` explains `pause`."""
+    return Forked(list(map(str, arguments)), env=os.environ | (env or {}), cwd=ROOT, pause=pause)
+
+
+def start_cold(*arguments, env=None, **options):
+    """A new interpreter, as a shell starts it. That takes ten seconds or more."""
     command = [sys.executable, "-m", "gemma_keras", *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
     return subprocess.Popen(command, env=os.environ | (env or {}), cwd=ROOT, **pipes, **options)
@@ -45,7 +58,7 @@ def start(*arguments, env=None, **options):
 
 def finish(process, status=0):
     try:
-        out, err = process.communicate(timeout=400)
+        out, err = process.communicate(timeout=PATIENCE)
     finally:
         process.kill()
     assert process.returncode == status, err
@@ -53,7 +66,7 @@ def finish(process, status=0):
 
 
 def wait_until(condition, process):
-    deadline = time.monotonic() + 400
+    deadline = time.monotonic() + PATIENCE
     while not condition():
         assert process.poll() is None, process.communicate()[1]
         assert time.monotonic() < deadline

@@ -1,8 +1,10 @@
 """Settings that must be in place before JAX starts, here and in the processes that tests start."""
 
 import functools
+import gc
+import importlib.metadata
 import os
-import sys
+from pathlib import Path
 
 import pytest
 
@@ -11,7 +13,19 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["WANDB_MODE"] = "disabled"
 # The test models are so small that compiling is all the cost.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+# These nearly halve it again. XLA aborts on an unknown flag, so only a version that was tried gets them.
+if importlib.metadata.version("jaxlib").startswith("0.10."):
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1")
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.02"
+# Compiled programs are kept between runs. Their key is a hash of the program, so no entry goes stale.
+os.environ["JAX_COMPILATION_CACHE_DIR"] = str(Path(__file__).parents[1] / ".jax_cache")
+# Importing and tracing make millions of objects that live on, and the collector would go through them again and again.
+gc.set_threshold(100_000)
+
+
+def pytest_collection_modifyitems(items):
+    """The folders with the longest files go first, so that both workers end on short ones, together."""
+    items.sort(key=lambda item: item.path.parent.name not in ("commands", "training", "model", "inference"))
 
 
 @pytest.fixture(scope="session")
@@ -24,13 +38,8 @@ def preset(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
-    """Keeps tests out of the user's cache. All their processes share one for compiled programs."""
-    shared = tmp_path_factory.getbasetemp()
-    compiled = str((shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared) / "compiled")
-    os.environ["GEMMA_KERAS_CACHE"] = str(shared / "cache")
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = compiled
-    if jax := sys.modules.get("jax"):
-        jax.config.update("jax_compilation_cache_dir", compiled)
+    """Keeps tests out of the user's cache."""
+    os.environ["GEMMA_KERAS_CACHE"] = str(tmp_path_factory.getbasetemp() / "cache")
 
 
 @pytest.fixture

@@ -1,18 +1,20 @@
 import re
 
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
 from benchmarks import shapes
-from gemma_keras.commands.plan import _largest
-from tests.commands_run import SMALL, finish, metrics, start
+from gemma_keras.commands import plan
+from tests.commands_run import SMALL, TWO_EPOCHS, finish, metrics, start
 
 
 def gibibytes(text, name):
     return float(re.search(rf"{name} +([\d.]+) GiB", text)[1])
 
 
-def test_plan_counts_the_steps_that_train_then_takes(cli, tmp_path):
-    steps = int(re.search(r"Steps +(\d+)", cli("plan", *SMALL, "--epochs=2").out)[1])
-    cli("train", *SMALL, "--epochs=2", f"--output_dir={tmp_path}")
-    assert steps == len(metrics(tmp_path))
+def test_plan_counts_the_steps_that_train_then_takes(cli, unbroken):
+    assert int(re.search(r"Steps +(\d+)", cli("plan", *TWO_EPOCHS).out)[1]) == len(metrics(unbroken()))
 
 
 def test_plan_needs_no_weights_and_divides_them_over_simulated_devices(tmp_path):
@@ -51,13 +53,21 @@ def test_the_largest_batch_is_found_exactly_with_few_compilations():
                 tried.add(count)
                 return 100 + 10 * count + count**2 // 500
 
-            found = _largest(needed, limit, first)
+            found = plan._largest(needed, limit, first)
             assert len(tried) <= 10
             assert found == max((count for count in range(1, 20000) if needed(count) <= limit), default=0)
 
 
-def test_running_out_of_memory_names_the_flags_and_shows_no_traceback(tmp_path):
+def test_running_out_of_memory_names_the_flags_and_shows_no_traceback(preset, tmp_path):
     flags = ("--max_seq_len=300000", "--batch_size=1", "--validation_fraction=0", f"--output_dir={tmp_path}")
-    messages = finish(start("train", *SMALL, *flags), 1).err
-    assert "lower --batch_size" in messages
+    messages = finish(start("train", *SMALL, f"--model={preset('gemma1')}", "--lora_targets=query", *flags), 1).err
+    *earlier, last = messages.splitlines()
+    assert earlier[-1].startswith("Training ")  # So it was the step that failed, and no check of the flags.
+    assert last.startswith("Error: Out of memory. To train, lower --batch_size")
     assert "Traceback" not in messages
+
+
+@pytest.mark.parametrize("allocate", [bytearray, np.empty, jnp.zeros], ids=["python", "numpy", "xla"])
+def test_each_allocators_failure_gets_that_advice(cli, monkeypatch, allocate):
+    monkeypatch.setattr(plan, "plan", lambda *_: np.asarray(allocate(2**55)))
+    assert cli("plan", "--model=tiny", status=1).err.startswith("Error: Out of memory. To train, lower --batch_size")

@@ -1,7 +1,6 @@
 """Real training processes are killed and signalled, and must end with an unbroken run's losses and weights."""
 
 import errno
-import functools
 import math
 import os
 import shutil
@@ -10,132 +9,178 @@ import signal
 import pytest
 
 from gemma_keras import storage
-from gemma_keras.training import checkpoint_files
-from tests.commands_run import SMALL, finish, losses, metrics, start, wait_until, weights
+from gemma_keras.cli.flags import Flags
+from gemma_keras.config import TrainSettings
+from gemma_keras.training import checkpoint_files, resume
+from tests.commands_run import (
+    ROOT,
+    SAVING,
+    TWO_EPOCHS,
+    UPDATE,
+    VALIDATION,
+    finish,
+    losses,
+    metrics,
+    snapshot,
+    start,
+    weights,
+)
 
-RUN = (*SMALL, "--steps=60", "--checkpoint_every=8", "--validate_every=20")
-KINDS = {"full": "--lora_rank=0", "lora": "--lora_rank=2"}
-
-
-@pytest.fixture(scope="module")
-def folders(tmp_path_factory):
-    return functools.cache(lambda kind: tmp_path_factory.mktemp(kind) / "run")
-
-
-@pytest.fixture
-def unbroken(cli, folders):
-    def run(kind):
-        if not folders(kind).exists():
-            cli("train", *RUN, KINDS[kind], f"--output_dir={folders(kind)}")
-        return folders(kind)
-
-    return run
+LORA = "--lora_rank=2"
 
 
-def is_saving(run):
-    """Whether a checkpoint is half-written beside a whole one."""
-    names = [path.name for path in (run / "checkpoints").glob("*")]
-    return any(name.isdecimal() for name in names) and not all(name.isdecimal() for name in names)
-
-
-def is_frozen_while_saving(process, run):
-    process.send_signal(signal.SIGSTOP)
-    os.waitpid(process.pid, os.WUNTRACED)
-    if is_saving(run):
-        return True
-    process.send_signal(signal.SIGCONT)
-    return False
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_a_run_killed_during_a_save_and_then_mid_epoch_resumes_exactly(cli, unbroken, tmp_path, kind):
-    command = ("train", *RUN, KINDS[kind], f"--output_dir={tmp_path}")
-    process = start(*command)
+@pytest.mark.parametrize("flags", [(), (LORA,)], ids=["full", "lora"])
+def test_a_run_killed_during_a_save_and_then_mid_epoch_resumes_exactly(cli, unbroken, tmp_path, flags):
+    command = ("train", *TWO_EPOCHS, *flags, f"--output_dir={tmp_path}")
+    process = start(*command, pause=(SAVING, 2))
     process.stderr.close()  # A log that nobody reads must not end the run.
-    process.stderr = None
-    wait_until(lambda: is_saving(tmp_path) and is_frozen_while_saving(process, tmp_path), process)
+    process.wait_for_pause()
     process.kill()
     finish(process, -signal.SIGKILL)
-    assert is_saving(tmp_path)
+    assert {path.name.isdecimal() for path in (tmp_path / "checkpoints").iterdir()} == {False, True}
 
-    process = start(*command)
-    wait_until(lambda: len(metrics(tmp_path)) >= 43, process)
-    process.send_signal(signal.SIGSTOP)
+    process = start(*command, pause=(UPDATE, 14))
+    process.wait_for_pause()
+    assert len(metrics(tmp_path)) == 18
     assert "in use" in cli(*command, status=1).err
     process.kill()
-    assert "Resuming from the checkpoint" in finish(process, -signal.SIGKILL).err
+    assert "Resuming from the checkpoint of step 5" in finish(process, -signal.SIGKILL).err
 
     assert "Resuming from the checkpoint" in cli(*command).err
-    assert losses(tmp_path) == losses(unbroken(kind))
-    assert weights(tmp_path) == weights(unbroken(kind))
-    assert sorted(path.name for path in (tmp_path / "checkpoints").iterdir()) == ["48", "56", "60"]
+    assert losses(tmp_path) == losses(unbroken(*flags))
+    assert weights(tmp_path) == weights(unbroken(*flags))
+    assert sorted(path.name for path in (tmp_path / "checkpoints").iterdir()) == ["15", "20", "24"]
 
 
 def test_signals_save_the_step_that_they_arrive_in_even_during_a_validation(cli, unbroken, tmp_path):
-    command = ("train", *RUN, "--checkpoint_every=1000", f"--output_dir={tmp_path}")
-    for number, lines in ((signal.SIGTERM, 19), (signal.SIGINT, 25)):
-        process = start(*command)
-        wait_until(lambda: len(metrics(tmp_path)) >= lines, process)  # noqa: B023
+    command = ("train", *TWO_EPOCHS, "--checkpoint_every=1000", f"--output_dir={tmp_path}")
+
+    def stop(number, pause, step):
+        process = start(*command, pause=pause)
+        process.wait_for_pause()
         process.send_signal(number)
-        assert (
-            f"Stopped at step {len(metrics(tmp_path)) if process.wait() else None}" in finish(process, 128 + number).err
-        )
-        assert checkpoint_files.steps(f"{tmp_path}/checkpoints")[-1] == len(metrics(tmp_path)) < 60
+        process.resume()
+        assert f"Stopped at step {step}," in finish(process, 128 + number).err
+        assert checkpoint_files.steps(f"{tmp_path}/checkpoints")[-1] == len(metrics(tmp_path)) == step
+
+    # The validation is given up, since a preempted machine has only seconds, and the resumed run makes up for it.
+    stop(signal.SIGTERM, (VALIDATION, 1), step=8)
+    assert "val_loss" not in metrics(tmp_path)[7]
+    stop(signal.SIGINT, (UPDATE, 3), step=11)
+    assert "val_loss" in metrics(tmp_path)[7]
     cli(*command)
-    assert losses(tmp_path) == losses(unbroken("full"))
-    assert weights(tmp_path) == weights(unbroken("full"))
+    assert losses(tmp_path) == losses(unbroken())
+    assert weights(tmp_path) == weights(unbroken())
 
 
 @pytest.mark.parametrize("damage", ["flipped", "torn"])
-def test_a_damaged_newest_checkpoint_falls_back_to_the_one_before(cli, unbroken, tmp_path, damage):
-    run = shutil.copytree(unbroken("full"), tmp_path / "run")
-    (run / "run.json").write_text((run / "run.json").read_text().replace('"finished": true', '"finished": false'))
-    largest = max((run / "checkpoints/60").rglob("*"), key=lambda path: path.stat().st_size)
+def test_a_damaged_newest_checkpoint_falls_back_to_the_one_before(cli, unbroken, copy_of_unbroken, damage):
+    run = copy_of_unbroken(finished=False)
+    largest = max((run / "checkpoints/24").rglob("*"), key=lambda path: path.stat().st_size)
     content = bytearray(largest.read_bytes())
     content[len(content) // 2] ^= 1
     largest.write_bytes(content if damage == "flipped" else content[:1000])
 
-    (run / "checkpoints/.59.incoming/new").mkdir(parents=True)  # What a kill leaves.
+    (run / "checkpoints/.23.incoming/new").mkdir(parents=True)  # What a kill leaves.
 
-    result = cli("train", *RUN, f"--output_dir={run}")
-    assert not (run / "checkpoints/.59.incoming").exists()
-    assert "checkpoints/60 is damaged" in result.err
-    assert "Resuming from the checkpoint of step 56" in result.err
-    assert losses(run) == losses(unbroken("full"))
+    result = cli("train", *TWO_EPOCHS, f"--output_dir={run}")
+    assert not (run / "checkpoints/.23.incoming").exists()
+    assert "checkpoints/24 is damaged" in result.err
+    assert "Resuming from the checkpoint of step 20" in result.err
+    assert losses(run) == losses(unbroken())
 
 
-def test_more_steps_continue_a_finished_run_whose_checkpoints_hold_the_adapters_only(cli, unbroken, tmp_path):
-    run = shutil.copytree(unbroken("lora"), tmp_path / "run")
+def truncate(path):
+    os.truncate(path, path.stat().st_size // 2)
+
+
+@pytest.mark.parametrize("finished", [True, False], ids=["finished", "unfinished"])
+@pytest.mark.parametrize("damage", [truncate, os.remove], ids=["truncated", "missing"])
+def test_lost_weights_are_restored_from_the_last_checkpoint(cli, unbroken, copy_of_unbroken, damage, finished):
+    run = copy_of_unbroken(finished=finished)
+    if not finished:
+        shutil.rmtree(run / "checkpoints/24")
+    damage(run / "weights.safetensors")
+
+    messages = cli("train", *TWO_EPOCHS, f"--output_dir={run}").err
+
+    assert f"Resuming from the checkpoint of step {24 if finished else 20}" in messages
+    assert "weights.safetensors is damaged or missing" in messages
+    assert weights(run) == weights(unbroken())
+    assert [line[:2] for line in losses(run)] == [line[:2] for line in losses(unbroken())]
+
+
+@pytest.mark.parametrize(("damage", "finished"), [(truncate, True), (os.remove, True), (truncate, False)])
+def test_lost_weights_with_no_checkpoint_are_an_error_that_changes_nothing(cli, copy_of_unbroken, damage, finished):
+    run = copy_of_unbroken(finished=finished)
+    shutil.rmtree(run / "checkpoints")
+    damage(run / "weights.safetensors")
+    before = snapshot(run)
+
+    result = cli("train", *TWO_EPOCHS, f"--output_dir={run}", status=1)
+
+    assert f"{run}/weights.safetensors is damaged or missing, and there is no checkpoint" in result.err
+    assert result.out == ""
+    assert snapshot(run) == before
+
+
+def test_more_steps_continue_a_finished_run_whose_checkpoints_hold_the_adapters_only(cli, unbroken, copy_of_unbroken):
+    run = copy_of_unbroken(LORA)
     names = checkpoint_files.read_newest(f"{run}/checkpoints").arrays
     assert all(".lora_" in name or name.startswith("optimizer.") for name in names)
-    assert "longer schedule of 64 steps" in cli("train", *RUN, KINDS["lora"], "--steps=64", f"--output_dir={run}").err
-    assert losses(run)[:60] == losses(unbroken("lora"))
-    assert [step for step, _, _ in losses(run)] == list(range(1, 65))
-    assert metrics(run)[60]["learning_rate"] > metrics(run)[59]["learning_rate"]
+    assert "longer schedule of 28 steps" in cli("train", *TWO_EPOCHS, LORA, "--steps=28", f"--output_dir={run}").err
+    assert losses(run)[:24] == losses(unbroken(LORA))
+    assert [step for step, _, _ in losses(run)] == list(range(1, 29))
+    assert metrics(run)[24]["learning_rate"] > metrics(run)[23]["learning_rate"]
 
 
 def test_a_full_disk_stops_the_run_and_harms_no_checkpoint(cli, unbroken, tmp_path, monkeypatch):
-    def fill_up(arrays):
-        raise OSError(errno.ENOSPC, "No space left on device")
+    def orbax_until_the_disk_is_full():
+        if storage.exists(f"{tmp_path}/checkpoints/10"):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return real()
 
-    real = checkpoint_files._orbax
+    real, command = checkpoint_files._orbax, ("train", *TWO_EPOCHS, f"--output_dir={tmp_path}")
     with monkeypatch.context() as patch:
-        patch.setattr(
-            checkpoint_files,
-            "_orbax",
-            lambda: fill_up(None) if storage.exists(f"{tmp_path}/checkpoints/16") else real(),
-        )
-        assert "the disk is full. Free" in cli("train", *RUN, f"--output_dir={tmp_path}", status=1).err
-    assert "Resuming from the checkpoint of step 16" in cli("train", *RUN, f"--output_dir={tmp_path}").err
-    assert losses(tmp_path) == losses(unbroken("full"))
+        patch.setattr(checkpoint_files, "_orbax", orbax_until_the_disk_is_full)
+        assert "the disk is full. Free" in cli(*command, status=1).err
+    assert "Resuming from the checkpoint of step 10" in cli(*command).err
+    assert losses(tmp_path) == losses(unbroken())
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_is_never_saved(cli, tmp_path):
     flags = ("--learning_rate=1e30", "--checkpoint_every=1", "--validation_fraction=0", f"--output_dir={tmp_path}")
-    assert "not finite" in cli("train", *RUN, *flags, status=1).err
+    assert "not finite" in cli("train", *TWO_EPOCHS, *flags, status=1).err
     assert all(math.isfinite(line["loss"]) for line in metrics(tmp_path))
     assert checkpoint_files.read_newest(f"{tmp_path}/checkpoints").step <= len(metrics(tmp_path))
     assert (
         "stopped before it saved weights"
         in cli("evaluate", f"--model={tmp_path}", "--data=demo", f"--output_dir={tmp_path}/e", status=1).err
     )
+
+
+@pytest.mark.parametrize(
+    ("flags", "name"),
+    [
+        ("--model=tiny --data=demo", "tiny-demo-350678"),
+        ("--model=tiny --data=demo --steps=9 --epochs=2 --checkpoint_every=3", "tiny-demo-350678"),
+        ("--model=tiny --data=demo --seed=1", "tiny-demo-3584a1"),
+        ("--flagfile=flags/opus_books.flags", "gemma3_1b-opus_books-519942"),
+        (
+            "--model=gemma3_270m --data=corpus/memory.tmx --validation_data=v.tsv --source_lang=de --target_lang=it "
+            "--lora_rank=4 --lora_targets=query,value --quantize=int8 --nopacking --dtype=bfloat16 --max_pairs=2000 "
+            "--clean",
+            "gemma3_270m-memory-3fa584",
+        ),
+        (
+            "--model=hf://google/gemma-2-2b --data=a.csv --source_column=1 --target_column=2 --encoding=cp1252 "
+            r"--prefix=Go:\n --template=chat --max_seq_len=64 --learning_rate=1e-4 --batch_size=8 "
+            "--optimizer=adafactor --trim_vocabulary",
+            "gemma-2-2b-a-b0ba76",
+        ),
+    ],
+)
+def test_a_command_finds_the_default_folder_that_version_1_gave_it(monkeypatch, flags, name):
+    """The names were computed by that release. A new flag must leave them as they are until it is used."""
+    monkeypatch.chdir(ROOT)
+    assert resume.run_folder(Flags(flags.split()).config(TrainSettings)) == f"{ROOT}/runs/{name}"

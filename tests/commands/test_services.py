@@ -8,7 +8,7 @@ import tensorflow as tf
 import gemma_keras
 from gemma_keras import storage
 from tests import tiny_models
-from tests.commands_run import SMALL, finish, metrics, snapshot, start, wait_until, write_tsv
+from tests.commands_run import SMALL, TWO_EPOCHS, UPDATE, finish, metrics, snapshot, start, write_tsv
 from tests.servers import bucket, kaggle_server, wandb_server
 
 
@@ -69,12 +69,13 @@ def test_lineage_runs_from_data_to_model_to_scores(cli, wandb, tmp_path):
 
 def test_training_goes_on_when_wandb_goes_down_and_a_rerun_uploads_the_model(cli, wandb, tmp_path):
     env = wandb.env | {"WANDB_FINISH_TIMEOUT": "1"}
-    command = ("train", *SMALL, "--steps=40", "--wandb_mode=online", f"--output_dir={tmp_path}/run")
-    process = start(*command, env=env)
-    wait_until(lambda: metrics(tmp_path / "run"), process)
+    command = ("train", *TWO_EPOCHS, "--wandb_mode=online", f"--output_dir={tmp_path}/run")
+    process = start(*command, env=env, pause=(UPDATE, 2))
+    process.wait_for_pause()
     wandb.down = True
+    process.resume()
     assert "was not uploaded" in finish(process).err
-    assert len(metrics(tmp_path / "run")) == 40
+    assert len(metrics(tmp_path / "run")) == 24
     assert json.loads((tmp_path / "run/run.json").read_text())["finished"]
 
     wandb.down = False

@@ -7,7 +7,7 @@ import datasets
 import pytest
 
 import gemma_keras
-from tests.commands_run import ROOT, metrics
+from tests.commands_run import ROOT, losses, metrics
 
 SAMPLES = ROOT / "tests/samples/version_1"
 EXPECTED = json.loads((SAMPLES / "expected.json").read_text())
@@ -33,11 +33,19 @@ def test_a_stored_run_resumes_on_its_stored_set(cli, stored):
     moved = (f"--model={stored}/base", f"--data={stored}/set", f"--output_dir={stored}/run")
     assert "checkpoint of step 3" in cli("train", f"--flagfile={stored}/run/train.flags", *moved, "--steps=5").err
     assert [line["loss"] for line in metrics(stored / "run")] == pytest.approx(EXPECTED["losses"], rel=1e-5)
+    assert json.loads((stored / "run/run.json").read_text())["decoding"] == "greedy"
+
+
+def test_a_run_that_was_stopped_halfway_resumes_to_the_losses_of_an_unbroken_one(cli, stored):
+    run, unbroken = stored / "halfway", json.loads((SAMPLES / "halfway_unbroken.json").read_text())
+    moved = (f"--model={stored}/base", f"--data={stored}/set", f"--output_dir={run}")
+    assert "checkpoint of step 3" in cli("train", f"--flagfile={run}/train.flags", *moved).err
+    assert losses(run) == [pytest.approx(tuple(line), rel=1e-5) for line in unbroken]
 
 
 @pytest.mark.parametrize("record", ["run/run.json", "run/checkpoints/3/checkpoint.json", "set/train_ds/manifest.json"])
 def test_a_newer_version_is_refused(cli, stored, record):
-    (stored / record).write_text((stored / record).read_text().replace('"format_version": 1', '"format_version": 2'))
+    (stored / record).write_text((stored / record).read_text().replace('"format_version": 1', '"format_version": 99'))
     moved = (f"--model={stored}/base", f"--data={stored}/set", f"--output_dir={stored}/run")
     assert (
         "Upgrade gemma-keras" in cli("train", f"--flagfile={stored}/run/train.flags", *moved, "--steps=5", status=1).err

@@ -3,7 +3,6 @@
 import json
 import math
 import shutil
-import subprocess
 
 import datasets
 import numpy as np
@@ -57,7 +56,7 @@ def test_a_moved_run_translates_a_line_for_a_line(cli, run, tmp_path):
 
 
 def test_translate_answers_a_pipe_before_it_closes(run):
-    process = start("translate", f"--model={run}", stdin=subprocess.PIPE)
+    process = start("translate", f"--model={run}")
     process.stdin.write(f"{UNSEEN[0].source}\n")
     process.stdin.flush()
     assert process.stdout.readline().strip() == gemma_keras.load(run).translate(UNSEEN[0].source)

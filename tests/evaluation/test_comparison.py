@@ -106,5 +106,17 @@ def test_a_system_with_missing_outputs_is_refused():
 
 
 def test_evaluation_loads_no_framework():
-    code = "import sys, gemma_keras.evaluation.report; print({'keras', 'jax', 'tensorflow'} & set(sys.modules))"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+    """It does the work too, since an import inside a function or a library shows only then."""
+    code = f"""
+import sys
+from gemma_keras.evaluation.comparison import System, compare
+from gemma_keras.evaluation.report import render_report
+tuned, base = (System(name, outputs, [False] * 40, 1.0) for name, outputs in (("tuned", {GOOD}), ("base", {POOR})))
+texts = dict(sources={SOURCES}, references={REFERENCES}, source_lang="en", target_lang="fr")
+result = compare(**texts, tuned=tuned, base=base, translation=True, seed=0)
+metrics = [dict(step=step, loss=1 / step, val_loss=1 / step) for step in (1, 2)]
+print(len(render_report(result, metrics=metrics, facts={{}}, warnings=[])), *sys.modules)
+"""
+    length, *modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert int(length) > 1000
+    assert not {"keras", "jax", "tensorflow"} & set(modules)

@@ -41,14 +41,11 @@ def stock_loss(family, folder):
 
     def loss(weights, ids, labels, mask):
         with keras.StatelessScope([(named[name], value) for name, value in weights.items()]):
-            logits = stock(tiny_models.stock_inputs(stock, ids) | {"token_ids": ids})
+            logits = stock(tiny_models.stock_inputs(stock, ids))
         losses = -jax.numpy.take_along_axis(jax.nn.log_softmax(logits), labels[..., None], -1)[..., 0]
         return (losses * mask).sum() / mask.sum()
 
-    def of_arrays(weights, ids, labels, mask):
-        return jax.jit(jax.value_and_grad(lambda weights: loss(weights, ids, labels, mask)))(weights)
-
-    return of_arrays
+    return jax.jit(jax.value_and_grad(loss))
 
 
 def expected(family, folder, model, tokens):

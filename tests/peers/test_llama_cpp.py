@@ -11,10 +11,11 @@ import pytest
 import requests
 import scipy.special
 
+from tests.commands_run import ROOT
 from tests.export import exports
 
-SERVER = shutil.which("llama-server")
-pytestmark = pytest.mark.skipif(not SERVER, reason="llama-server is not on PATH. conda-forge's llama.cpp has it.")
+SERVER = shutil.which(ROOT / ".venv-llama/bin/llama-server") or shutil.which("llama-server")
+pytestmark = pytest.mark.skipif(not SERVER, reason="needs llama-server on PATH, or micromamba for `make test-peers`")
 
 
 @contextlib.contextmanager
