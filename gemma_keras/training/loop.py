@@ -60,7 +60,9 @@ def _restore(job: Job, model: Trainer, run: ActiveRun, checkpoints: RunCheckpoin
             f"The checkpoints in {checkpoints.folder} are at step {start}, past this run's end. Use another folder."
         )
     if "best_loss" in checkpoints.state and not hosts.from_leader(run.folder.has_whole_weights):
-        checkpoints.state = {"pending": True}  # The best weights are lost, so the checkpoint's take their place.
+        best = checkpoints.state["best_step"]
+        logger.warning("The best weights, of step %d, are lost. Those of step %d take their place.", best, start)
+        checkpoints.state = {"pending": True}
     if run.was_finished:
         if not start:
             raise UserError(

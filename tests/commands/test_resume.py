@@ -105,7 +105,9 @@ def test_lost_weights_are_restored_from_the_last_checkpoint(cli, unbroken, copy_
     messages = cli("train", *TWO_EPOCHS, f"--output_dir={run}").err
 
     assert f"Resuming from the checkpoint of step {24 if finished else 20}" in messages
-    assert "weights.safetensors is damaged or missing" in messages
+    assert f"The best weights, of step {24 if finished else 16}, are lost" in messages
+    if finished or damage is truncate:  # Otherwise only the checkpoint tells that there were weights.
+        assert "weights.safetensors is damaged or missing" in messages
     assert weights(run) == weights(unbroken())
     assert [line[:2] for line in losses(run)] == [line[:2] for line in losses(unbroken())]
 

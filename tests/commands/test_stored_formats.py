@@ -4,6 +4,7 @@ import json
 import shutil
 
 import datasets
+import numpy as np
 import pytest
 
 import gemma_keras
@@ -40,7 +41,7 @@ def test_a_run_that_was_stopped_halfway_resumes_to_the_losses_of_an_unbroken_one
     run, unbroken = stored / "halfway", json.loads((SAMPLES / "halfway_unbroken.json").read_text())
     moved = (f"--model={stored}/base", f"--data={stored}/set", f"--output_dir={run}")
     assert "checkpoint of step 3" in cli("train", f"--flagfile={run}/train.flags", *moved).err
-    assert losses(run) == [pytest.approx(tuple(line), rel=1e-5) for line in unbroken]
+    np.testing.assert_allclose(np.array(losses(run), float), np.array(unbroken, float), rtol=1e-5)
 
 
 @pytest.mark.parametrize("record", ["run/run.json", "run/checkpoints/3/checkpoint.json", "set/train_ds/manifest.json"])
