@@ -98,6 +98,11 @@ class PromptConfig(Settings):
     max_seq_len: int | None = setting(
         None, "Tokens in a row; longer pairs are left out and counted. Default: 256.", at_least=4, at_most=_INT32
     )
+    matches: int | None = setting(
+        None, "Similar pairs from the memory in each prompt. Default: a tuned model's own, or 0.", at_least=0, at_most=8
+    )
+    memory: str | None = setting(None, "More pairs to draw matches from, in any format that --data reads.")
+    glossary: str | None = setting(None, "Terms that translations must use, in any format that --data reads.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -312,6 +317,7 @@ class WandbConfig(Settings):
     wandb_project: str | None = setting(None, "Default: $WANDB_PROJECT, or gemma.")
     wandb_entity: str | None = setting(None, "The team or user. Default: the key's own.")
     artifact_name: str | None = setting(None, "NAME in NAME_en_fr_train, _valid and _model. Default: the data's.")
+    upload_memory: bool = setting(False, "Put the training pairs that --matches keeps into the model's artifact.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

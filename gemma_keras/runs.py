@@ -7,7 +7,7 @@ import json
 import os
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +23,7 @@ RECORD, FLAGS, METRICS, TOKENIZER = "run.json", "train.flags", "metrics.jsonl", 
 WEIGHTS, BASE_WEIGHTS, SOURCES, KEPT_IDS = "weights.safetensors", "base.safetensors", "sources.npy", "kept_ids.npy"
 DROPPED, CHECKPOINTS, PARENT, UPLOAD_PENDING = "dropped.jsonl", "checkpoints", "parent", "upload_pending"
 SCORES, REPORT, TUNED_TEXT, BASE_TEXT = "scores.json", "report.html", "tuned.txt", "base.txt"
+MEMORY = "training_pairs.jsonl"
 VERDICT_FILES = (SCORES, REPORT, TUNED_TEXT, BASE_TEXT)
 # What a model artifact holds: it is for using the model, not for resuming.
 MODEL_FILES = (RECORD, FLAGS, METRICS, TOKENIZER, WEIGHTS, BASE_WEIGHTS, SOURCES, KEPT_IDS, PARENT, SCORES, REPORT)
@@ -40,13 +41,14 @@ class RunRecord:
     base: str
     base_fingerprint: str
     backbone: dict[str, Any]
-    template: dict[str, str]
+    template: dict[str, Any]
     max_seq_len: int
     lora: dict[str, Any] | None
     quantize: str | None
     examples: list[list[str]] = dataclasses.field(default_factory=list)
     translation: bool = True
     decoding: str = "greedy"
+    long_source: int = 0
     data: dict[str, Any] = dataclasses.field(default_factory=dict)
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)
     checkpoint_dir: str | None = None
@@ -103,6 +105,29 @@ class Run:
             return [DROPPED] if size == 0 or re.match(rb'{"reason": "\w+", "origin": ', start) else []
 
         return outputs.Output(folder=self.location, kind="dropped", names=[DROPPED], recognise=recognise)
+
+    def memory_file(self) -> outputs.Output:
+        """The training pairs, which a run that was trained with matches keeps."""
+
+        def recognise() -> list[str]:
+            return [MEMORY] if self.exists() and self.record().template.get("matches") else []
+
+        return outputs.Output(folder=self.location, kind="memory", names=[MEMORY], recognise=recognise)
+
+    def memory(self) -> Iterator[tuple[str, str]]:
+        """Nothing if the run has none, or was copied without it."""
+        if self.record().template.get("matches") and self.has(MEMORY):
+            try:
+                pairs = map(json.loads, io.BytesIO(self.read(MEMORY)))
+                yield from ((pair["source"], pair["target"]) for pair in pairs)
+            except (ValueError, KeyError, TypeError) as error:
+                raise UserError(f"{self.file(MEMORY)} is damaged ({error!r}). Copy the run again.") from None
+
+    def write_memory(self, pairs: Collection[tuple[str, str]]) -> None:
+        if pairs:
+            with self.memory_file().publish() as staged, (staged / MEMORY).open("w", encoding="utf-8") as file:
+                for source, target in pairs:
+                    file.write(json.dumps({"source": source, "target": target}, ensure_ascii=False) + "\n")
 
     def bases(self) -> list[str]:
         """The model that this run started from, and the one that its parent did, and so on."""
@@ -212,7 +237,7 @@ def check_not_in_a_run(location: str) -> None:
     """Refuses to write a file under a name that the run around it uses."""
     path = location if storage.is_remote(location) else os.path.realpath(storage.absolute(location))
     while (folder := posixpath.dirname(path)) != path:
-        if posixpath.basename(path) in (*_OWN_NAMES, DROPPED) and Run(folder).exists():
+        if posixpath.basename(path) in (*_OWN_NAMES, DROPPED, MEMORY) and Run(folder).exists():
             raise UserError(f"{location} belongs to the run {folder}, so it will not be replaced. Name another file.")
         path = folder
 

@@ -1,5 +1,6 @@
 """The entry points for Python programs."""
 
+import dataclasses
 import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ from gemma_keras.text.languages import Direction
 
 if TYPE_CHECKING:
     from gemma_keras.api.translator import Pairs, Translator
+    from gemma_keras.data.resources import Entries
 
 _Path = str | os.PathLike[str]
 
@@ -44,6 +46,8 @@ def load(
     prefix: str | None = None,
     suffix: str | None = None,
     template: str | None = None,
+    matches: int | None = None,
+    glossary: "Entries" = None,
     lora_rank: int | None = None,
     lora_alpha: float | None = None,
     lora_targets: str | Sequence[str] = "all",
@@ -57,6 +61,7 @@ def load(
     """A model to train and translate with, on the current `keras.distribution`. Arguments are the flags' namesakes.
 
     A run folder comes back as it was trained, unless LoRA settings are given: then they start anew on top of it.
+    `glossary` is a file's name, a dict or pairs: `dataset` teaches its terms, and `translate` obeys them.
     `tiny` trains its vocabulary on the pairs in `vocabulary_from`.
     """
     from gemma_keras.api.translator import Translator, as_pairs
@@ -66,19 +71,29 @@ def load(
 
     config = ModelConfig(model=os.fspath(model), base_model=_as_flag(base_model), dtype=dtype)
     prompt = PromptConfig(
-        source_lang=source_lang, target_lang=target_lang, prefix=prefix, suffix=suffix, template=template
+        source_lang=source_lang,
+        target_lang=target_lang,
+        prefix=prefix,
+        suffix=suffix,
+        template=template,
+        matches=matches,
     )
     tuning = TuningConfig(
         lora_rank=lora_rank, lora_alpha=lora_alpha, lora_targets=_as_flag(lora_targets), quantize=quantize, remat=remat
     )
     seed = DataConfig(seed=seed).seed
     if tuning == TuningConfig(remat=remat) and (run := loading.find_run(config.model)):
-        return Translator._of_run(loading.load(config, prompt, frozen=False, remat=remat), run)
-    opened = loading.open_for_training(config)
-    if not opened.vocabulary and not (pairs := as_pairs(vocabulary_from or ())):
-        raise UserError(f"{config.model} trains its vocabulary on your text. Pass vocabulary_from=pairs.")
-    stored = loading.complete(opened, (opened.vocabulary or learn_vocabulary(pairs, prompt)).proto, seed)
-    lora = stored.choose_lora(tuning)
-    network = Network(stored, stored.template_for(prompt), dtype=dtype, lora=lora, quantize=quantize, remat=remat)
-    network.load(seed)
-    return Translator(network)
+        translator = Translator._of_run(loading.load(config, prompt, frozen=False, remat=remat), run)
+    else:
+        opened = loading.open_for_training(config)
+        if not opened.vocabulary and not (pairs := as_pairs(vocabulary_from or ())):
+            raise UserError(f"{config.model} trains its vocabulary on your text. Pass vocabulary_from=pairs.")
+        stored = loading.complete(opened, (opened.vocabulary or learn_vocabulary(pairs, prompt)).proto, seed)
+        chosen = stored.template_for(prompt)
+        chosen = dataclasses.replace(chosen, terms=chosen.terms or bool(glossary))
+        network = Network(stored, chosen, dtype=dtype, lora=stored.choose_lora(tuning), quantize=quantize, remat=remat)
+        network.load(seed)
+        translator = Translator(network)
+    state = translator._state
+    state.resources = state.resources.extended(translator.network.template.direction, glossary=glossary)
+    return translator

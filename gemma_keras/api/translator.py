@@ -5,7 +5,7 @@ import dataclasses
 import logging
 import numbers
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self, overload
 
 import keras
@@ -18,13 +18,15 @@ from gemma_keras.config import DEFAULT_LENGTH, DataConfig, DecodeConfig, PromptC
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.data.lengths import LengthFilter
 from gemma_keras.data.pipeline import PackedRows
+from gemma_keras.data.resources import Entries, Resources
 from gemma_keras.data.sample import TrainingSample
+from gemma_keras.data.teaching import Teacher
 from gemma_keras.data.tokens import Tokens, tokenise
 from gemma_keras.errors import UserError
 from gemma_keras.formats import run_folder
-from gemma_keras.inference.generator import Generator
+from gemma_keras.inference.translation import Pipeline, Problem
 from gemma_keras.model import sharding
-from gemma_keras.model.loaded import LoadedModel
+from gemma_keras.model.loaded import LONG_SOURCE, LoadedModel
 from gemma_keras.model.network import Network
 from gemma_keras.training.checkpoints import Checkpoints
 from gemma_keras.training.trainer import Trainer
@@ -47,14 +49,15 @@ class _State:
     """What a `Translator` knows beside its weights, kept apart so that Keras does not track it.
 
     Attributes:
-        decoding: the default search of the run that it was loaded from.
+        run: the model as the run that it was loaded from has it, if there is one.
         untuned_sums: the sum of each trainable weight as loaded, if the model was not tuned then.
         orders: the last few data sets that it made.
     """
 
+    resources: Resources
     sample: TrainingSample = dataclasses.field(default_factory=TrainingSample)
     max_seq_len: int = DEFAULT_LENGTH
-    decoding: str | None = None
+    run: LoadedModel | None = None
     untuned_sums: list[float] | None = None
     orders: collections.deque[Order] = dataclasses.field(default_factory=lambda: collections.deque(maxlen=8))
 
@@ -64,16 +67,16 @@ class Translator(Trainer):
 
     def __init__(self, network: Network, **kwargs: Any) -> None:
         super().__init__(network, **kwargs)
-        self._state = _State(untuned_sums=None if network.stored.template else self._sums())
+        self._state = _State(Resources(), untuned_sums=None if network.stored.template else self._sums())
 
     @classmethod
     def _of_run(cls, loaded: LoadedModel, run: runs.Run) -> Self:
         """A saved run's model, with what the run knows of its training text."""
         record, sources = run.record(), run.array(runs.SOURCES)
         examples = [Pair(source, target, whole_prompt=not record.translation) for source, target in record.examples]
-        model = cls(loaded.network)
         sample = TrainingSample(examples, [] if sources is None else [sources])
-        model._state = _State(sample, loaded.max_seq_len, loaded.decoding)
+        model = cls(loaded.network)
+        model._state = _State(loaded.resources, sample, loaded.max_seq_len, loaded)
         return model
 
     def _sums(self) -> list[float]:
@@ -82,9 +85,15 @@ class Translator(Trainer):
     def _loaded(self) -> LoadedModel:
         """Whether it is tuned is asked of the weights, which `fit`, a checkpoint or a user's own loop may change."""
         self.jax_state_sync()
-        tuned = self._state.untuned_sums is None or self._state.untuned_sums != self._sums()
-        decoding = self._state.decoding or (self._state.sample.decoding if tuned else "greedy")
-        return LoadedModel(network=self.network, tuned=tuned, max_seq_len=self._state.max_seq_len, decoding=decoding)
+        state = self._state
+        tuned = state.untuned_sums is None or state.untuned_sums != self._sums()
+        model = state.run or LoadedModel(
+            network=self.network,
+            tuned=tuned,
+            long_source=state.sample.long_source() or LONG_SOURCE,
+            decoding=state.sample.decoding if tuned else "greedy",
+        )
+        return dataclasses.replace(model, max_seq_len=state.max_seq_len, resources=state.resources)
 
     @property
     def backbone(self) -> keras_hub.models.Backbone:
@@ -124,7 +133,8 @@ class Translator(Trainer):
         if not isinstance(start_step, numbers.Integral) or start_step < 0:
             raise UserError(f"start_step must be a whole number of at least 0, not {start_step!r}.")
         template, lengths, parts = self.network.template, LengthFilter(max_seq_len), []
-        for batch in tokenise(as_pairs(pairs), self.network.encoder):
+        pairs = as_pairs(pairs)
+        for batch in tokenise(pairs, self.network.encoder, self._renderer(pairs, max_seq_len, seed, validation)):
             kept, tokens, _ = lengths.apply(*batch)
             parts.append(tokens)
             if not validation:
@@ -151,6 +161,15 @@ class Translator(Trainer):
         self._state.orders.append(order)
         return order.batches(start_step, steps or epochs * rows.plan.steps(batch_size))
 
+    def _renderer(self, pairs: list[Pair], max_seq_len: int, seed: int, validation: bool) -> Callable[[Pair], str]:
+        """Puts matches and terms in the prompts. Pairs that are trained on join the memory."""
+        state, encoder = self._state, self.network.encoder
+        if validation:
+            return state.resources.renderer(encoder, max_seq_len)
+        if encoder.template.matches:
+            state.resources = state.resources.extended(encoder.template.direction, memory=pairs)
+        return Teacher(state.resources, lambda: pairs, encoder, max_seq_len, seed).render
+
     def fit(self, x: Any = None, *args: Any, callbacks: Any = None, **kwargs: Any) -> keras.callbacks.History:
         """As `keras.Model.fit`. A run that `Checkpoints` restored must go on with its own data, from its own step."""
         for callback in keras.tree.flatten(callbacks):
@@ -160,16 +179,28 @@ class Translator(Trainer):
         return super().fit(x, *args, callbacks=callbacks, **kwargs)
 
     @overload
-    def translate(self, sources: str, **decoding: Any) -> str: ...
+    def translate(self, sources: str, **options: Any) -> str: ...
     @overload
-    def translate(self, sources: Iterable[str], **decoding: Any) -> list[str]: ...
-    def translate(self, sources: str | Iterable[str], **decoding: Any) -> str | list[str]:
-        """A translation for a source, or for each. `decoding` takes the decoding flags, such as `decoding="beam"`."""
+    def translate(self, sources: Iterable[str], **options: Any) -> list[str]: ...
+    def translate(
+        self, sources: str | Iterable[str], *, glossary: Entries = None, memory: Entries = None, **decoding: Any
+    ) -> str | list[str]:
+        """A translation for a source, or for each, as the `translate` command gives it.
+
+        Args:
+            glossary: terms to obey, in place of those given to `load`: a file's name, a dict or pairs.
+            memory: more pairs to draw matches from, in the same forms.
+            decoding: the decoding flags, such as `decoding="beam"`.
+        """
         if isinstance(sources, str):
-            return self.translate([sources], **decoding)[0]
-        results = Generator(self._loaded(), DecodeConfig(**decoding)).translate(list(sources))
-        if cut_off := sum(result.cut_off for result in results):
-            logger.warning("%d of %d outputs hit the length cap. Raise max_new_tokens.", cut_off, len(results))
+            return self.translate([sources], glossary=glossary, memory=memory, **decoding)[0]
+        model, config = self._loaded(), DecodeConfig(**decoding)
+        resources = model.resources.extended(self.network.template.direction, memory=memory, glossary=glossary)
+        results = Pipeline(dataclasses.replace(model, resources=resources), config).translate(list(sources))
+        for problem in Problem:
+            if found := [str(index) for index, result in enumerate(results) if problem in result.problems]:
+                shown = ", ".join(found[:10]) + ", ..." * (len(found) > 10)
+                logger.warning("%d of %d outputs %s (index %s).", len(found), len(results), problem.value, shown)
         return [result.text for result in results]
 
     def save(self, filepath: str | os.PathLike[str], overwrite: bool = True) -> None:
@@ -182,13 +213,16 @@ class Translator(Trainer):
         if run.exists() and (run.record().settings or not overwrite):
             raise UserError(f"{run.location} holds a run that this would overwrite. Choose another folder.")
         run.check_free(self.network.stored.location)
+        if self.network.template.matches:
+            run.memory_file().check()
         steps = int(self.optimizer.iterations.value) if self.compiled and self.optimizer else 0
         record = run_folder.describe(self.network, self._state.sample, max_seq_len=self._state.max_seq_len, seed=0)
-        record = dataclasses.replace(record, decoding=self._loaded().decoding)
+        model = self._loaded()
+        record = dataclasses.replace(record, decoding=model.decoding, long_source=model.long_source)
         weights = self.network.trained_on_host()
         if sharding.is_leader():
             if not run.exists():  # So that a save that is cut off leaves a folder that the next one knows as ours.
                 run.write_record(record)
-            run_folder.write_base_files(run, self.network, self._state.sample)
+            run_folder.write_base_files(run, self.network, self._state.sample, model.resources.memory)
             run.write_weights(runs.WEIGHTS, weights, step=steps)
             run.write_record(dataclasses.replace(record, steps=steps, finished=True))

@@ -1,5 +1,6 @@
 """`evaluate`: a model beside its base, or beside another model, on test pairs."""
 
+import dataclasses
 import gc
 import logging
 
@@ -10,6 +11,7 @@ from gemma_keras.config import DataConfig, EvaluateSettings, ModelConfig, Prompt
 from gemma_keras.corpus.locations import TEST_SPLITS
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.corpus.reading import read_pairs
+from gemma_keras.data.resources import Resources
 from gemma_keras.data.sample import source_hashes
 from gemma_keras.data.template import Template
 from gemma_keras.formats import loading
@@ -18,6 +20,7 @@ from gemma_keras.model.network import Network
 from gemma_keras.model.stored import StoredModel
 from gemma_keras.services import artifacts, tracking
 from gemma_keras.storage import disk
+from gemma_keras.text.memory import Memory
 from gemma_keras.training import verdict
 
 logger = logging.getLogger(__name__)
@@ -25,7 +28,7 @@ logger = logging.getLogger(__name__)
 
 def evaluate(settings: EvaluateSettings) -> None:
     folder = _output_folder(settings)
-    folder.verdict().check([settings.data.data])
+    folder.verdict().check([settings.data.data, settings.prompt.memory, settings.prompt.glossary])
     about = {"Model": settings.model.model, "Test data": settings.data.data}
     flags = flagfile.flatten(settings.model, settings.baseline, settings.data, settings.decoding)
     with tracking.start(settings.wandb, job_type="evaluate", settings=flags) as tracker, storage.lock(folder.location):
@@ -37,10 +40,12 @@ def evaluate(settings: EvaluateSettings) -> None:
         compared = [found for found in (run, other and loading.find_run(other.model)) if found]
         pairs = _read(artifacts.fetch(settings.data, tracker), settings.prompt, loading.open_model(model))
         warnings = [*_without_source(pairs), *(warning for each in compared for warning in _trained_on(each, pairs))]
+        loaded = loading.load(model, settings.prompt, settings.devices)
+        resources = loaded.resources
+        warnings += _in_memory(resources.memory, pairs) if settings.prompt.memory else []
         for warning in warnings:
             logger.warning("%s", warning)
 
-        loaded = loading.load(model, settings.prompt, settings.devices)
         template, decoding = loaded.network.template, loaded.with_own_search(settings.decoding)
         tuned = verdict.translate(loaded, "tuned" if loaded.tuned else settings.model.model, pairs, decoding)
         base = None
@@ -48,7 +53,7 @@ def evaluate(settings: EvaluateSettings) -> None:
             with_base = loaded.network if loaded.network.lora and not other else None
             del loaded
             gc.collect()  # The second model may need all the memory.
-            second = _baseline(settings, model, other, run, with_base, template, pairs)
+            second = _baseline(settings, model, other, run, with_base, template, resources, pairs)
             base = verdict.translate(second, settings.baseline.baseline, pairs, decoding)
         elif baseline.baseline == "base":
             logger.info("%s is not a run, so it has no base to compare with. Name a --baseline.", settings.model.model)
@@ -101,6 +106,15 @@ def _trained_on(run: runs.Run, pairs: list[Pair]) -> list[str]:
     ]
 
 
+def _in_memory(memory: Memory, pairs: list[Pair]) -> list[str]:
+    count = sum(memory.exact(pair.source) is not None for pair in pairs)
+    return (
+        [f"{count:,} of {len(pairs):,} test sources are in the memory, so prompts can show their answers."]
+        if count
+        else []
+    )
+
+
 def _baseline(
     settings: EvaluateSettings,
     model: ModelConfig,
@@ -108,15 +122,27 @@ def _baseline(
     run: runs.Run | None,
     with_base: Network | None,
     template: Template,
+    resources: Resources,
     pairs: list[Pair],
 ) -> LoadedModel:
     if other:
-        loaded = loading.load(other, PromptConfig(**template.direction._asdict()), settings.devices)
+        prompt = PromptConfig(source_lang=template.source_lang, target_lang=template.target_lang)
+        if not loading.open_model(other).template:  # A tuned model has its own prompt.
+            prompt = dataclasses.replace(prompt, matches=template.matches, glossary=settings.prompt.glossary)
+        loaded = loading.load(other, prompt, settings.devices)
         if loaded.tuned or run is None:
-            return loaded
+            own = loaded.resources.extended(template.direction, memory=settings.prompt.memory).memory
+            return dataclasses.replace(loaded, resources=Resources(own, resources.glossary))
         with_base = loaded.network
     assert run is not None
     stored = with_base.stored if with_base else loading.open_base(run, model.base_model)
     return verdict.base_model(
-        stored, template, run.record(), dtype=model.dtype, shots=settings.baseline.shots, test=pairs, loaded=with_base
+        stored,
+        template,
+        run.record(),
+        resources,
+        dtype=model.dtype,
+        shots=settings.baseline.shots,
+        test=pairs,
+        loaded=with_base,
     )

@@ -1,6 +1,5 @@
 """`export`: a run or a model, for another runtime."""
 
-import dataclasses
 import logging
 from pathlib import Path
 
@@ -62,4 +61,4 @@ def _checked(model: ModelConfig, config: ExportConfig) -> tuple[str, str]:
 def _mark(folder: Path, model: ExportedModel, form: str) -> None:
     files.write_json(folder / destination.MARKER, {"format": form, "precision": model.precision})
     if model.stored.template:
-        files.write_json(folder / files.TEMPLATE_FILE, dataclasses.asdict(model.stored.template))
+        files.write_json(folder / files.TEMPLATE_FILE, model.stored.template.as_record())

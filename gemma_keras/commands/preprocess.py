@@ -29,7 +29,7 @@ def preprocess(
         name = artifacts.name(wandb, data, direction)
         folder = storage.absolute(output.output_dir or f"prepared/{name}")
         sets = prepared.output(folder)
-        sets.check([data.data, data.validation_data])
+        sets.check([data.data, data.validation_data, prompt.glossary])
         with disk.writing_temporary_files():
             corpus = stack.enter_context(load_corpus(artifacts.fetch(data, tracker), direction))
         logger.info("%s", corpus.summary())

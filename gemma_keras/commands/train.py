@@ -1,6 +1,7 @@
 """`train`: from data and a model to a run folder with a verdict. The same command resumes."""
 
 import json
+import shlex
 
 from gemma_keras import runs
 from gemma_keras.config import TrainSettings
@@ -22,11 +23,12 @@ def train(settings: TrainSettings) -> None:
             verdict.judge(job, model.network, run)
         run.publish(data.template.direction)
     if sharding.is_leader():
-        _print_result(run.folder)
+        _print_result(run.folder, settings.prompt.glossary)
 
 
-def _print_result(run: runs.Run) -> None:
+def _print_result(run: runs.Run, glossary: str | None) -> None:
     if run.has(runs.SCORES):
         print(json.loads(run.read(runs.SCORES))["verdict"])
         print(f"Report: {run.file(runs.REPORT)}")
-    print(f"Translate with: gemma-keras translate --model={run.location}")
+    flags = [f"--model={run.location}", *([f"--glossary={glossary}"] if glossary else [])]
+    print(f"Translate with: gemma-keras translate {shlex.join(flags)}")

@@ -1,10 +1,13 @@
-"""`translate`: a line out for each line in."""
+"""`translate`: a line out for each line in. The same command goes on with an --output that was left unfinished."""
 
+import collections
 import contextlib
 import logging
 import sys
+import time
 from collections.abc import Iterator
-from typing import TextIO
+from pathlib import Path
+from typing import BinaryIO, TextIO
 
 from tqdm import tqdm
 
@@ -12,13 +15,17 @@ from gemma_keras import runs, storage
 from gemma_keras.config import DecodeConfig, DeviceConfig, ModelConfig, PromptConfig, TextConfig, WandbConfig
 from gemma_keras.corpus import lines
 from gemma_keras.formats import loading
-from gemma_keras.inference.generator import Generator, one_line
+from gemma_keras.inference.generator import one_line
+from gemma_keras.inference.translation import Pipeline, Problem
+from gemma_keras.model.loaded import LoadedModel
 from gemma_keras.services import artifacts, models
-from gemma_keras.storage import outputs
+from gemma_keras.storage import disk, journal, outputs
 
 logger = logging.getLogger(__name__)
-# Lines are sorted by length within a window of this many batches.
-_BATCHES_A_WINDOW = 8
+# Lines are sorted by length within a window of this many batches, and saved when the window is done.
+_BATCHES_A_WINDOW = 4
+_SECONDS_BETWEEN_LOGS = 30
+_FROM_MEMORY = "FROM_MEMORY"
 
 
 def translate(
@@ -33,55 +40,103 @@ def translate(
         stream = stack.enter_context(lines.open_input(text.input))
         tracker = stack.enter_context(artifacts.start_if_needed(wandb, "translate", model, decoding))
         model = artifacts.fetch(model, tracker)
-        _check_output(text, model)
+        _check_output(text, model, prompt)
         output: TextIO = sys.stdout
+        journals = stack.enter_context(contextlib.ExitStack())  # Ends last, once the output is in its place.
         if text.output not in ("", "-"):
             staged = stack.enter_context(storage.publish_file(text.output))
             # A stream such as /dev/stdout is written in place, and may lead to a file that has lines already.
             output = stack.enter_context(staged.open("a", encoding="utf-8", newline="\n"))
         loaded = loading.load(model, prompt, devices)
-        generator = Generator(loaded, decoding)
+        pipeline = Pipeline(loaded, decoding)
+        saved = journal.Journal()
+        if output is not sys.stdout and not disk.is_stream(Path(text.output)):
+            saved = journals.enter_context(journal.beside(text.output, _describe(loaded, model, decoding)))
 
-        def sources() -> Iterator[str]:
-            return lines.read_lines(stream, text.encoding, text.input or "the input")
-
-        total = None
-        if stream.seekable():  # A file is checked whole first, so that a bad line cannot end hours of work.
-            start, total = stream.tell(), 0
-            for window in lines.in_windows(sources(), 1 << 14):
-                generator.check(window, first_line=total + 1)
-                total += len(window)
-            stream.seek(start)
-
-        done, cut_off, long, empty = 0, [], [], []
-        bar = stack.enter_context(tqdm(total=total, unit=" lines", disable=output.isatty() or None, leave=False))
-        for window in lines.in_windows(sources(), _BATCHES_A_WINDOW * decoding.decode_batch_size):
-            results = generator.translate(window, first_line=done + 1, on_done=bar.update)
-            output.writelines(one_line(result.text) + "\n" for result in results)
+        progress = _Progress(_count_and_check(stream, text, pipeline), quiet=output.isatty())
+        stack.callback(progress.bar.close)
+        done, marked = 0, collections.defaultdict[str, list[int]](list)
+        for window in lines.in_windows(_sources(stream, text), _BATCHES_A_WINDOW * decoding.decode_batch_size):
+            for translation, marks in _translate_window(window, done + 1, pipeline, saved, progress):
+                output.write(translation + "\n")
+                done += 1
+                for mark in marks:
+                    marked[mark].append(done)
             output.flush()
-            for number, result in enumerate(results, done + 1):
-                cut_off += [number] * result.cut_off
-                long += [number] * (loaded.tuned and result.prompt_tokens > loaded.max_seq_len)
-                empty += [number] * (result.prompt_tokens > 0 and not result.text)
-            done += len(window)
-    _warn(cut_off, done, "hit the length cap and are cut off; raise --max_new_tokens")
-    _warn(long, done, "are longer than anything the model was trained on; they were translated whole, but check them")
-    _warn(empty, done, "got an empty translation")
+    _summarise(marked, done)
 
 
-def _check_output(text: TextConfig, model: ModelConfig) -> None:
-    """An ordinary file may be replaced, but not the source, a file of the model or a file of any run."""
+def _sources(stream: BinaryIO, text: TextConfig) -> Iterator[str]:
+    return lines.read_lines(stream, text.encoding, text.input or "the input")
+
+
+def _count_and_check(stream: BinaryIO, text: TextConfig, pipeline: Pipeline) -> int | None:
+    """A file is checked whole first, so that a bad line cannot end hours of work. A pipe cannot be."""
+    if not stream.seekable():
+        return None
+    start, total = stream.tell(), 0
+    for total, source in enumerate(_sources(stream, text), 1):
+        pipeline.check([source], first_line=total)
+    stream.seek(start)
+    return total
+
+
+def _translate_window(
+    window: list[str], first_line: int, pipeline: Pipeline, saved: journal.Journal, progress: "_Progress"
+) -> list[tuple[str, list[str]]]:
+    """Each line's translation, with the names of its problems, from the journal as far as that goes."""
+    results = [result for source in window if (result := saved.recall(source))]
+    if results and first_line == 1:
+        logger.info("Going on from the lines that an earlier attempt translated.")
+    progress.add(len(results))
+    rest = window[len(results) :]
+    translations = pipeline.translate(rest, first_line=first_line + len(results), on_done=progress.add)
+    for source, checked in zip(rest, translations, strict=True):
+        marks = [problem.name for problem in checked.problems] + [_FROM_MEMORY] * checked.from_memory
+        results.append((one_line(checked.text), marks))
+        saved.add(source, results[-1])
+    return results
+
+
+def _describe(loaded: LoadedModel, model: ModelConfig, decoding: DecodeConfig) -> str:
+    """All that decides the translations, beside their sources."""
+    network, resources, run = loaded.network, loaded.resources, loading.find_run(model.model)
+    weights = (network.stored.fingerprint, network.decoder.dtype, run and (run.record(), run.weights_facts()))
+    return repr((weights, network.template, decoding, resources.memory.targets, resources.glossary.targets))
+
+
+class _Progress:
+    """A bar on a terminal, and a line now and then in a log file."""
+
+    def __init__(self, total: int | None, *, quiet: bool) -> None:
+        self.bar = tqdm(total=total, unit=" lines", disable=quiet or None, leave=False)
+        self._of, self._logs = f" of {total:,}" if total else "", self.bar.disable and not quiet
+        self._done, self._logged_at = 0, time.monotonic()
+
+    def add(self, count: int) -> None:
+        self.bar.update(count)
+        self._done += count
+        if self._logs and time.monotonic() - self._logged_at > _SECONDS_BETWEEN_LOGS:
+            self._logged_at = time.monotonic()
+            logger.info("Translated %s%s lines.", f"{self._done:,}", self._of)
+
+
+def _check_output(text: TextConfig, model: ModelConfig, prompt: PromptConfig) -> None:
+    """An ordinary file may be replaced, but not an input, a file of the model or a file of any run."""
     source = outputs.STDIN if text.input in ("", "-") else text.input
     output = outputs.STDOUT if text.output in ("", "-") else text.output
     run = loading.find_run(model.model)
     folders = filter(None, [model.base_model, *run.bases()] if run else [model.model])
-    outputs.check_not_inputs([output], [source])
+    outputs.check_not_inputs([output], [source, prompt.memory, prompt.glossary])
     if output != outputs.STDOUT and storage.exists(output):
         outputs.check_not_inputs([output], [file for folder in folders for file in models.files_of(folder)])
     runs.check_not_in_a_run(output)
 
 
-def _warn(numbers: list[int], total: int, what: str) -> None:
-    if numbers:
-        shown = ", ".join(map(str, numbers[:10])) + ", ..." * (len(numbers) > 10)
-        logger.warning("%s of %s lines %s (line %s).", f"{len(numbers):,}", f"{total:,}", what, shown)
+def _summarise(marked: dict[str, list[int]], total: int) -> None:
+    if count := len(marked.get(_FROM_MEMORY, ())):
+        logger.info("%s of %s lines are exact matches from the memory.", f"{count:,}", f"{total:,}")
+    for problem in Problem:
+        if numbers := marked.get(problem.name):
+            shown = ", ".join(map(str, numbers[:10])) + ", ..." * (len(numbers) > 10)
+            logger.warning("%s of %s lines %s (line %s).", f"{len(numbers):,}", f"{total:,}", problem.value, shown)

@@ -16,8 +16,11 @@ from gemma_keras.data import prepared
 from gemma_keras.data.encoder import Encoder
 from gemma_keras.data.learnt_vocabulary import learn_vocabulary
 from gemma_keras.data.lengths import LengthFilter
+from gemma_keras.data.resources import Resources
+from gemma_keras.data.teaching import Teacher
 from gemma_keras.data.text_model import TextModel
 from gemma_keras.data.tokens import tokenise
+from gemma_keras.text.memory import Memory
 
 
 def encoder_for(model: TextModel, pairs: Callable[[], Iterable[Pair]], prompt: PromptConfig) -> Encoder:
@@ -33,22 +36,27 @@ def write_sets(
 ) -> dict[str, prepared.Manifest]:
     """Tokenises the corpus into the empty folder `home`, and gives the manifest of each set there."""
     encoder = encoder_for(model, corpus.train, prompt)
-    sides = {prepared.TRAIN: ("training", corpus.train, corpus.train_count)}
+    template, max_seq_len = encoder.template, prompt.max_seq_len or DEFAULT_LENGTH
+    memory = Memory(corpus.train() if template.matches else ())
+    resources = Resources(memory).extended(template.direction, glossary=prompt.glossary)
+    teach: Callable[[Pair], str] = Teacher(resources, corpus.train, encoder, max_seq_len, data.seed).render
+    sides = {prepared.TRAIN: ("training", corpus.train, corpus.train_count, teach)}
     if corpus.validation_count:
-        sides[prepared.VALIDATION] = ("validation", corpus.validation, corpus.validation_count)
+        render = resources.renderer(encoder, max_seq_len)
+        sides[prepared.VALIDATION] = ("validation", corpus.validation, corpus.validation_count, render)
     described = secrets.scrub(dataclasses.asdict(data)) | model.direction(prompt)._asdict()
     preparation, manifests = uuid.uuid4().hex, {}
     with (home / prepared.DROPPED).open("w", encoding="utf-8") as log:
         log.writelines(_dropped_line(pair, reason) for pair, reason in corpus.dropped())
-        for name, (what, pairs, total) in sides.items():
+        for name, (what, pairs, total, render) in sides.items():
             (folder := home / name).mkdir()
-            lengths = LengthFilter(prompt.max_seq_len or DEFAULT_LENGTH)
-            counts = prepared.write_pairs(folder, _that_fit(tokenise(pairs(), encoder), lengths, total, log))
+            lengths = LengthFilter(max_seq_len)
+            counts = prepared.write_pairs(folder, _that_fit(tokenise(pairs(), encoder, render), lengths, total, log))
             lengths.report(what, needed=name == prepared.TRAIN)
             manifests[name] = prepared.Manifest(
                 model=secrets.redact(model.location),
                 tokenizer_sha256=encoder.vocabulary.sha256,
-                template=dataclasses.asdict(encoder.template),
+                template=template.as_record(),
                 max_seq_len=lengths.max_seq_len,
                 counts=counts | {"too_long": lengths.too_long, "length_for_99_percent": lengths.length_for_99_percent},
                 corpus=described | {"counts": corpus.counts()},

@@ -19,7 +19,7 @@ from gemma_keras.data.tokens import Tokens
 from gemma_keras.errors import UserError
 from gemma_keras.storage import outputs
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 TRAIN, VALIDATION, DROPPED = "train_ds", "valid_ds", "dropped.jsonl"
 MANIFEST, TOKENIZER = "manifest.json", "tokenizer.model"
 _ARROW = "data-00000-of-00001.arrow"
@@ -35,7 +35,7 @@ class Manifest:
 
     model: str
     tokenizer_sha256: str
-    template: dict[str, str]
+    template: dict[str, Any]
     max_seq_len: int
     counts: dict[str, int]
     corpus: dict[str, Any]

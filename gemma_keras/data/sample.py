@@ -36,6 +36,11 @@ class TrainingSample:
         """The search that a model trained on these pairs uses by default."""
         return "beam" if self.candidates and self.translation else "greedy"
 
+    def long_source(self) -> int:
+        """The characters from which a source is much longer than those trained on. 0 if there were none."""
+        lengths = [len(pair.source) for pair in self.candidates]
+        return int(1.5 * np.percentile(lengths, 95)) if lengths else 0
+
     def sources(self) -> np.ndarray:
         return np.unique(np.concatenate([np.empty(0, np.uint64), *self.hashes]))
 

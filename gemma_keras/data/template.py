@@ -1,13 +1,16 @@
 """The text around a source, and the token that ends a target."""
 
 import dataclasses
-from typing import Self
+from collections.abc import Sequence
+from typing import Any, Self
 
 from gemma_keras.config import PromptConfig
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.errors import UserError
 from gemma_keras.text import languages
+from gemma_keras.text.glossary import Term
+from gemma_keras.text.memory import Match
 
 # The tokens that open and close a turn: Gemma 4's, then those of Gemma 1 to 3.
 _TURN_MARKERS = (("<|turn>", "<turn|>"), ("<start_of_turn>", "<end_of_turn>"))
@@ -25,7 +28,8 @@ def turn_markers(vocabulary: Vocabulary) -> tuple[str, str] | None:
 class Template:
     """A prompt is `<bos>` and `opening + prefix + source + suffix + closing`; a target ends with `stop_token`.
 
-    `opening` and `closing` hold the turn markers of the chat format, and are empty in the plain one.
+    `opening` and `closing` hold the turn markers of the chat format, and are empty in the plain one. A prompt shows up
+    to `matches` similar pairs before its source and, with `terms`, the source's glossary terms.
     """
 
     prefix: str
@@ -35,6 +39,8 @@ class Template:
     stop_token: str = "<eos>"
     source_lang: str = "en"
     target_lang: str = "fr"
+    matches: int = 0
+    terms: bool = False
 
     @classmethod
     def choose(cls, config: PromptConfig, vocabulary: Vocabulary, *, chat: bool, translation: bool = True) -> Self:
@@ -49,7 +55,11 @@ class Template:
             suffix="\n" if config.suffix is None else config.suffix,
             source_lang=source_lang,
             target_lang=target_lang,
+            matches=config.matches or 0,
+            terms=bool(config.matches or config.glossary),
         )
+        if plain.terms and not translation:
+            raise UserError("--matches and --glossary are for translating, and this data holds whole prompts.")
         if "<bos>" in plain.prefix + plain.suffix:
             raise UserError("Every prompt already starts with <bos>. Take it out of --prefix and --suffix.")
         markers = turn_markers(vocabulary)
@@ -68,6 +78,27 @@ class Template:
             closing=f"{end}\n{begin}model\n",
             stop_token=end,
         )
+
+    def as_record(self) -> dict[str, Any]:
+        """For JSON. A template with no matches or terms has just the fields of format version 1."""
+        fields = dataclasses.asdict(self)
+        return {name: value for name, value in fields.items() if value or name not in ("matches", "terms")}
+
+    def render(self, source: str, matches: Sequence[Match] = (), terms: Sequence[Term] = ()) -> str:
+        """The text between the prefix and the suffix. Matches and terms are laid out as translations already made.
+
+        The best match and then the terms stand nearest to the source, where they count most.
+        """
+        shown = [*(match[:2] for match in reversed(matches)), *((term.source, term.targets[0]) for term in terms)]
+        between = self.suffix if self.suffix and "<" not in self.suffix else "\n"  # A turn's markers are not text.
+        return "".join(f"{left}{between}{right}\n\n" for left, right in shown) + source
+
+    @property
+    def translates(self) -> bool:
+        """Whether the task is translating. With a prompt of the user's own, it may be summarising or anything else."""
+        words = f"{self.prefix} {self.suffix}".casefold()
+        names = ("translat", *languages.names(self.target_lang))
+        return self.terms or any(name.casefold() in words for name in names)
 
     @property
     def direction(self) -> languages.Direction:
@@ -97,6 +128,7 @@ class Template:
             "prefix": (config.prefix, self.prefix),
             "suffix": (config.suffix, self.suffix),
             "template": (config.template, self.style),
+            "matches": (config.matches, self.matches),
         }
         for name, (given, own) in asked.items():
             if given is not None and given != own:
@@ -119,6 +151,7 @@ class Template:
             prefix=own_prefix if config.prefix is None else config.prefix,
             suffix=self.suffix if config.suffix is None and style == self.style else config.suffix,
             template=style,
+            matches=self.matches if config.matches is None else config.matches,
         )
 
     def check(self, config: PromptConfig, owner: str) -> None:

@@ -30,9 +30,9 @@ class TextModel:
 
     def template_for(self, prompt: PromptConfig, *, translation: bool = True) -> Template:
         """The template to train with: the one this model was tuned with, changed only where the settings say so."""
-        if self.template:
-            if self.template.contradiction(prompt) is None and (translation or not self.template.names_language):
-                return self.template
-            prompt = self.template.fill_in(prompt, self.location)
-        assert self.vocabulary is not None
-        return Template.choose(prompt, self.vocabulary, chat=self.chat, translation=translation)
+        template = self.template
+        if not template or template.contradiction(prompt) or (template.names_language and not translation):
+            assert self.vocabulary is not None
+            prompt = template.fill_in(prompt, self.location) if template else prompt
+            template = Template.choose(prompt, self.vocabulary, chat=self.chat, translation=translation)
+        return dataclasses.replace(template, terms=template.terms or bool(prompt.glossary))

@@ -2,7 +2,8 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Self
 
 import numpy as np
@@ -62,15 +63,17 @@ class Tokens:
         return digest.hexdigest()
 
 
-def tokenise(pairs: Iterable[Pair], encoder: Encoder) -> Iterator[tuple[list[Pair], Tokens]]:
-    """Streams batches of pairs with their tokens, in order."""
+def tokenise(
+    pairs: Iterable[Pair], encoder: Encoder, render: Callable[[Pair], str] = operator.attrgetter("source")
+) -> Iterator[tuple[list[Pair], Tokens]]:
+    """Streams batches of pairs with their tokens, in order. `render` gives what stands for a source in its prompt."""
     waiting: list[list[Pair]] = []
 
     def texts() -> Iterator[tuple[tf.Tensor, ...]]:
         for batch in _batches(pairs):
             waiting.append(batch)
             prefixes = {key: encoder.template.prefix_for(Pair("", "", "", *key)) for key in {p[3:5] for p in batch}}
-            columns = ([p.source for p in batch], [p.target for p in batch], [prefixes[p[3:5]] for p in batch])
+            columns = (list(map(render, batch)), [p.target for p in batch], [prefixes[p[3:5]] for p in batch])
             yield tuple(tf.constant(column) for column in columns)
 
     def encode(sources: tf.Tensor, targets: tf.Tensor, prefixes: tf.Tensor) -> tuple[tf.Tensor, ...]:

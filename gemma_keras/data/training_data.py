@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import logging
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ from gemma_keras.corpus.split import load_corpus
 from gemma_keras.data import preparation, prepared, pretokenized
 from gemma_keras.data.encoder import Encoder
 from gemma_keras.data.lengths import LengthFilter
+from gemma_keras.data.resources import Resources
 from gemma_keras.data.sample import TrainingSample, source_hashes
 from gemma_keras.data.template import Template
 from gemma_keras.data.text_model import TextModel
@@ -23,6 +24,7 @@ from gemma_keras.data.tokens import Tokens, tokenise
 from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.errors import UserError
 from gemma_keras.storage import disk
+from gemma_keras.text.memory import Memory
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +40,7 @@ class TrainingData:
     sample: TrainingSample
     validation: Tokens | None
     validation_pairs: list[Pair]
+    resources: Resources = dataclasses.field(default_factory=Resources)
     dropped: bytes = b""
 
 
@@ -52,7 +55,7 @@ def load(data: DataConfig, prompt: PromptConfig, model: TextModel) -> TrainingDa
         logger.info("%s", corpus.summary())
         preparation.write_sets(corpus, model, data, prompt, Path(scratch))
         whole = DataConfig(data=scratch, seed=data.seed)
-        result = _from_sets(Path(scratch, prepared.TRAIN), whole, PromptConfig(), model)
+        result = _from_sets(Path(scratch, prepared.TRAIN), whole, PromptConfig(glossary=prompt.glossary), model)
         return dataclasses.replace(result, dropped=Path(scratch, prepared.DROPPED).read_bytes())
 
 
@@ -80,7 +83,9 @@ def _from_sets(train: Path, data: DataConfig, prompt: PromptConfig, model: TextM
             "%s holds no pairs over %d tokens. Preprocess again to keep longer ones.", data.data, manifest.max_seq_len
         )
 
-    held_out = list(_that_fit(_validation(train, manifest, data, encoder), max_seq_len, "validation"))
+    resources = _resources(train, data, prompt, encoder)
+    validation = _validation(train, manifest, data, encoder, resources.renderer(encoder, max_seq_len))
+    held_out = list(_that_fit(validation, max_seq_len, "validation"))
     pairs = [pair for batch, _ in held_out for pair in batch]
     order = np.random.default_rng(data.seed).permutation(len(pairs))
     held_out_sources = source_hashes(pair.source for pair in pairs)
@@ -91,6 +96,11 @@ def _from_sets(train: Path, data: DataConfig, prompt: PromptConfig, model: TextM
         leaks += len(batch) - clean.sum()
         sample.add(list(itertools.compress(batch, clean)))
         parts.append(tokens.select(np.flatnonzero(clean)))
+    if leaks and encoder.template.matches:
+        raise UserError(
+            f"{leaks:,} validation sources are in {data.data}, whose prompts show its pairs as matches. "
+            "Preprocess it again with this --validation_data."
+        )
     if leaks:
         logger.warning("Left out %s training pairs whose source is also in the validation data.", f"{leaks:,}")
     if not sample.candidates:
@@ -103,7 +113,17 @@ def _from_sets(train: Path, data: DataConfig, prompt: PromptConfig, model: TextM
         sample=sample,
         validation=Tokens.join([tokens for _, tokens in held_out]).select(order) if pairs else None,
         validation_pairs=[pairs[index] for index in order],
+        resources=resources,
     )
+
+
+def _resources(train: Path, data: DataConfig, prompt: PromptConfig, encoder: Encoder) -> Resources:
+    """The training pairs as the memory, if the prompts hold matches, and the glossary."""
+    template = encoder.template
+    if prompt.glossary and not template.terms:
+        logger.warning("%s has no terms in its prompts. To teach them, preprocess it with --glossary.", data.data)
+    memory = Memory(pair for pairs, _ in _batches(train, encoder) for pair in pairs) if template.matches else Memory()
+    return Resources(memory).extended(template.direction, glossary=prompt.glossary)
 
 
 def _encoder(folder: Path, manifest: prepared.Manifest | None, prompt: PromptConfig, model: TextModel) -> Encoder:
@@ -117,6 +137,9 @@ def _encoder(folder: Path, manifest: prepared.Manifest | None, prompt: PromptCon
             f"Give {model.location} the text, or use that model."
         )
     if manifest is None:
+        if prompt.matches:
+            raise UserError(f"{folder} is already tokenised, so --matches cannot apply. Train on its text.")
+        prompt = dataclasses.replace(prompt, glossary=None)
         return Encoder(vocabulary, Template.choose(prompt, vocabulary, chat=False))
     template = Template(**manifest.template)
     template.check(prompt, str(folder))
@@ -142,7 +165,7 @@ def _batches(folder: Path, encoder: Encoder) -> Iterator[prepared.Batch]:
 
 
 def _validation(
-    train: Path, manifest: prepared.Manifest | None, data: DataConfig, encoder: Encoder
+    train: Path, manifest: prepared.Manifest | None, data: DataConfig, encoder: Encoder, render: Callable[[Pair], str]
 ) -> Iterator[prepared.Batch]:
     if data.validation_data:
         if folder := _token_set(data.validation_data, prepared.VALIDATION):
@@ -150,7 +173,7 @@ def _validation(
             return
         text = dataclasses.replace(data, data=data.validation_data, validation_data="", max_pairs=None)
         with load_corpus(dataclasses.replace(text, validation_fraction=0), encoder.template.direction) as corpus:
-            yield from tokenise(corpus.train(), encoder)
+            yield from tokenise(corpus.train(), encoder, render)
     elif data.validation_fraction and (folder := _token_set(data.data, prepared.VALIDATION)) and folder != train:
         own = prepared.read_manifest(folder)
         if manifest and own and own.preparation != manifest.preparation:

@@ -11,6 +11,7 @@ from sacrebleu.metrics import BLEU, CHRF
 from gemma_keras.evaluation.faults import Fault, Kind, find_faults, kinds
 from gemma_keras.evaluation.scores import Statistics, bleu_metric, measure
 from gemma_keras.evaluation.significance import MIN_DIFFERING, Difference, paired_bootstrap
+from gemma_keras.text.glossary import Term
 
 METRIC_LABELS = {"chrf": "chrF", "bleu": "BLEU"}
 
@@ -23,6 +24,12 @@ class System:
     outputs: Sequence[str]
     cut_off: Sequence[bool]  # for each output, whether it hit the length cap
     loss: float | None  # per target token
+    terms_asked: int | None = None  # None with no glossary
+    missed_terms: Sequence[tuple[int, Term]] = ()  # each with the index of its output
+
+    @property
+    def terms_met(self) -> int:
+        return (self.terms_asked or 0) - len(self.missed_terms)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,13 +45,15 @@ class Result:
         return self.statistics[metric].score()
 
     def as_json(self) -> dict[str, Any]:
-        loss = self.system.loss
+        loss, asked = self.system.loss, self.system.terms_asked
+        terms = {} if asked is None else {"terms": {"asked": asked, "met": self.system.terms_met}}
         return {
             "name": self.system.name,
             **{metric: self.score(metric) for metric in METRIC_LABELS},
             # JSON has no NaN or infinity.
             "loss": float(loss) if loss is not None and math.isfinite(loss) else None,
             "faults": {kind.value: count for kind, count in self.fault_counts.items()},
+            **terms,
         }
 
 
@@ -123,6 +132,8 @@ class Comparison:
         losses = [result.system.loss for result in results]
         if any(loss is not None for loss in losses):
             rows.append(["loss per token", *("-" if loss is None else f"{loss:.3f}" for loss in losses)])
+        if (asked := self.tuned.system.terms_asked) is not None:
+            rows.append([f"terms met, of {asked:,}", *(f"{result.system.terms_met:,}" for result in results)])
         for kind in self.tuned.fault_counts:
             if any(result.fault_counts[kind] for result in results):
                 rows.append([kind.label, *(f"{result.fault_counts[kind]:,}" for result in results)])

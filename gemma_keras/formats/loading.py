@@ -3,11 +3,13 @@
 import dataclasses
 import difflib
 import functools
+import logging
 
 import numpy as np
 
 from gemma_keras import runs, storage
 from gemma_keras.config import DeviceConfig, ModelConfig, PromptConfig
+from gemma_keras.data.resources import Resources
 from gemma_keras.data.text_model import TextModel
 from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.errors import UserError
@@ -20,7 +22,9 @@ from gemma_keras.model.lora import Lora
 from gemma_keras.model.network import Network
 from gemma_keras.model.stored import StoredModel
 from gemma_keras.services import models
+from gemma_keras.text.memory import Memory
 
+logger = logging.getLogger(__name__)
 _FORMATS = (keras_preset, hf, flax)
 _HUBS = ("kaggle://", "hf://")
 # Presets that are refused without asking Kaggle. Any other name is judged by its config.
@@ -119,7 +123,13 @@ def load(
     stored = open_model(config)
     if stored.template:
         stored.template.check(prompt, stored.location)
-    template, tuned = stored.template_for(prompt), stored.template is not None
+    if prompt.memory and prompt.matches is None:
+        prompt = dataclasses.replace(prompt, matches=1)  # An untuned model takes a match as one more example.
+    template, tuned = stored.template or stored.template_for(prompt), stored.template is not None
+    own = Resources(Memory(stored.run.memory() if stored.run else ()))
+    resources = own.extended(template.direction, memory=prompt.memory, glossary=prompt.glossary)
+    if prompt.memory and not template.matches:
+        logger.warning("%s was trained without --matches, so only exact matches are of use.", stored.location)
     if mesh:
         size = np.dtype(config.dtype or kernels.for_backend().default_dtype).itemsize
         devices.choose_mesh(mesh, stored, batch_size=None, bytes_a_weight=size).activate()
@@ -134,8 +144,8 @@ def load(
         network = Network(stored, template, dtype=config.dtype, frozen=frozen, remat=remat)
         network.load()
     if record is None:
-        return LoadedModel(network=network, tuned=tuned)
-    return LoadedModel(network=network, tuned=tuned, max_seq_len=record.max_seq_len, decoding=record.decoding)
+        return LoadedModel(network=network, tuned=tuned, resources=resources)
+    return run_folder.as_trained(network, record, resources)
 
 
 def _open_folder(handle: str, location: str, *, weights: bool) -> StoredModel:

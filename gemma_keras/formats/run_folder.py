@@ -1,20 +1,22 @@
 """A run folder as a model: its trained weights, with any adapters merged into their base."""
 
-import dataclasses
 import functools
 from collections.abc import Callable
 
 import numpy as np
 
 from gemma_keras import runs
+from gemma_keras.data.resources import Resources
 from gemma_keras.data.sample import TrainingSample
 from gemma_keras.data.template import Template
 from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.formats import tiny
 from gemma_keras.model import matrices
+from gemma_keras.model.loaded import LONG_SOURCE, LoadedModel
 from gemma_keras.model.lora import Lora
 from gemma_keras.model.network import Network
 from gemma_keras.model.stored import StoredModel
+from gemma_keras.text.memory import Memory
 
 
 def open_run(run: runs.Run, open_base: Callable[[], StoredModel]) -> StoredModel:
@@ -57,28 +59,43 @@ def stored_base(run: runs.Run) -> StoredModel:
     )
 
 
+def as_trained(network: Network, record: runs.RunRecord, resources: Resources) -> LoadedModel:
+    """The network, to be prompted and searched as its run says."""
+    # A run of format version 1 knows only some examples of middling length.
+    long_source = record.long_source or 3 * max((len(source) for source, _ in record.examples), default=0)
+    return LoadedModel(
+        network=network,
+        max_seq_len=record.max_seq_len,
+        long_source=long_source or LONG_SOURCE,
+        resources=resources,
+        decoding=record.decoding,
+    )
+
+
 def describe(network: Network, sample: TrainingSample, *, max_seq_len: int, seed: int) -> runs.RunRecord:
     return runs.RunRecord(
         base=network.stored.location,
         base_fingerprint=network.stored.fingerprint,
         backbone=network.stored.config,
-        template=dataclasses.asdict(network.template),
+        template=network.template.as_record(),
         max_seq_len=max_seq_len,
         lora=network.lora.as_record(),
         quantize=network.quantization,
         examples=sample.examples(seed),
         translation=sample.translation,
         decoding=sample.decoding,
+        long_source=sample.long_source(),
     )
 
 
-def write_base_files(run: runs.Run, network: Network, sample: TrainingSample) -> None:
+def write_base_files(run: runs.Run, network: Network, sample: TrainingSample, memory: Memory) -> None:
     """The files that stay the same throughout a run."""
     stored = network.stored
     earlier = stored.run
     inherited = earlier.array(runs.SOURCES) if earlier else None
     run.write(runs.TOKENIZER, stored.vocabulary.proto)
     run.write_array(runs.SOURCES, sample.sources() if inherited is None else np.union1d(sample.sources(), inherited))
+    run.write_memory(memory.targets.items() if network.template.matches else ())
     if stored.trimmed_from:
         run.write_array(runs.KEPT_IDS, stored.trimmed_from[1])
     else:

@@ -67,25 +67,29 @@ class Generator:
         """A translation for each source; a blank source gets a blank one. `on_done` hears how many more are done."""
         pairs = [source if isinstance(source, Pair) else Pair(source, "") for source in sources]
         self.check([pair.source for pair in pairs], first_line=first_line)
-        indices = {
-            self.request(pair, first_line + index, constraints[index] if constraints else None, n_best): index
+        requests = {
+            index: self.request(pair, first_line + index, constraints[index] if constraints else None, n_best)
             for index, pair in enumerate(pairs)
             if pair.source.strip()
         }
-        on_done(len(pairs) - len(indices))
-        translations = [Translation("")] * len(pairs)
+        on_done(len(pairs) - len(requests))
+        done = dict(zip(requests, self.run(list(requests.values()), on_done), strict=True))
+        return [done.get(index, Translation("")) for index in range(len(pairs))]
+
+    def run(self, requests: Sequence[Request], on_done: Callable[[int], object] = lambda _: None) -> list[Translation]:
+        """The requests' translations, in their order."""
+        translations: dict[Request, Translation] = {}
         # The longest go first: neighbours then have as much to attend to, and the batch ends with quick ones.
-        self.engine.submit(sorted(indices, key=lambda request: -len(request.prompt)))
+        self.engine.submit(sorted(requests, key=lambda request: -len(request.prompt)))
         try:
             while self.engine.pending:
                 self.on_step()
                 results = self.engine.step()
-                for result in results:
-                    translations[indices[result.request]] = self.read(result)
+                translations.update((result.request, self.read(result)) for result in results)
                 on_done(len(results))
         finally:
-            self.engine.cancel(indices)
-        return translations
+            self.engine.cancel(requests)
+        return [translations[request] for request in requests]
 
     def request(self, pair: Pair, line: int = 1, constraints: Constraints | None = None, n_best: int = 1) -> Request:
         """The request for a pair's source, with the prefix that it would be trained with.

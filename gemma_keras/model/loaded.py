@@ -6,7 +6,11 @@ from collections.abc import Sequence
 import jax
 
 from gemma_keras.config import DEFAULT_LENGTH, DecodeConfig
+from gemma_keras.data.resources import Resources
 from gemma_keras.model.network import Network
+
+# For a model whose training text is unknown.
+LONG_SOURCE = 400
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -18,6 +22,8 @@ class LoadedModel:
         adapters: whether the network's adapters apply. Without them it is the base model.
         examples: `(source, target)` pairs shown before each prompt.
         max_seq_len: the longest pair that it was trained on.
+        long_source: the characters from which a source is cut into sentences.
+        resources: its memory and its glossary.
         decoding: the search to use where the settings name none.
     """
 
@@ -26,6 +32,8 @@ class LoadedModel:
     adapters: bool = True
     examples: Sequence[Sequence[str]] = ()
     max_seq_len: int = DEFAULT_LENGTH
+    long_source: int = LONG_SOURCE
+    resources: Resources = dataclasses.field(default_factory=Resources)
     decoding: str = "greedy"
 
     def with_own_search(self, config: DecodeConfig) -> DecodeConfig:

@@ -59,21 +59,21 @@ class Glossary:
 
     def __init__(self, entries: Iterable[Sequence[str]] = (), direction: Direction = Direction()) -> None:  # noqa: B008
         self.direction = direction
-        self._targets: dict[str, dict[str, bool]] = collections.defaultdict(dict)
+        self.targets: dict[str, dict[str, bool]] = collections.defaultdict(dict)
         self._by_first_word: dict[str, list[_Phrase]] = collections.defaultdict(list)
         for source, target in ((entry[0].strip(), entry[1].strip()) for entry in entries):
             phrase = _Phrase(source)
             if phrase.words and target:
-                if _fold(source) not in self._targets:
+                if _fold(source) not in self.targets:
                     self._by_first_word[self._key(phrase.words[0])].append(phrase)
-                self._targets[_fold(source)][target] = source == target
+                self.targets[_fold(source)][target] = source == target
 
     def __len__(self) -> int:
-        return len(self._targets)
+        return len(self.targets)
 
     def find(self, source: str) -> list[Term]:
         """The terms of a source, in order and each once. Longer ones win, and nothing inside a code counts."""
-        if not self._targets:
+        if not self.targets:
             return []
         text, found = _Phrase(codes.blank(source, codes.find(source))), []
         for first, word in enumerate(text.words):
@@ -88,7 +88,7 @@ class Glossary:
         for _, _, start, end, name in sorted(found):
             if taken.isdisjoint(range(start, end)):
                 taken.update(range(start, end))
-                targets = self._targets[_fold(name)]
+                targets = self.targets[_fold(name)]
                 terms.setdefault(name, Term(source[start:end], tuple(targets), start, all(targets.values())))
         return sorted(terms.values(), key=lambda term: term.start)
 

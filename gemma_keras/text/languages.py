@@ -43,6 +43,13 @@ def english_name(tag_or_name: str) -> str:
     return langcodes.Language.get(normalise(tag_or_name)).display_name("en")
 
 
+@functools.cache
+def names(tag: str) -> tuple[str, str]:
+    """`German` and `Deutsch` for `de-CH`."""
+    language = langcodes.Language.get(primary(tag))
+    return language.display_name("en"), language.autonym()
+
+
 @functools.lru_cache(maxsize=4096)
 def parse(label: str) -> str | None:
     """Like `normalise`, with None for what is no language."""

@@ -4,7 +4,7 @@ import array
 import functools
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from rapidfuzz import fuzz, process
@@ -27,7 +27,7 @@ class Match(NamedTuple):
 class Memory:
     """`pairs` are `(source, target)`. Of several with one source, the last counts."""
 
-    def __init__(self, pairs: Iterable[Sequence[str]] = ()) -> None:
+    def __init__(self, pairs: Iterable[Sequence[Any]] = ()) -> None:
         self.targets = {pair[0].strip(): pair[1].strip() for pair in pairs if pair[0].strip() and pair[1].strip()}
 
     def __len__(self) -> int:

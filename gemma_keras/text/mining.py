@@ -3,6 +3,7 @@
 import collections
 import itertools
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import regex
@@ -27,7 +28,7 @@ def content_words(text: str) -> dict[str, regex.Match[str]]:
     return {word: match for match in found if counts[word := match[0].casefold()] == 1}
 
 
-def word_pairs(pairs: Iterable[Sequence[str]]) -> dict[str, str]:
+def word_pairs(pairs: Iterable[Sequence[Any]]) -> dict[str, str]:
     """From a source word to its translation, where each is the other's best partner by Dice's coefficient."""
     sample = list(itertools.islice(pairs, _MOST_PAIRS))
     (sources, left), (targets, right) = (_occurrences([pair[side] for pair in sample]) for side in (0, 1))

@@ -63,6 +63,8 @@ class ActiveRun(contextlib.ExitStack):
     def accept(self, job: Job, network: Network) -> bool:
         """Whether the job has any training left to do. One that would not continue the earlier attempt is refused."""
         self.record = record = self._describe(job, network)
+        if job.data.template.matches:
+            self.folder.memory_file().check([self._settings.data.data])
         if earlier := self.earlier:
             if found := resume.RunIdentity.of_record(earlier).differences(resume.RunIdentity.of_record(record)):
                 raise UserError(
@@ -91,7 +93,7 @@ class ActiveRun(contextlib.ExitStack):
         if not self.folder.has_whole_weights():
             self.folder.remove(runs.WEIGHTS)
         self.folder.write_text(runs.FLAGS, flagfile.render(self.record.settings))
-        run_folder.write_base_files(self.folder, network, job.data.sample)
+        run_folder.write_base_files(self.folder, network, job.data.sample, job.data.resources.memory)
         if job.data.dropped:
             with self.folder.dropped().publish() as staged:
                 (staged / runs.DROPPED).write_bytes(job.data.dropped)
@@ -107,8 +109,9 @@ class ActiveRun(contextlib.ExitStack):
             folder.write_record(dataclasses.replace(record, finished=True))
         if not self.tracker.enabled:
             return
+        shared = (*runs.MODEL_FILES, *[runs.MEMORY] * self._settings.wandb.upload_memory)
         local = storage.local_copy(
-            folder.location, choose=lambda names: [name for name in names if name.split("/")[0] in runs.MODEL_FILES]
+            folder.location, choose=lambda names: [name for name in names if name.split("/")[0] in shared]
         )
         self.tracker.log_folder(
             local,
@@ -116,7 +119,7 @@ class ActiveRun(contextlib.ExitStack):
             kind="model",
             metadata={"base": record.base, "template": record.template, "data": record.data, **folder.weights_facts()},
             aliases=["best"],
-            skip=[name for name in storage.list_names(str(local)) if name not in runs.MODEL_FILES],
+            skip=[name for name in storage.list_names(str(local)) if name not in shared],
         )
         if self.tracker.finish_uploads():
             folder.remove(runs.UPLOAD_PENDING)
@@ -126,7 +129,7 @@ class ActiveRun(contextlib.ExitStack):
     def _claim(self) -> runs.RunRecord | None:
         """The earlier attempt, if it got anywhere. One that failed before it saved may start again in any way."""
         self.enter_context(storage.lock(self.folder.location))
-        data = self._settings.data.data, self._settings.data.validation_data
+        data = self._settings.data.data, self._settings.data.validation_data, self._settings.prompt.glossary
         self.folder.check_free(self._settings.model.model, data)
         for output in (self.folder.verdict(), self.folder.dropped()):
             output.check(data)
@@ -168,7 +171,7 @@ class ActiveRun(contextlib.ExitStack):
     def _describe(self, job: Job, network: Network) -> runs.RunRecord:
         flags, data = job.flags | {"output_dir": self.folder.location}, job.data
         # The stored flags hold from any working directory, and keep no credentials.
-        for name in flags.keys() & {"data", "validation_data", "model", "base_model"}:
+        for name in flags.keys() & {"data", "validation_data", "model", "base_model", "glossary"}:
             flags[name] = secrets.redact(_absolute(flags[name]))
         return dataclasses.replace(
             run_folder.describe(network, data.sample, max_seq_len=data.max_seq_len, seed=job.seed),

@@ -54,7 +54,9 @@ def _trimmed(stored: StoredModel, data: TrainingData, kept: np.ndarray) -> tuple
     small = trimming.trim(stored, kept)
     logger.info("Kept %s of %s tokens.", f"{len(kept):,}", f"{stored.vocabulary.size:,}")
     train = dataclasses.replace(data.train, ids=np.searchsorted(kept, data.train.ids).astype(np.int32))
-    parts = [tokens for _, tokens in tokenise(data.validation_pairs, Encoder(small.vocabulary, data.template))]
+    encoder = Encoder(small.vocabulary, data.template)
+    render = data.resources.renderer(encoder, data.max_seq_len)
+    parts = [tokens for _, tokens in tokenise(data.validation_pairs, encoder, render)]
     return small, dataclasses.replace(
         data, tokenizer=small.vocabulary.proto, train=train, validation=Tokens.join(parts) if parts else None
     )

@@ -105,7 +105,8 @@ def resolve(
     size = np.dtype(dtype).itemsize if lora else 16
     chosen = {"dtype": dtype, "batch_size": batch_size, "epochs": epochs, "learning_rate": rate}
     chosen |= {"prefix": template.prefix, "suffix": template.suffix, "template": template.style}
-    chosen |= {"max_seq_len": data.max_seq_len, "lora_rank": lora.rank, "lora_alpha": lora.alpha or None}
+    chosen |= {"max_seq_len": data.max_seq_len, "matches": template.matches or None}
+    chosen |= {"lora_rank": lora.rank, "lora_alpha": lora.alpha or None}
     flags = flagfile.flatten(*settings.groups()) | template.direction._asdict() | chosen
     return Job(
         stored=stored,

@@ -161,6 +161,7 @@ class WandbModelUpload(keras.callbacks.Callback):
     def on_train_end(self, logs: Any = None) -> None:
         with tempfile.TemporaryDirectory() as folder:
             self.model.save(folder)
+            skip = [name for name in storage.list_names(folder) if name not in runs.MODEL_FILES]
             self._tracker.log_folder(
-                Path(folder), name=self._name, kind="model", metadata=logs or {}, aliases=self._aliases
+                Path(folder), name=self._name, kind="model", metadata=logs or {}, aliases=self._aliases, skip=skip
             )

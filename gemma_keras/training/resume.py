@@ -13,7 +13,7 @@ from gemma_keras.text.languages import Direction
 from gemma_keras.training.trainer import Trainer
 
 # The flags that decide a run's losses and its best weights. Any other may change, and a run may be made longer.
-_FLAGS_OF_TOKENS = ("seed", "prefix", "suffix", "template", "max_seq_len", "trim_vocabulary")
+_FLAGS_OF_TOKENS = ("seed", "prefix", "suffix", "template", "max_seq_len", "trim_vocabulary", "matches")
 _FIXED_FLAGS = (
     *_FLAGS_OF_TOKENS,
     *("dtype", "lora_rank", "lora_alpha", "lora_targets", "quantize", "packing", "validation_pairs"),
@@ -63,7 +63,7 @@ class RunIdentity:
             "base model": model.network.stored.fingerprint,
             "LoRA settings": model.network.lora.as_record(),
             "quantisation": model.network.quantization,
-            "template": dataclasses.asdict(model.network.template),
+            "template": model.network.template.as_record(),
             "optimizer": type(model.optimizer).__name__,
         }
         return cls(**json.loads(json.dumps({"model": described, "settings": settings}, default=str)))

@@ -66,7 +66,9 @@ class Validation:
             loss = scoring.mean_loss(model, measured, raise_if_signalled)
             check_finite({"step": step, "val_loss": loss})
             generator = Generator(model, DecodeConfig(decoding="greedy"), raise_if_signalled)
-            outputs = [result.text for result in generator.translate(self.samples)]
+            render = self.job.data.resources.renderer(network.encoder, model.max_seq_len)
+            prompts = [pair._replace(source=render(pair._replace(target=""))) for pair in self.samples]
+            outputs = [result.text for result in generator.translate(prompts)]
         except _Interrupted:
             return {}
         self.state["pending"] = False

@@ -1,5 +1,6 @@
 """From models and test pairs to scores, a verdict and the report."""
 
+import dataclasses
 import functools
 import json
 import logging
@@ -10,12 +11,15 @@ from tqdm import tqdm
 from gemma_keras import runs, secrets
 from gemma_keras.config import BaselineConfig, DecodeConfig
 from gemma_keras.corpus.pairs import Pair
+from gemma_keras.data.resources import Resources
 from gemma_keras.data.template import Template
 from gemma_keras.data.tokens import Tokens, tokenise
 from gemma_keras.evaluation.comparison import Comparison, System, compare
 from gemma_keras.evaluation.report import render_report
+from gemma_keras.formats import run_folder
 from gemma_keras.inference import scoring
-from gemma_keras.inference.generator import Generator, one_line
+from gemma_keras.inference.generator import one_line
+from gemma_keras.inference.translation import Pipeline, Problem
 from gemma_keras.model import sharding
 from gemma_keras.model.loaded import LoadedModel
 from gemma_keras.model.network import Network
@@ -36,11 +40,18 @@ def judge(job: Job, network: Network, run: ActiveRun) -> None:
     step = hosts.from_leader(folder.weights_facts)["step"]
     logger.info("Comparing the weights of step %d with the base model on %d validation pairs.", step, len(pairs))
     network.assign(lambda name: hosts.from_leader(functools.partial(folder.read_weight, runs.WEIGHTS, name)))
-    tuned = translate(LoadedModel(network=network, max_seq_len=record.max_seq_len), "tuned", pairs, decoding)
+    tuned = translate(run_folder.as_trained(network, record, job.data.resources), "tuned", pairs, decoding)
     if not network.lora:
         network.load()
     untuned = base_model(
-        job.stored, network.template, record, dtype=job.dtype, shots=BaselineConfig().shots, test=pairs, loaded=network
+        job.stored,
+        network.template,
+        record,
+        job.data.resources,
+        dtype=job.dtype,
+        shots=BaselineConfig().shots,
+        test=pairs,
+        loaded=network,
     )
     base = translate(untuned, "base", pairs, decoding)
     if sharding.is_leader():
@@ -63,15 +74,24 @@ def translate(model: LoadedModel, name: str, pairs: Sequence[Pair], decoding: De
     if model.examples:
         name += f" ({len(model.examples)} example{'s' * (len(model.examples) > 1)})"
     with tqdm(total=len(pairs), desc=f"Translating with {name}", unit=" lines", disable=None, leave=False) as bar:
-        results = Generator(model, decoding).translate(pairs, on_done=bar.update)
-    loss = scoring.mean_loss(model, Tokens.join([tokens for _, tokens in tokenise(pairs, model.network.encoder)]))
-    return System(name, [one_line(result.text) for result in results], [result.cut_off for result in results], loss)
+        results = Pipeline(model, decoding, reuse=False).translate(pairs, on_done=bar.update)
+    encoder = model.network.encoder
+    batches = tokenise(pairs, encoder, model.resources.renderer(encoder, model.max_seq_len))
+    return System(
+        name,
+        outputs=[one_line(result.text) for result in results],
+        cut_off=[Problem.CUT_OFF in result.problems for result in results],
+        loss=scoring.mean_loss(model, Tokens.join([tokens for _, tokens in batches])),
+        terms_asked=sum(len(result.terms) for result in results) if model.resources.glossary else None,
+        missed_terms=[(index, term) for index, result in enumerate(results) for term in result.missed],
+    )
 
 
 def base_model(
     stored: StoredModel,
     template: Template,
     record: runs.RunRecord,
+    resources: Resources,
     *,
     dtype: str | None,
     shots: int,
@@ -80,14 +100,16 @@ def base_model(
 ) -> LoadedModel:
     """The model that a run started from, with its whole vocabulary. A `loaded` network's frozen weights are reused.
 
-    Unless it was itself tuned, it is shown training pairs: with a bare prompt it would only copy.
+    Unless it was itself tuned, it is shown training pairs: with a bare prompt it would only copy. It gets the same
+    matches and terms as the run.
     """
     if loaded is None or stored.trimmed_from:
         loaded = Network(stored.trimmed_from[0] if stored.trimmed_from else stored, template, dtype=dtype, frozen=True)
         loaded.load()
     tuned, sources = stored.template is not None, {pair.source for pair in test}
     examples = [] if tuned else [example for example in record.examples if example[0] not in sources][:shots]
-    return LoadedModel(network=loaded, tuned=tuned, adapters=False, examples=examples, max_seq_len=record.max_seq_len)
+    model = run_folder.as_trained(loaded, record, resources)
+    return dataclasses.replace(model, tuned=tuned, adapters=False, examples=examples)
 
 
 def write(
