@@ -6,7 +6,7 @@ import numbers
 import operator
 import re
 import sys
-from typing import Any, dataclass_transform, get_args
+from typing import Any, ClassVar, dataclass_transform, get_args
 
 from gemma_keras import plaintext
 from gemma_keras.errors import UserError
@@ -75,12 +75,16 @@ class DataConfig(Settings):
     source_column: str | None = setting(None, "The column or key that holds the source: a name, or a number from 1.")
     target_column: str | None = setting(None, "The column or key that holds the target: a name, or a number from 1.")
     encoding: str | None = setting(None, "Of the files with no byte-order mark. Default: as declared, or UTF-8.")
+    inline_codes: str = setting(
+        "keep", "keep the formatting codes of TMX and XLIFF as numbered tags, or drop them.", choices=("keep", "drop")
+    )
     max_pairs: int | None = setting(None, "Read only the first N pairs.", at_least=1)
     validation_fraction: float = setting(
         0.1, "The share of pairs kept for validation; 0 for none.", at_least=0, below=1
     )
     clean: bool = setting(False, "Also drop the pairs that the corpus checks find suspect.")
     seed: int = setting(0, "Fixes the split, the order, the initial weights and sampling.", at_least=0)
+    cleans_codes: ClassVar[bool] = True
 
 
 class PromptConfig(Settings):

@@ -29,7 +29,7 @@ def read_pairs(data: _Path | Sequence[_Path], **options: Any) -> list[Pair]:
     """The pairs of anything that `--data` takes but `wandb://`, as read: neither cleaned nor split.
 
     `options` are the reading flags: `source_lang`, `target_lang`, `source_column`, `target_column`, `encoding`,
-    `max_pairs`, and `seed` for `demo`.
+    `inline_codes`, `max_pairs`, and `seed` for `demo`.
     """
     for name in ("source_column", "target_column"):
         if type(options.get(name)) is int:

@@ -31,13 +31,16 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     try:
         if name not in COMMANDS:
             raise UserError(f"There is no command {name!r}. The commands are {', '.join(COMMANDS)}.")
-        command, parsed = COMMANDS[name], flags.Flags(rest)
+        command = COMMANDS[name]
+        process.set_up(compiles=command.compiles, only_decodes=command.only_decodes)
+        parsed = flags.Flags(rest)
         parsed.require(command)
         settings: list[object] = [parsed.config(group) for group in command.groups]
     except UserError as error:
         _fail(str(error), 2)
 
-    process.set_up(compiles=command.compiles, only_decodes=command.only_decodes)
+    if command.compiles:
+        process.prepare_to_compile()
     try:
         getattr(importlib.import_module(f"gemma_keras.commands.{name}"), name)(*settings)
         sys.stdout.flush()

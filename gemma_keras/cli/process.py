@@ -34,10 +34,13 @@ def set_up(*, compiles: bool, only_decodes: bool = False) -> None:
     logger.setLevel(logging.INFO)
     # As an exception, so that half-written files are cleared away. Training catches it first, to save.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    if compiles:
-        _cache_compiled_programs()
-        if platform.libc_ver()[0] == "glibc":
-            _tune_malloc()
+
+
+def prepare_to_compile() -> None:
+    """The slower part of setting up, which imports JAX and so waits until the flags are known to be good."""
+    _cache_compiled_programs()
+    if platform.libc_ver()[0] == "glibc":
+        _tune_malloc()
 
 
 class _Handler(logging.Handler):

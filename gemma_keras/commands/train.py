@@ -15,7 +15,7 @@ def train(settings: TrainSettings) -> None:
     hosts.join()
     devices.mesh_shape(settings.devices, settings.training.batch_size)  # A wrong mesh is refused before any slow work.
     with ActiveRun(settings) as run:
-        stored, data = inputs.prepare(settings, run.tracker, kept_ids=run.kept_ids())
+        stored, data = inputs.prepare(run.settings, run.tracker, kept_ids=run.kept_ids())
         job = resolve(settings, stored, data, run.earlier.settings if run.earlier else {})
         model = job.build_model()
         if run.accept(job, model.network):

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from gemma_keras.corpus.pairs import Pair
-from gemma_keras.text import detection, languages
+from gemma_keras.text import codes, detection, languages
 
 
 class Check(enum.IntEnum):
@@ -21,6 +21,7 @@ class Check(enum.IntEnum):
     SWAPPED_LANGUAGES = 32
     WRONG_LANGUAGE = 64
     LENGTH_RATIO = 128
+    CODES_DISAGREE = 256
 
     @property
     def key(self) -> str:
@@ -62,13 +63,14 @@ def examine(pairs: Sequence[Pair], language_sample: Iterable[int]) -> np.ndarray
     # A response need not be as long as its prompt, nor in any given language.
     translated = ~(empty | identical | np.array(whole_prompts))
     shorter, longer = np.minimum(source_lengths, target_lengths), np.maximum(source_lengths, target_lengths)
-    findings = np.zeros(len(pairs), np.uint8)
+    findings = np.zeros(len(pairs), np.uint16)
     findings[identical] |= int(Check.IDENTICAL_SIDES)
     findings[source_mojibake + target_mojibake] |= int(Check.MOJIBAKE)
     findings[translated & (longer > _RATIO * shorter + _RATIO_SLACK)] |= int(Check.LENGTH_RATIO)
     for index in language_sample:
         if translated[index] and (found := _languages(pairs[index])):
             findings[index] |= int(found)
+    findings[translated & np.array(list(map(codes.disagree, sources, targets)))] |= int(Check.CODES_DISAGREE)
     findings[empty] = Check.EMPTY_SIDE
     return findings
 

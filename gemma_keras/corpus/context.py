@@ -26,6 +26,7 @@ class Reading:
         self.source_lang, self.target_lang = map(languages.normalise, direction)
         self.column_flags = [flag for flag in (config.source_column, config.target_column) if flag]
         self.notes: dict[str, list[str]] = {}
+        self.segments_with_codes = 0
         self.left_out: collections.Counter[str] = collections.Counter()
         self._first_left_out: dict[str, str] = {}
         self._other_languages: dict[str, None] = {}

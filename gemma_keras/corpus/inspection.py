@@ -9,17 +9,21 @@ from gemma_keras.corpus.context import printable
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.corpus.split import Corpus, examine_corpus
 from gemma_keras.text.languages import Direction
+from gemma_keras.text.memory import Memory
 
 _EXAMPLES = 3
 _MOST_INPUTS = 20
 _TEXT_WIDTH = 100
 _BAR_WIDTH = 24
+_MEMORY_PAIRS, _LOOK_UPS = 100_000, 500
+_CLOSE, _SHARE_THAT_PAYS = 75, 0.25
 
 
 def describe(config: DataConfig, direction: Direction) -> str:
     """What was read and from where, how long the pairs are, and what the checks found."""
     with examine_corpus(config, direction) as corpus:
-        sections = [_inputs(corpus), _first_pairs(corpus), _lengths(corpus), _checks(corpus), [corpus.headline()]]
+        sections = [_inputs(corpus), _first_pairs(corpus), _lengths(corpus), _checks(corpus)]
+        sections += [_matches(corpus), [corpus.headline()]]
     return "\n\n".join("\n".join(section) for section in sections if section)
 
 
@@ -69,6 +73,22 @@ def _checks(corpus: Corpus) -> list[str]:
         for pair in itertools.islice(corpus.found_by(check), _EXAMPLES):
             lines += _example(pair, "      ")
     return lines + [f"  {remark}" for remark in corpus.remarks()]
+
+
+def _matches(corpus: Corpus) -> list[str]:
+    """How many sources have a close match among the others, on an even sample."""
+    memory = Memory(pair for pair in itertools.islice(corpus.train(), _MEMORY_PAIRS) if not pair.whole_prompt)
+    if len(memory) < 2:
+        return []
+    sample = list(memory.targets)[:: -(-len(memory) // _LOOK_UPS)]
+    found = [match for source in sample for match in memory.matches(source, 1, but_itself=True)]
+    share = sum(match.similarity >= _CLOSE for match in found) / len(sample)
+    among = "another pair" if corpus.train_count <= _MEMORY_PAIRS else f"one of the first {_MEMORY_PAIRS:,} pairs"
+    advice = "is likely to pay" if share >= _SHARE_THAT_PAYS else "is unlikely to pay"
+    return [
+        "Matches",
+        f"  {share:.0%} of sources have a close match ({_CLOSE}% or more) in {among}: --matches {advice}.",
+    ]
 
 
 def _example(pair: Pair, indent: str) -> list[str]:

@@ -63,7 +63,7 @@ class Corpus:
         return self._spool.select(self._findings & int(check) > 0)
 
     def drops(self, check: Check) -> bool:
-        return self.reading.config.clean or bool(check & ALWAYS_DROPPED)
+        return bool(check & _dropped_checks(self.reading.config))
 
     def counts(self) -> dict[str, int]:
         """Pairs by fate and by check. `read` is `train + validation + dropped`; a pair can fail several checks."""
@@ -74,6 +74,7 @@ class Corpus:
             "dropped": int(np.count_nonzero(~self._kept)),
             **{check.key: int(np.count_nonzero(self._findings & int(check))) for check in Check},
             "language_checked": self.language_checked,
+            "with_inline_codes": self.reading.segments_with_codes,
             "left_out_by_readers": self.reading.left_out.total(),
         }
 
@@ -141,11 +142,11 @@ def examine_corpus(config: DataConfig, direction: Direction) -> Iterator[Corpus]
 
 
 class _Collector:
-    """Spools the pairs, and keeps 17 bytes of each: its findings, and hashes of its source and of the whole."""
+    """Spools the pairs, and keeps 18 bytes of each: its findings, and hashes of its source and of the whole."""
 
     def __init__(self, spool: Spool, config: DataConfig) -> None:
         self.spool = spool
-        self.findings = array.array("B")
+        self.findings = array.array("H")
         self.sources = array.array("Q")
         self.wholes = array.array("Q")
         self.language_checked = 0
@@ -179,8 +180,7 @@ def _split(collector: _Collector, size: int, reading: Reading) -> Corpus:
         repeated = findings[side] != Check.EMPTY_SIDE
         repeated[np.unique(wholes[side], return_index=True)[1]] = False
         findings[side][repeated] |= int(Check.DUPLICATE)
-    dropping = 0xFF if config.clean else ALWAYS_DROPPED
-    kept = findings & dropping == 0
+    kept = findings & _dropped_checks(config) == 0
     if in_validation.any():
         leaked = ~in_validation & (findings != Check.EMPTY_SIDE) & np.isin(sources, sources[kept & in_validation])
         findings[leaked] |= int(Check.IN_VALIDATION)
@@ -190,6 +190,12 @@ def _split(collector: _Collector, size: int, reading: Reading) -> Corpus:
         in_validation[kept] = _hold_out(sources[kept], config.validation_fraction)
         method = f"--validation_fraction={config.validation_fraction:g}"
     return Corpus(reading, collector.language_checked, method, collector.spool, findings, kept, in_validation)
+
+
+def _dropped_checks(config: DataConfig) -> int:
+    if not config.clean:
+        return ALWAYS_DROPPED
+    return sum(Check) - Check.CODES_DISAGREE * (not config.cleans_codes)
 
 
 def _hold_out(sources: np.ndarray, fraction: float) -> np.ndarray:

@@ -42,6 +42,7 @@ class TrainingData:
     validation_pairs: list[Pair]
     resources: Resources = dataclasses.field(default_factory=Resources)
     dropped: bytes = b""
+    with_inline_codes: int = 0
 
 
 def load(data: DataConfig, prompt: PromptConfig, model: TextModel) -> TrainingData:
@@ -56,7 +57,8 @@ def load(data: DataConfig, prompt: PromptConfig, model: TextModel) -> TrainingDa
         preparation.write_sets(corpus, model, data, prompt, Path(scratch))
         whole = DataConfig(data=scratch, seed=data.seed)
         result = _from_sets(Path(scratch, prepared.TRAIN), whole, PromptConfig(glossary=prompt.glossary), model)
-        return dataclasses.replace(result, dropped=Path(scratch, prepared.DROPPED).read_bytes())
+        dropped = Path(scratch, prepared.DROPPED).read_bytes()
+        return dataclasses.replace(result, dropped=dropped, with_inline_codes=corpus.reading.segments_with_codes)
 
 
 def _token_set(location: str, part: str) -> Path | None:

@@ -36,13 +36,14 @@ class ActiveRun(contextlib.ExitStack):
 
     def __init__(self, settings: TrainSettings) -> None:
         super().__init__()
-        self._settings = settings
+        self.settings = settings
         self.folder = runs.Run(resume.run_folder(settings))
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as on_failure:
             on_failure.push(self)
             self.earlier = hosts.from_leader(self._claim)
+            self.settings = resume.continuing(self.settings, self.earlier)
             # A finished run is left as it is, in W&B too, until it is known to have more to do.
             self._idle = self.was_finished and not self.folder.has(runs.UPLOAD_PENDING)
             self._start_tracking()
@@ -64,7 +65,7 @@ class ActiveRun(contextlib.ExitStack):
         """Whether the job has any training left to do. One that would not continue the earlier attempt is refused."""
         self.record = record = self._describe(job, network)
         if job.data.template.matches:
-            self.folder.memory_file().check([self._settings.data.data])
+            self.folder.memory_file().check([self.settings.data.data])
         if earlier := self.earlier:
             if found := resume.RunIdentity.of_record(earlier).differences(resume.RunIdentity.of_record(record)):
                 raise UserError(
@@ -109,13 +110,13 @@ class ActiveRun(contextlib.ExitStack):
             folder.write_record(dataclasses.replace(record, finished=True))
         if not self.tracker.enabled:
             return
-        shared = (*runs.MODEL_FILES, *[runs.MEMORY] * self._settings.wandb.upload_memory)
+        shared = (*runs.MODEL_FILES, *[runs.MEMORY] * self.settings.wandb.upload_memory)
         local = storage.local_copy(
             folder.location, choose=lambda names: [name for name in names if name.split("/")[0] in shared]
         )
         self.tracker.log_folder(
             local,
-            name=f"{artifacts.name(self._settings.wandb, self._settings.data, direction)}_model",
+            name=f"{artifacts.name(self.settings.wandb, self.settings.data, direction)}_model",
             kind="model",
             metadata={"base": record.base, "template": record.template, "data": record.data, **folder.weights_facts()},
             aliases=["best"],
@@ -129,8 +130,8 @@ class ActiveRun(contextlib.ExitStack):
     def _claim(self) -> runs.RunRecord | None:
         """The earlier attempt, if it got anywhere. One that failed before it saved may start again in any way."""
         self.enter_context(storage.lock(self.folder.location))
-        data = self._settings.data.data, self._settings.data.validation_data, self._settings.prompt.glossary
-        self.folder.check_free(self._settings.model.model, data)
+        data = self.settings.data.data, self.settings.data.validation_data, self.settings.prompt.glossary
+        self.folder.check_free(self.settings.model.model, data)
         for output in (self.folder.verdict(), self.folder.dropped()):
             output.check(data)
         if not self.folder.exists():
@@ -153,7 +154,7 @@ class ActiveRun(contextlib.ExitStack):
         return dataclasses.replace(record, finished=False)
 
     def _start_tracking(self) -> None:
-        settings, location = self._settings, self.folder.location
+        settings, location = self.settings, self.folder.location
         if not sharding.is_leader():
             tracker = tracking.Tracker()
         elif self._idle:
@@ -181,6 +182,8 @@ class ActiveRun(contextlib.ExitStack):
                 "train_sha256": data.train.fingerprint(),
                 "validation_pairs": len(data.validation_pairs),
                 "validation_sha256": data.validation and data.validation.fingerprint(),
+                "with_inline_codes": data.with_inline_codes,
+                "cleans_codes": self.settings.data.cleans_codes,
                 "decides_vocabulary": job.stored.generated or job.stored.trimmed_from is not None,
             },
             settings=flags,

@@ -96,6 +96,10 @@ def resolve(
     steps_an_epoch = rows.plan.steps(batch_size * training.accumulation_steps)
     epochs = training.epochs or stored.defaults.epochs
     steps = training.steps or epochs * steps_an_epoch
+    if steps >= 2**31:
+        raise UserError(
+            f"--epochs={epochs} gives {steps:,} steps, and the optimizer counts to {2**31 - 1:,}. Lower it."
+        )
     rate = stored.learning_rate(lora) if training.learning_rate is None else training.learning_rate
     schedule = optimizers.Schedule(rate, steps, training.warmup_fraction, training.schedule)
     validations = min(max(steps // 50, steps // steps_an_epoch, 1), 10)

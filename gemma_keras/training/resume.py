@@ -7,7 +7,7 @@ import os
 from typing import Any, Self
 
 from gemma_keras import flagfile, runs, storage
-from gemma_keras.config import TrainSettings
+from gemma_keras.config import DataConfig, TrainSettings
 from gemma_keras.services import artifacts, vertex
 from gemma_keras.text.languages import Direction
 from gemma_keras.training.trainer import Trainer
@@ -28,11 +28,25 @@ def run_folder(settings: TrainSettings) -> str:
     # The hash is of the flags in this order. Another would hide earlier runs from the commands that made them.
     flags = flagfile.flatten(settings.model) | {"data": "", "validation_data": ""} | Direction()._asdict()
     flags |= flagfile.flatten(settings.data, settings.prompt, settings.tuning, settings.training)
-    text = flagfile.render({name: value for name, value in flags.items() if name not in ("steps", "epochs")})
+    left_out = ("steps", "epochs", "memory", *["inline_codes"] * (settings.data.inline_codes == "keep"))
+    text = flagfile.render({name: value for name, value in flags.items() if name not in left_out})
     if os.environ.get("WANDB_SWEEP_ID"):  # Trials may differ in their length alone.
         text += os.environ.get("WANDB_RUN_ID", "")
     names = (artifacts.short_name(settings.model.model), artifacts.short_name(settings.data.data))
     return storage.absolute(f"runs/{'-'.join(names)}-{hashlib.sha256(text.encode()).hexdigest()[:6]}")
+
+
+class _Version1Data(DataConfig):
+    """Under format version 1, --clean kept the pairs whose codes disagree."""
+
+    cleans_codes = False
+
+
+def continuing(settings: TrainSettings, earlier: runs.RunRecord | None) -> TrainSettings:
+    """The settings with which a resumed run cleans its data as it did at its start."""
+    if earlier is None or earlier.data.get("cleans_codes"):
+        return settings
+    return dataclasses.replace(settings, data=_Version1Data(**dataclasses.asdict(settings.data)))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -110,6 +124,12 @@ def _other_inputs(before: runs.RunRecord, now: runs.RunRecord) -> list[str]:
                 f"{each.data.get(f'{key}_pairs', 0):,} pairs of {each.data.get('name')}" for each in (before, now)
             )
             data.append(f"the {what} data differs (it was {old}, and is now {new})")
+    same_input = all(before.settings.get(name) == now.settings.get(name) for name in ("data", "validation_data"))
+    if data and same_input and now.data["with_inline_codes"] and "inline_codes" not in before.settings:
+        return [
+            "its TMX or XLIFF data now reads differently, because inline codes and placeholders are kept "
+            "(--inline_codes=drop reads it as before, unless it has placeholders)"
+        ]
     if before.base_fingerprint == now.base_fingerprint:
         return data
     model = [f"--model holds other weights (it was {before.base}, and is now {now.base})"]

@@ -29,7 +29,7 @@ model = gemma_keras.load(sys.argv[1], lora_rank=2)
 model.compile()
 model.fit(model.dataset([("A cat.", "Un chat.")], max_seq_len=40, batch_size=1), verbose=0)
 after_fit = faults()
-process.set_up(compiles=True)
+process.prepare_to_compile()
 print(after_fit, faults())
 """
 

@@ -16,7 +16,7 @@ FRENCH = "Nous avons passé toute la journée au bord de la rivière avec les en
 GERMAN = "Wir haben den ganzen Tag mit den Kindern und ihren Freunden am Fluss verbracht."
 FAULTS = [
     ((ENGLISH, FRENCH), None),
-    (("Stop <end_of_turn>", "Arrête, c'est l'été\u00a0!"), None),
+    (("Stop <end_of_turn>", "Arrête, c'est l'été\u00a0! <end_of_turn>"), None),
     (("Alone", " "), "empty_side"),
     ((ENGLISH, FRENCH), "duplicate"),
     (("Paris", "Paris"), "identical_sides"),
@@ -25,6 +25,7 @@ FAULTS = [
     ((FRENCH, ENGLISH), "swapped_languages"),
     ((ENGLISH, GERMAN), "wrong_language"),
     (("Yes.", FRENCH), "length_ratio"),
+    (("Hello {name}.", "Bonjour {nom}."), "codes_disagree"),
 ]
 
 

@@ -32,18 +32,41 @@ def test_tmx_takes_two_of_many_languages(write, read, caplog):
 
 
 @pytest.mark.parametrize(
-    ("segment", "text"),
+    ("segment", "kept", "dropped"),
     [
-        ('A <bpt i="1">&lt;b&gt;</bpt>bold<ept i="1">&lt;/b&gt;</ept> word', "A bold word"),
-        ("See <ph>{\\field <sub>a note</sub>}</ph> here", "See here"),
-        ("One<ph>&lt;br/&gt;</ph>two", "One two"),
-        ('<it pos="begin">{\\b </it>W<hi>or<ut>\\i</ut></hi>d', "Word"),
-        ("<![CDATA[a < b]]> &#233;<!-- aside -->", "a < b é"),
-        ("non&#x1E;stop", "non stop"),
+        ('A <bpt i="1">&lt;b&gt;</bpt>bold<ept i="1">&lt;/b&gt;</ept> word', "A <g1>bold</g1> word", "A bold word"),
+        ("See <ph>{\\field <sub>a note</sub>}</ph> here", "See <x1/> here", "See here"),
+        ("One<ph>&lt;br/&gt;</ph>two", "One<x1/>two", "One two"),
+        ('<it pos="begin">{\\b </it>W<hi>or<ut>\\i</ut></hi>d', "<x1/>Wor<x2/>d", "Word"),
+        ("Hello <ph>%s</ph>, <x/> new", "Hello %s, <x1/> new", "Hello %s, new"),
+        ('<bpt i="1"/>Half <x equiv-text="&lt;b&gt;${n}&lt;/b&gt;"/>', "<x1/>Half ${n}", "Half ${n}"),
+        (
+            '<ph equiv="LINE_BREAK" disp="&lt;br/&gt;"/>a <ph equiv="NAME" disp="{{ b }}" id="2"/>',
+            "<x1/>a {{ b }}",
+            "a {{ b }}",
+        ),
+        ("<![CDATA[a < b]]> &#233;<!-- aside -->", "a < b é", "a < b é"),
+        ("non&#x1E;stop", "non stop", "non stop"),
     ],
 )
-def test_inline_codes_leave_the_text(segment, text, write, read):
-    assert read(write("a.tmx", tmx([("en", segment), ("fr", "x")]))) == [(text, "x")]
+def test_placeholders_are_spelt_out_and_formatting_is_numbered_or_dropped(segment, kept, dropped, write, read):
+    assert read(write("a.tmx", tmx([("en", segment), ("fr", segment)]))) == [(kept, kept)]
+    assert read("a.tmx", inline_codes="drop") == [(dropped, dropped)]
+
+
+def test_a_code_has_one_number_on_both_sides_whatever_their_order(write, read):
+    english = '<bpt i="1" x="7"/>red<ept i="1"/> <bpt i="2" x="8"/>car<ept i="2"/><ph x="9">{0}</ph>'
+    french = '<ph x="9"/><bpt i="1" x="8"/>voiture<ept i="1"/> <bpt i="2" x="7"/>rouge<ept i="2"/>'
+    assert read(write("a.tmx", tmx([("en", english), ("fr", french)]))) == [
+        ("<g1>red</g1> <g2>car</g2>{0}", "{0}<g2>voiture</g2> <g1>rouge</g1>")
+    ]
+    content = """<xliff srcLang="en" trgLang="fr"><unit><originalData><data id="d">${n}</data></originalData><segment>
+        <source><ph id="1" dataRef="d"/> <pc id="2">new</pc> <sc id="3"/>files<ec startRef="3"/></source>
+        <target><sc id="3"/>fichiers<ec startRef="3"/> <pc id="2">neufs</pc> : <ph id="1"/></target>
+        </segment></unit></xliff>"""
+    assert read(write("a.xlf", content)) == [
+        ("${n} <g1>new</g1> <g2>files</g2>", "<g2>fichiers</g2> <g1>neufs</g1> : ${n}")
+    ]
 
 
 @pytest.mark.parametrize(("declared", "actual"), [("windows-1250", "cp1250"), ("UTF-16", "utf-8"), ("UTF-8", "utf-16")])
@@ -81,7 +104,7 @@ def test_xliff_1_leaves_out_what_is_no_translation(write, read, caplog):
         <trans-unit><source>Copy</source><target state="needs-translation">Copy</target></trans-unit>
         <group translate="no"><trans-unit><source>Acme</source><target>Acme</target></trans-unit></group>
         <trans-unit><source>OK</source><target state="final">OK</target></trans-unit>"""
-    pairs = [("Hi {{name}}, come in", "Entre, {{name}}"), ("OK", "OK")]
+    pairs = [("Hi {{name}}, <g1>come in</g1>", "Entre, {{name}}"), ("OK", "OK")]
     assert read(write("a.xlf", xliff(body))) == pairs
     assert "untranslated segments: 2" in caplog.text
     assert "not meant for translation: 1" in caplog.text
@@ -106,7 +129,7 @@ def test_memoq_matches_and_tags_are_not_text(write, read):
         <target><mrk mtype="x-mq-tc" mq:tctype="del">Frais</mrk>Neuf<ph
           id="2">&lt;mq:rxt val="1"/&gt;</ph></target></trans-unit>
         <trans-unit mq:status="NotStarted"><source>Next</source><target>Next</target></trans-unit>"""
-    assert read(write("a.mqxliff", xliff(body))) == [("New", "Neuf")]
+    assert read(write("a.mqxliff", xliff(body))) == [("<g1>New</g1>", "Neuf<x2/>")]
 
 
 def test_xliff_2_gives_segments_and_not_what_lies_between(write, read):
@@ -117,7 +140,7 @@ def test_xliff_2_gives_segments_and_not_what_lies_between(write, read):
         <x:ignorable><x:source>--</x:source><x:target>--</x:target></x:ignorable>
         <x:segment><x:source>Two.</x:source><x:target><x:sc/>Deux.<x:ec/></x:target></x:segment>
         <x:segment><x:source>Three.</x:source></x:segment></x:unit></x:file></x:xliff>"""
-    assert read(write("a.xlf", content)) == [("One.", "Un!"), ("Two.", "Deux.")]
+    assert read(write("a.xlf", content), inline_codes="drop") == [("One.", "Un!"), ("Two.", "Deux.")]
 
 
 def catalogue(entries, language="fr", rule="n > 1", charset="UTF-8"):

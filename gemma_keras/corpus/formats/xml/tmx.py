@@ -5,7 +5,8 @@ import itertools
 from collections.abc import Iterable, Iterator
 
 from gemma_keras.corpus.context import Reading, listing
-from gemma_keras.corpus.formats.xml.units import Unit, plain_text
+from gemma_keras.corpus.formats.xml import inline
+from gemma_keras.corpus.formats.xml.units import Unit
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.errors import UserError
 from gemma_keras.text import languages
@@ -34,11 +35,9 @@ def read(name: str, units: Iterable[Unit], reading: Reading) -> Iterator[Pair]:
         if not indices:
             reading.leave_out("units without both languages", unit.origin, labels)
         for index in indices:
-            segments = [variants[side].find("seg") for side in index]
-            if any(segment is not None and len(segment) for segment in segments):
-                reading.note(name, "inline formatting codes removed")
-            source, target = ("" if segment is None else plain_text(segment) for segment in segments)
-            yield reading.pair(source, target, unit.origin)
+            source, target = (variants[side].find("seg") for side in index)
+            source_text, target_text = inline.texts(source, target, unit.element, name, reading)
+            yield reading.pair(source_text, target_text, unit.origin)
 
 
 def _side(name: str, labels: tuple[str, ...], wanted: str, other: str, flag: str) -> list[int]:

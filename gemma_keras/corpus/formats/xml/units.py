@@ -1,4 +1,4 @@
-"""An XML file as a stream of translation units, and a unit's segment as plain text."""
+"""An XML file as a stream of translation units."""
 
 import re
 from collections.abc import Iterator
@@ -18,11 +18,6 @@ _ENCODING = r"""\A\s*<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)"""
 _CONTROL = re.compile(
     r"[\x01-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|&#(?:x0*(?:[0-8bcefBCEF]|1[0-9a-fA-F])|0*(?:[0-8]|1[124-9]|2\d|3[01]));"
 )
-# Elements that stand for the original document's formatting. What they hold is its code, and not the sentence.
-_CODES = frozenset({"bpt", "ept", "it", "ph", "ut", "x", "bx", "ex", "sc", "ec", "sm", "em"})
-# Tracked changes in Trados.
-_DELETED = ("x-sdl-deleted", "x-sdl-feedback-deleted")
-_BREAK = re.compile(r"(?i)<\W*(\w+:)?(br|tab|lb|cr)\b|\\(line|tab|par)\b|^(x-)?(lb|pb|br|tab|break)$")
 
 
 class Unit(NamedTuple):
@@ -128,42 +123,3 @@ class Document:
             f"{self._origin}: the entity &{printable(name, 40)}; is not one of XML's own, and no other is expanded. "
             "Write the text itself in its place, and remove any <!ENTITY> line."
         )
-
-
-def plain_text(segment: Element) -> str:
-    """The text of a segment without its formatting codes."""
-    if len(segment) == 0:
-        return segment.text or ""
-    text = ""
-    for piece in _pieces(segment):
-        # A code between two spaces leaves one.
-        text += piece.lstrip(" ") if text.endswith(" ") else piece
-    return text
-
-
-def _pieces(element: Element) -> Iterator[str]:
-    yield element.text or ""
-    for child in element:
-        if child.tag in _CODES:
-            yield _code_text(child)
-        elif child.tag == "cp":
-            yield _code_point(child.get("hex", ""))
-        elif child.get("mtype") not in _DELETED and child.get("mq:tctype") != "del":
-            yield from _pieces(child)
-        yield child.tail or ""
-
-
-def _code_text(code: Element) -> str:
-    """A space for a line break, or the text that the file gives for a placeholder, such as `{{name}}`."""
-    equivalent = code.get("equiv-text") or code.get("equiv") or ""
-    if equivalent and "<" not in equivalent:
-        return equivalent
-    hints = (code.text, equivalent, code.get("ctype"), code.get("type"), code.get("subType", "").removeprefix("xlf:"))
-    return " " if any(hint and _BREAK.search(hint) for hint in hints) else ""
-
-
-def _code_point(digits: str) -> str:
-    try:
-        return chr(int(digits, 16)).encode().decode()
-    except (ValueError, OverflowError):
-        return "\ufffd"

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element
 
 from gemma_keras.corpus.context import Reading
-from gemma_keras.corpus.formats.xml.units import Unit, plain_text
+from gemma_keras.corpus.formats.xml import inline
+from gemma_keras.corpus.formats.xml.units import Unit
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.text import languages
 
@@ -30,12 +31,11 @@ def read(name: str, units: Iterable[Unit], reading: Reading) -> Iterator[Pair]:
             reading.leave_out("units not meant for translation", unit.origin)
             continue
         for source_element, target_element, state in _segments(unit.element):
-            source, target = _text(source_element, unit), _text(target_element, unit)
+            source, target = inline.texts(source_element, target_element, unit.element, name, reading)
+            source, target = _unwrapped(source, source_element, unit), _unwrapped(target, target_element, unit)
             if not target or (state in _NOT_STARTED and source == target):
                 reading.leave_out("untranslated segments", unit.origin)
                 continue
-            if len(source_element):
-                reading.note(name, "inline formatting codes removed")
             yield reading.pair(source, target, unit.origin, reverse)
 
 
@@ -72,9 +72,10 @@ def _marked(element: Element | None) -> dict[str | int, Element]:
     return {mark.get("mid", index): mark for index, mark in enumerate(marks)}
 
 
-def _text(element: Element | None, unit: Unit) -> str:
+def _unwrapped(text: str, element: Element | None, unit: Unit) -> str:
+    """A segment's text without the line breaks and indentation that only lay out the file."""
     if element is None:
         return ""
-    text = plain_text(element).strip()
+    text = text.strip()
     preserved = element.get("xml:space", unit.inherited.get("xml:space")) == "preserve"
     return text if preserved or "\n" not in text else _INDENTATION.sub(" ", text)
