@@ -108,9 +108,8 @@ def index(options: argparse.Namespace) -> None:
         slowest = max(slowest, time.process_time() - asked)
     matching, peak = time.process_time() - indexed, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     print(f"{len(sources):,} pairs on one core: indexed in {indexed - began:.0f} s, matched in {matching:.0f} s.")
-    print(
-        f"A look-up takes {1000 * matching / len(sources):.2f} ms, the slowest {1000 * slowest:.1f}. Peak: {peak:.1f} GiB."
-    )
+    print(f"A look-up takes {1000 * matching / len(sources):.2f} ms, and the slowest {1000 * slowest:.1f} ms.")
+    print(f"Peak memory: {peak:.1f} GiB.")
 
 
 def main() -> None:

@@ -73,7 +73,8 @@ def test_the_command_and_python_reuse_the_memory_and_show_matches_and_terms(cli,
     assert (first, "matou" in second.lower()) == (memory_of(run)[known], True)
     assert "1 of 2 lines are exact matches" in done.err
     assert prompts[0] == (
-        "Translate this into French:\nMy old cow is asleep.\nMa vieille vache dort.\n\ncat\nmatou\n\nMy old cat is asleep.\n"
+        "Translate this into French:\nMy old cow is asleep.\nMa vieille vache dort.\n\n"
+        "cat\nmatou\n\nMy old cat is asleep.\n"
     )
     options = {"max_new_tokens": 6, "decoding": "greedy", "beam_size": 2, "decode_batch_size": 8}
     assert gemma_keras.load(run).translate(sources, **resources, **options) == [first, second]
@@ -114,7 +115,8 @@ def test_python_trains_with_matches_and_saves_its_memory(preset, tmp_path):
 
 def test_a_version_1_run_is_told_that_its_memory_now_reads_differently(cli, tmp_path):
     stored = shutil.copytree(ROOT / "tests/samples/version_1", tmp_path / "stored")
-    unit = '<tu><tuv xml:lang="en"><seg>{0} <ph>%s</ph></seg></tuv><tuv xml:lang="fr"><seg>{0} <ph>%s</ph></seg></tuv></tu>'
+    sides = "".join(f'<tuv xml:lang="{language}"><seg>{{0}} <ph>%s</ph></seg></tuv>' for language in ("en", "fr"))
+    unit = f"<tu>{sides}</tu>"
     (tmp_path / "a.tmx").write_text(f"<tmx><body>{''.join(map(unit.format, range(20)))}</body></tmx>")
     record = json.loads((stored / "run/run.json").read_text())
     record["settings"]["data"] = str(tmp_path / "a.tmx")
