@@ -112,7 +112,7 @@ class Pipeline:
         for index, retried in zip(faulty, self._stricter.run(retries) if retries else (), strict=True):
             others = (retried._replace(text=text) for text in retried.alternatives)
             drafts[index] = min(
-                [drafts[index], retried, *others], key=functools.partial(self._faults, pieces[index][1])
+                [retried, *others, drafts[index]], key=functools.partial(self._faults, pieces[index][1])
             )
         done |= {index: self._finished(pieces[index][1], draft) for index, draft in drafts.items()}
         return [done[index] for index in range(len(pieces))]
