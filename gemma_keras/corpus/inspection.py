@@ -8,6 +8,7 @@ from gemma_keras.corpus.checks import Check
 from gemma_keras.corpus.context import printable
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.corpus.split import Corpus, examine_corpus
+from gemma_keras.storage import disk
 from gemma_keras.text.languages import Direction
 from gemma_keras.text.memory import Memory
 
@@ -21,7 +22,7 @@ _CLOSE, _SHARE_THAT_PAYS = 75, 0.25
 
 def describe(config: DataConfig, direction: Direction) -> str:
     """What was read and from where, how long the pairs are, and what the checks found."""
-    with examine_corpus(config, direction) as corpus:
+    with disk.writing_temporary_files(), examine_corpus(config, direction) as corpus:
         sections = [_inputs(corpus), _first_pairs(corpus), _lengths(corpus), _checks(corpus)]
         sections += [_matches(corpus), [corpus.headline()]]
     return "\n\n".join("\n".join(section) for section in sections if section)
