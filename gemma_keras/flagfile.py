@@ -19,8 +19,8 @@ _QUOTED_VALUE = re.compile(r"""--?(\w+)=["'“‘](.*)["'”’]""")
 _LONGEST_LINE = 1_000_000
 
 
-def expand(arguments: Iterable[str], reading: tuple[str, ...] = ()) -> Iterator[str]:
-    """`arguments`, with each `--flagfile` replaced by its flags. `reading` holds the flagfiles that led here.
+def expand(arguments: Iterable[str], read: list[str], reading: tuple[str, ...] = ()) -> Iterator[str]:
+    """`arguments`, with each `--flagfile` replaced by its flags and added to `read`. `reading` are those that led here.
 
     This follows absl's rules. absl itself reads only the locale's encoding, and no byte-order mark.
     """
@@ -34,7 +34,8 @@ def expand(arguments: Iterable[str], reading: tuple[str, ...] = ()) -> Iterator[
         elif path in reading:
             logger.warning("%s includes itself. It is read once.", path)
         elif path:
-            yield from expand(_read(path), (*reading, path))
+            read.append(os.path.expanduser(path))
+            yield from expand(_read(path), read, (*reading, path))
 
 
 def _read(path: str) -> Iterator[str]:

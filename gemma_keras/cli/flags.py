@@ -52,6 +52,7 @@ class Flags:
 
     def __init__(self, arguments: Sequence[str]) -> None:
         self._values = flags.FlagValues()
+        self._flagfiles: list[str] = []
         for name, field in _FIELDS.items():
             if config.kind(field) is bool:
                 flags.DEFINE_boolean(name, None, "", flag_values=self._values, module_name=__name__)
@@ -59,7 +60,7 @@ class Flags:
                 parser = {int: _WholeNumber, float: flags.FloatParser, str: flags.ArgumentParser}[config.kind(field)]()
                 flags.DEFINE(parser, name, None, "", self._values, module_name=__name__)
         try:
-            extra = self._values(["gemma-keras", *flagfile.expand(arguments)])[1:]
+            extra = self._values(["gemma-keras", *flagfile.expand(arguments, self._flagfiles)])[1:]
         except flags.Error as error:
             raise UserError(f"{str(error).removeprefix('ERROR:: ')}\nSee --help for the flags.") from None
         if extra:
@@ -73,6 +74,10 @@ class Flags:
         for name in command.required:
             if not self._values[name].value:
                 raise UserError(f"--{name} is missing. {used[name].metadata['help']}")
+        if self._flagfiles and "output" in used and self._values["output"].value:
+            from gemma_keras.storage import outputs  # Not at the top, where it would slow --help.
+
+            outputs.check_not_inputs([self._values["output"].value], self._flagfiles)
         # Only typed flags: one flagfile serves every command.
         for name in sorted(self._typed - set(used)):
             logger.warning("--%s does nothing in this command. See --help for its flags.", name)

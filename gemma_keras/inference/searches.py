@@ -179,7 +179,8 @@ class Beam(Search):
         return min(n_best, self.rows)
 
     def _rank(self, total: jax.Array, length: jax.Array) -> jax.Array:
-        return total / length**self.length_penalty
+        """In the order of `total / length**length_penalty`, which itself would overflow for a large penalty."""
+        return self.length_penalty * jnp.log(length) - jnp.log(jnp.maximum(-total, 1e-30))
 
 
 SEARCHES: dict[str, Callable[[DecodeConfig], Search]] = {

@@ -177,3 +177,10 @@ except SystemExit as stop:
 """
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=ROOT, check=True)
     assert result.stdout.splitlines()[-1] == "0 set() False"
+
+
+def test_an_output_never_replaces_a_flagfile(cli, tmp_path):
+    (tmp_path / "inner.flags").write_text("--model=tiny\n")
+    (tmp_path / "outer.flags").write_text(f"--flagfile={tmp_path}/inner.flags\n")
+    command = ("translate", f"--flagfile={tmp_path}/outer.flags", f"--output={tmp_path}/inner.flags")
+    assert "is an input of this command" in cli(*command, status=2).err
