@@ -5,6 +5,7 @@ keeps a bit for each node that says whether its last tokens lead up to it. So al
 model writes them. Zeros mean nothing in every array, so requests of any size are padded to one shape.
 """
 
+from collections.abc import Collection
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -46,8 +47,9 @@ class Rules(NamedTuple):
     repeats_from: Array
 
     @classmethod
-    def of(cls, request: Request) -> Self:
+    def of(cls, request: Request, stops: Collection[int]) -> Self:
         asked = request.constraints
+        banned_tokens = np.fromiter(set(asked.banned_tokens).difference(stops), np.int32)
         spellings = [asked.banned, *(phrase.alternatives for phrase in asked.required)]
         nodes = [
             (token, phrase, offset, offset == len(spelling) - 1)
@@ -71,9 +73,7 @@ class Rules(NamedTuple):
             once=once,
             after=after,
             closes=closes,
-            banned_tokens=padded(
-                np.fromiter(asked.banned_tokens, np.int32) + 1, bucket(len(asked.banned_tokens), TOKENS)
-            ),
+            banned_tokens=padded(banned_tokens + 1, bucket(len(banned_tokens), TOKENS)),
             penalty=np.float32(0 if asked.repetition_penalty == 1 else asked.repetition_penalty),
             ngram_size=np.int32(asked.no_repeat_ngram_size),
             repeats_from=np.int32(0 if asked.prompt_repeats else len(request.prompt)),

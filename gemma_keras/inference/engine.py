@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from gemma_keras.inference import kv_cache, logits, step
+from gemma_keras.inference.constraints import Rules
 from gemma_keras.inference.requests import Constraints, Request, Result
 from gemma_keras.inference.searches import Search
 from gemma_keras.inference.shapes import fitting, ladder, padded
@@ -36,7 +37,8 @@ class Engine:
         sizes, small = decoder.kernels.decoding, sum(weight.size for weight in weights.values()) < _SMALL_MODEL
         self.search, self._decoder, self._seed = search, decoder, seed
         self._weights = _prepared(decoder, weights, screens=sizes.screens and not small)
-        self._stops = np.isin(np.arange(len(weights["embedding"])), list(stops))
+        self._stop_ids = list(stops)
+        self._stops = np.isin(np.arange(len(weights["embedding"])), self._stop_ids)
         rows = max(min(rows, sizes.rows), search.rows)
         fewest = rows if small else max(_FEWEST_ROWS, search.rows)
         self._widths = sorted({size // search.rows for size in ladder(rows, fewest)})
@@ -115,9 +117,8 @@ class Engine:
         if slots is None:
             return False
         index = self._indices[self._waiting.popleft()] = self._free.pop()
-        self._states.insert(
-            index, State.of(request, self.search, slots, seed=self._seed, constrained=self._constrained)
-        )
+        rules = Rules.of(request, self._stop_ids) if self._constrained else None
+        self._states.insert(index, State.of(request, self.search, slots, rules, self._seed))
         return True
 
     def _leave(self, requests: Sequence[Request]) -> None:

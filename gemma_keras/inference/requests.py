@@ -32,7 +32,7 @@ class Constraints:
     Attributes:
         required: the search cannot stop while one of these is missing.
         banned: token sequences that are never written.
-        banned_tokens: tokens that are never written. Thousands cost no more than a few.
+        banned_tokens: tokens that are never written, though a stop token always can be. Thousands cost little.
         repetition_penalty: a token that has occurred has a positive score divided by this, a negative one multiplied.
         no_repeat_ngram_size: no run of this many tokens occurs twice; 0 for no limit.
         prompt_repeats: whether the prompt's tokens count as having occurred for those two, as in transformers.

@@ -59,8 +59,8 @@ class State(NamedTuple):
     rules: Rules | None
 
     @classmethod
-    def of(cls, request: Request, search: Search, slots: np.ndarray, *, seed: int, constrained: bool) -> Self:
-        rows, start, rules = search.rows, len(request.prompt) - 1, Rules.of(request) if constrained else None
+    def of(cls, request: Request, search: Search, slots: np.ndarray, rules: Rules | None, seed: int) -> Self:
+        rows, start = search.rows, len(request.prompt) - 1
         span, draws = bucket(len(slots) + 1, TOKENS), search.draws(seed, request.line, request.longest)
         tokens = np.zeros((rows, span), np.int32)
         tokens[:, : start + 1] = request.prompt

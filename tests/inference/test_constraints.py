@@ -98,7 +98,10 @@ def test_constraints_that_cannot_be_met_are_reported(write):
     crossing = [Phrase([[2]], closed_by=2), Phrase([[3]], after=[0], closed_by=3), Phrase([[4]], after=[1])]
     outputs = write(required=[*crossing, Phrase([[5]], after=[2])])
     assert {(output.met, output.cut_off) for output in outputs} == {(False, True)}
-    assert {(len(output.tokens), output.cut_off) for output in write(banned_tokens=range(8))} == {(0, True)}
+
+
+def test_a_ban_on_every_token_leaves_the_stop(write):
+    assert {(*output.tokens, output.cut_off) for output in write(banned_tokens=range(8))} == {(STOP, False)}
 
 
 def test_a_phrase_that_the_model_writes_by_itself_changes_nothing():
