@@ -85,7 +85,7 @@ def stock_model(family, backbone):
 
 def stock_inputs(model, token_ids):
     """Unpadded or right-padded ids, as the stock model of any family takes them."""
-    x = {"token_ids": token_ids, "padding_mask": np.ones_like(token_ids)}
+    x = {"token_ids": token_ids, "padding_mask": np.ones(token_ids.shape, token_ids.dtype)}
     if "position_ids" in model.input:
         x["position_ids"] = np.broadcast_to(np.arange(token_ids.shape[1]), token_ids.shape)
     return x
