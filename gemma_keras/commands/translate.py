@@ -127,7 +127,7 @@ def _check_output(text: TextConfig, model: ModelConfig, prompt: PromptConfig) ->
     output = outputs.STDOUT if text.output in ("", "-") else text.output
     run = loading.find_run(model.model)
     folders = filter(None, [model.base_model, *run.bases()] if run else [model.model])
-    outputs.check_not_inputs([output], [source, prompt.memory, prompt.glossary])
+    outputs.check_not_inputs([output], [source, prompt.memory, prompt.glossary], recognised=False)
     if output != outputs.STDOUT and storage.exists(output):
         outputs.check_not_inputs([output], [file for folder in folders for file in models.files_of(folder)])
     runs.check_not_in_a_run(output)

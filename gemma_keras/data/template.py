@@ -1,6 +1,7 @@
 """The text around a source, and the token that ends a target."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -96,9 +97,10 @@ class Template:
     @property
     def translates(self) -> bool:
         """Whether the task is translating. With a prompt of the user's own, it may be summarising or anything else."""
-        words = f"{self.prefix} {self.suffix}".casefold()
-        names = ("translat", *languages.names(self.target_lang))
-        return self.terms or any(name.casefold() in words for name in names)
+        text = f"{self.prefix} {self.suffix}".casefold()
+        names = " ".join([*languages.names(self.source_lang), *languages.names(self.target_lang)]).casefold()
+        words = set(re.findall(r"\w+", re.sub("<[^<>]*>(user|model)?", " ", text))) - {"in", "into", "to", "from"}
+        return self.terms or "translat" in text or (bool(words) and words <= set(re.findall(r"\w+", names)))
 
     @property
     def direction(self) -> languages.Direction:

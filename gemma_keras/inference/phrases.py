@@ -11,7 +11,14 @@ def for_codes(source: str, vocabulary: Vocabulary) -> list[Phrase]:
     """A phrase for each code. They come first among a request's, since they name each other by index."""
     phrases: list[Phrase] = []
     last_in_order: list[int] = []
-    for index, code in enumerate(codes.find(source)):
+    found = codes.find(source)
+    # A pair stays inside the pair that holds it.
+    nested = [
+        (index, parent)
+        for index, parent in enumerate(codes.parents(found))
+        if parent is not None and found[index].closed_at
+    ]
+    for index, code in enumerate(found):
         # A token may span a code's edge, as in `("%s")`, and a model tends to write the source's punctuation again.
         before, after = (
             mark * (not mark.isalnum() and not mark.isspace() and mark not in "<>%{}")
@@ -20,7 +27,9 @@ def for_codes(source: str, vocabulary: Vocabulary) -> list[Phrase]:
         texts = (
             f"{space}{left}{code.text}{right}" for space in ("", " ") for left in ("", before) for right in ("", after)
         )
-        follows = last_in_order if code.keeps_order else []
+        follows = [parent for child, parent in nested if child == index]
+        follows += [child for child, parent in nested if found[parent].closed_at == index]
+        follows += last_in_order if code.keeps_order else []
         phrases.append(Phrase(spellings(texts, vocabulary), code.kind != "entity", follows, code.closed_at))
         last_in_order = [index] if code.keeps_order else last_in_order
     return phrases

@@ -31,7 +31,7 @@ class Problem(enum.Enum):
     LOOPING = "repeat themselves, also with a stricter search"
     TOO_SHORT = "are far shorter than their source, also with a stricter search"
     CUT_OFF = "hit the length cap and are cut off; raise --max_new_tokens"
-    CODES_GUESSED = "have all their tags and placeholders, but the model could not place them; check where they stand"
+    CODES_GUESSED = "had tags or placeholders added or removed, since the model could not get them right; check them"
     MISSED_TERMS = "miss a term of the glossary"
     TOO_LONG = "hold a sentence longer than any that the model was trained on; check them"
 
@@ -96,7 +96,7 @@ class Pipeline:
 
     def _remembered(self, pair: Pair) -> Checked | None:
         target = self._model.resources.memory.exact(pair.source) if self._reuse else None
-        if not target or codes.disagree(pair.source, target):
+        if not target or not codes.are_kept(pair.source, target):
             return None
         missed = self._glossary.missed(self._glossary.find(pair.source), target)
         return None if missed else Checked(target, from_memory=True)
@@ -152,8 +152,9 @@ class Pipeline:
     def _stricter_request(self, line: int, pair: Pair, draft: Translation) -> Request:
         """Requires the codes and the terms, and bans the loop or the invented codes that the draft has."""
         vocabulary, source, translates = self._generator.encoder.vocabulary, pair.source, self._translates(pair)
-        required = phrases.for_codes(source, vocabulary) if translates else []
-        required = required if len(required) <= _MOST_CODES else []
+        required = (
+            phrases.for_codes(source, vocabulary) if translates and len(codes.find(source)) <= _MOST_CODES else []
+        )
         for term in reversed(self._glossary.find(pair.source)):
             used = self._glossary.form_used(term, draft.text)
             required.append(
@@ -177,9 +178,9 @@ class Pipeline:
             problems.add(Problem.TOO_LONG)
         if not self._translates(pair):
             return Checked(text, frozenset(problems if text else problems | {Problem.EMPTY}))
-        text = codes.remove(text, codes.surplus(pair.source, text))
         if not codes.are_kept(pair.source, text):
-            text = codes.place(pair.source, text)
+            text = codes.remove(text, codes.surplus(pair.source, text))
+            text = text if codes.are_kept(pair.source, text) else codes.place(pair.source, text)
             problems.add(Problem.CODES_GUESSED)
         return Checked(text, frozenset(problems | self._degenerate(pair, draft)))
 

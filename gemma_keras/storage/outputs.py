@@ -78,11 +78,14 @@ class Output:
         return storage.join(self.folder, name)
 
 
-def check_not_inputs(locations: Iterable[str], inputs: Inputs) -> None:
-    """Refuses to write a file or folder that one of `inputs`, each as a flag gives it, leads to by whatever name."""
+def check_not_inputs(locations: Iterable[str], inputs: Inputs, *, recognised: bool = True) -> None:
+    """Refuses to write a file or folder that one of `inputs`, each as a flag gives it, leads to by whatever name.
+
+    `recognised` says that the reader of a folder or a glob knows these files for our own output, and passes over them.
+    """
     if written := {identity: location for location in locations if (identity := _identity(location))}:
         for text in filter(None, inputs):
-            for identity in written.keys() & map(_identity, _named_by(text)):
+            for identity in written.keys() & map(_identity, _named_by(text, recognised)):
                 raise _refusal(written[identity], f"is an input of this command ({redact(text)})")
 
 
@@ -105,18 +108,16 @@ def _fingerprint(location: str) -> str:
     return f"{size} {hashlib.sha256(start).hexdigest()[:16]}"
 
 
-def _named_by(text: str) -> Iterator[str]:
-    """The places that a flag may name: itself or a list, each with or without a `:selection`.
-
-    Within a folder or a glob only links count, because its reader passes over our own output.
-    """
+def _named_by(text: str, only_links: bool) -> Iterator[str]:
+    """The places that a flag may name: itself or a list, each with or without a `:selection`, and its files."""
     pieces = {text, *map(str.strip, text.split(","))}
     for name in filter(None, pieces | {piece.rpartition(":")[0] for piece in pieces if not storage.is_remote(piece)}):
         yield name
         if not storage.is_remote(name):
             path = disk.path_of(name)
             matches = path.rglob("*") if os.path.isdir(path) else glob.iglob(str(path), recursive=True)
-            yield from (str(match) for match in matches if os.path.islink(match) and os.path.isfile(match))
+            files = filter(os.path.isfile, map(str, matches))
+            yield from filter(os.path.islink, files) if only_links else files
 
 
 def _identity(location: str) -> object:

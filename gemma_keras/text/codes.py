@@ -6,35 +6,42 @@ from typing import NamedTuple
 
 from gemma_keras.text import icu
 
-_PRINTF = r"% (?:\d+\$|\(\w+\)|<\w+>)? [-+\#0]* (?:\d+|\*)? (?:\.(?:\d+|\*))? (?:hh?|ll?|[zjtL])?"
+# Edges are judged in ASCII, since Chinese, Japanese and Thai put words right against a code.
+_WORD = "A-Za-z0-9_"
+_UNSPACED = "\u0e00-\u0eff\u3000-\u9fff\uac00-\ud7af\uff00-\uffef"
+_PRINTF = rf"% (?:\d+\$|\(\w+\)|<[{_WORD}]+>)? [-+\#0]*+ (?:\d++|\*)? (?:\.(?:\d++|\*))? (?:hh?|ll?|[zjtL])?"
 _CODE = re.compile(
     rf"""
-      (?P<text> %% | \\[`$] )                                       # escapes, so that %%d is not %d
-    | (?P<verbatim> (?::[\w.+-]+)+:`[^`\n]+` | ``[^\n]+?`` | `[^`\n]+` | <!--[^<>]*--> )
+      (?P<text> \\[`$] )
+    | (?P<percent> %% )                                                                   # so that %%d is not %d
+    | (?P<verbatim> (?::[\w.+-]{{1,40}}){{1,3}}:`[^`\n]+` | ``[^\n]+?`` | `[^`\n]+(?<!\s)` | <!--[^<>]*--> )
     | (?P<link> !?\[ (?= (?:[^\[\]\n]|\[[^\[\]\n]*\]){{0,300}} \]\([^()\s] ) )
-    | (?P<link_end> \]\( (?:[^()\s]|\([^()\s]*\))+ (?:\ "[^"\n]*")? \) )
-    | (?P<tag> <(?P<name>/?[A-Za-z0-9][\w:.-]*) (?:\s+[\w:.@-]+\s*=(?:"[^"<]*"|[^<>"])*+)? \s*/?> )
-    | (?P<url> \b(?:(?:https?|ftp)://|www\.) (?:[^\s<>"`()«»“”\u3000-\u9fff\uff00-\uffef]|\([^\s()]*\))+
+    | (?P<link_end> \]\( (?:[^()\s]|\([^()\s]*\)){{1,4000}} (?:\ "[^"\n]*")? \) )
+    | (?P<tag> <(?P<name>/?[A-Za-z0-9][{_WORD}:.-]*)
+               (?: (?:\s+[\w:.@-]+){{1,9}} \s*= (?:"[^"<]*"|[^<>"])*+ )? \s*/?> )
+    | (?P<url> (?<![{_WORD}]) (?:(?:https?|ftp)://|www\.) (?:[^\s<>"`()«»“”{_UNSPACED}]|\([^\s()]*\))+
                (?<![.,;:!?'’\]*]) )
     | (?P<entity> &(?:[A-Za-z][A-Za-z0-9]{{1,30}}|\#\d{{1,7}}|\#[xX][0-9A-Fa-f]{{1,6}}); )
     | (?P<placeholder>
-          \{{\{{\{{?[^{{}}\n]{{1,80}}\}}\}}\}}? | \{{%[^{{}}\n]{{1,80}}%\}}                # {{{{ x }}}}  {{% x %}}
-        | [$%\#]?\{{ (?:\ ?[$-]?\w[\w.\[\]-]*\ ?)? (?:![rsa])? (?::[^{{}}\s]*)?           # {{name}}  {{0:.1f}}  ${{x}}
-          (?:,\ *(?:number|date|time|\d+)\b[^{{}}\n]*)? \}}                               # {{day, date, short}}
-        | %[A-Za-z_]\w+%(?![\w%]) | %\#@\w+@                                              # %name%  %#@count@
-        | (?<!\w)\$[A-Za-z_][A-Za-z0-9_]*\$? | \$\(\w+\)                                  # $NAME  $name$  $(NAME)
-        | (?<![\d]){_PRINTF}[@diuoxXfFeEgGcspmr] | {_PRINTF}[@A-Za-z](?![A-Za-z])         # but not the % of 50%off
+          \{{\{{\{{?[^{{}}\n]{{1,80}}\}}\}}\}}? | \$\{{[^{{}}\n]{{1,80}}\}}                 # {{{{ x }}}}  ${{x}}
+        | \{{%[^{{}}\n]{{1,80}}%\}} | <%[^<>\n]{{1,80}}%>                                 # {{% if x %}}  <%= x %>
+        | [%\#]?\{{ (?:\ ?[$-]?\w[\w.\[\]-]*\ ?)? (?:![rsa])? (?::[^{{}}\s]*)?            # {{name}}  {{0:.1f}}
+          (?:,\ *(?:number|date|time|-?\d+)\b[^{{}}\n]*)? \}}                             # {{day, date, short}}
+        | %[A-Za-z_][{_WORD}]+%(?![{_WORD}%]) | %\#@\w+@ | %<PRI\w+>                      # %name%  %#@count@
+        | (?<![{_WORD}])\$[A-Za-z_][{_WORD}]*\$? | \$\(\w+\)                              # $NAME  $name$  $(NAME)
+        | (?:(?<!\d)|(?<=%\d)) {_PRINTF} (?:[@diuoxXfFeEgGcspmr]|[A-Za-z](?![A-Za-z]))    # %s  %1$@  %Y
+        | %[@sd](?![A-Za-z])                                                              # but not 50%off or 10%-a
       )
-    | (?P<number> (?<!\d)%L?[1-9](?!\d) )                           # Qt's %1, which is also 1% in Turkish
+    | (?P<number> (?:(?<!\d)|(?<=%\d))%L?[1-9](?!\d) )                     # Qt's %1, which is also 1% in Turkish
     """,
     re.VERBOSE,
 )
 _MAY_HOLD_CODES = re.compile(r"[<&%{$`]|://|\]\(|www\.")
 # Each of these takes the next argument, so they cannot change places.
 _TAKES_NEXT_ARGUMENT = re.compile(r"%[-+#\d*.]*(hh?|ll?|[zjtL])?[@diuoxXfFeEgGcspr]|\{(![rsa])?(:[^{}]*)?\}")
+_STATEMENT = re.compile(r"\{%|<%[^=]")
 _POSITION = re.compile(r"(?<=^%)\d+\$")
-# Ordinary text may come to hold one of these in translation.
-_ALSO_TEXT = ("entity", "number")
+_SCHEME = re.compile(r"^(\w+://)?(www\.)?")
 
 
 class Code(NamedTuple):
@@ -57,7 +64,7 @@ class Code(NamedTuple):
 
     @property
     def keeps_order(self) -> bool:
-        return _TAKES_NEXT_ARGUMENT.fullmatch(self.text) is not None
+        return bool(_TAKES_NEXT_ARGUMENT.fullmatch(self.text) or _STATEMENT.match(self.text))
 
 
 def find(text: str) -> list[Code]:
@@ -72,16 +79,19 @@ def find(text: str) -> list[Code]:
             codes.append(Code(match[0], match.start(), kind, name))
     codes.sort(key=lambda code: code.start)
     still_open: list[tuple[str, int]] = []
+    open_names = Counter[str]()
     for index, code in enumerate(codes):
         name = "link" if code.kind.startswith("link") else code.name.replace("/", "")
         if code.kind == "link_end" or code.text.startswith("</"):
-            depths = [depth for depth, (opened, _) in enumerate(still_open) if opened == name]
-            if depths:
-                opening = still_open[depths[-1]][1]
-                codes[opening] = codes[opening]._replace(closed_at=index)
-                del still_open[depths[-1] :]
+            while open_names[name]:
+                opened, opening = still_open.pop()
+                open_names[opened] -= 1
+                if opened == name:
+                    codes[opening] = codes[opening]._replace(closed_at=index)
+                    break
         elif code.kind == "link" or (code.kind == "tag" and not code.text.endswith("/>")):
             still_open.append((name, index))
+            open_names[name] += 1
     return codes
 
 
@@ -98,32 +108,58 @@ def remove(text: str, codes: list[Code]) -> str:
     return re.sub(r"(?<![^ ])\0+ |\0+", "", blank(text, codes)).strip() if codes else text
 
 
+def parents(codes: list[Code]) -> list[int | None]:
+    """For each code, the index of the opening half of the innermost pair around it."""
+    around: list[int] = []
+    found = []
+    for index, code in enumerate(codes):
+        if around and codes[around[-1]].closed_at == index:
+            around.pop()
+        found.append(around[-1] if around else None)
+        around += [index] * (code.closed_at is not None)
+    return found
+
+
 def surplus(source: str, output: str) -> list[Code]:
     """The output's codes that the source lacks, or has less often."""
     own = find(source)
     left, extra = Counter(code.text for code in own), []
-    harmless = {kind for kind in _ALSO_TEXT if kind == "entity" or all(code.kind != kind for code in own)}
-    for code in find(output):
+    harmless = {"entity"} | ({"number"} - {code.kind for code in own})
+    for code in _find_renumbered(output, own):
         left[code.text] -= 1
-        if left[code.text] < 0 and code.kind not in harmless:
+        # The source may give an address bare, as in "example.org".
+        same_address = code.kind == "url" and code.text not in source and _SCHEME.sub("", code.text) in source
+        if left[code.text] < 0 and code.kind not in harmless and not same_address:
             extra.append(code)
     return extra
 
 
 def are_kept(source: str, output: str) -> bool:
     """Whether the output holds the source's codes and no others: as often, as well nested, and in a valid order."""
-    wanted, found = find(source), find(output)
+    wanted = find(source)
+    found = _find_renumbered(output, wanted)
     return (
         not surplus(source, output)
         and Counter(code.text for code in wanted) <= Counter(code.text for code in found)
-        and _pairs(wanted) == _pairs(found)
+        and _nesting(wanted) <= _nesting(found)
         and [code.text for code in wanted if code.keeps_order] == [code.text for code in found if code.keeps_order]
     )
 
 
+def _find_renumbered(output: str, wanted: list[Code]) -> list[Code]:
+    """The output's codes. If it reorders a source's "%s %d" rightly, as "%2$d %1$s", those count as the source's."""
+    found, bare = find(output), [code.text for code in wanted if _TAKES_NEXT_ARGUMENT.fullmatch(code.text)]
+    numbered = [code.text for code in found if _POSITION.search(code.text)]
+    renumbered = sorted(numbered) == sorted(f"%{number}${text[1:]}" for number, text in enumerate(bare, 1))
+    if not renumbered or any(_POSITION.search(code.text) for code in wanted):
+        return found
+    texts = iter(bare)
+    return [code._replace(text=next(texts)) if _POSITION.search(code.text) else code for code in found]
+
+
 def lost(source: str, reference: str, output: str) -> list[str]:
     """The names of the codes that the source and the reference both hold more often than the output does."""
-    wanted = Counter(code.name for code in find(source))
+    wanted = _names(source, True, but=("percent",))
     if not wanted:
         return []
     positions = any(map(_POSITION.search, wanted))
@@ -135,7 +171,9 @@ def disagree(source: str, target: str) -> bool:
     if not (_MAY_HOLD_CODES.search(source) or _MAY_HOLD_CODES.search(target)):
         return False
     # A link may lead to the other language's page, and a language has its own plural forms.
-    ours, theirs = (_names(text, False, but=(*_ALSO_TEXT, "url", "link_end", "icu")) for text in (source, target))
+    ours, theirs = (
+        _names(text, False, but=("entity", "number", "percent", "url", "link_end", "icu")) for text in (source, target)
+    )
     return set(ours) != set(theirs) if icu.find(source) else ours != theirs
 
 
@@ -146,8 +184,11 @@ def _names(text: str, positions: bool, but: tuple[str, ...] = ()) -> Counter[str
     )
 
 
-def _pairs(codes: list[Code]) -> Counter[tuple[str, str]]:
-    return Counter((code.text, codes[code.closed_at].text) for code in codes if code.closed_at is not None)
+def _nesting(codes: list[Code]) -> Counter[tuple[str, str]]:
+    """What closes each pair, and which pair holds it."""
+    pairs = [(code, parent) for code, parent in zip(codes, parents(codes), strict=True) if code.closed_at is not None]
+    closers = Counter((code.text, codes[code.closed_at or 0].text) for code, _ in pairs)
+    return closers + Counter((code.text, codes[parent].text) for code, parent in pairs if parent is not None)
 
 
 def place(source: str, output: str) -> str:
@@ -155,15 +196,24 @@ def place(source: str, output: str) -> str:
 
     This is a last resort: the result is always well formed, but the codes may be on the wrong words.
     """
+    words = remove(output, find(output))
+    placed = _among(source, words.split())
+    # Stray signs can join into new codes, or swallow ours.
+    return (
+        placed
+        if are_kept(source, placed)
+        else _among(source, re.sub(r"[<>{}\[\]%$&`\\#]|://|www\.", " ", words).split())
+    )
+
+
+def _among(source: str, words: list[str]) -> str:
     wanted = find(source)
-    words = re.sub(r"[<>{}\[\]%$&`\\#]|://|www\.", " ", remove(output, find(output))).split()
-    before = [len(blank(source, wanted)[: code.start].replace("\0", "")) for code in wanted]
-    total = max(len(source) - sum(len(code.text) for code in wanted), 1)
-    parts, used = [], 0  # A \0 stands where no space belongs: on the inner side of a pair's halves.
+    letters = max(len(source) - sum(len(code.text) for code in wanted), 1)
     closing = {code.closed_at for code in wanted}
-    for index, (code, passed) in enumerate(zip(wanted, before, strict=True)):
-        upto = round(len(words) * passed / total)
+    parts, used, in_codes = [], 0, 0  # A \0 stands where no space belongs: on the inner side of a pair's halves.
+    for index, code in enumerate(wanted):
+        upto = round(len(words) * (code.start - in_codes) / letters)
         glued = index in closing and (upto > used or wanted[index - 1].kind in ("tag", "link"))
         parts += [*words[used:upto], "\0" * glued + code.text + "\0" * (code.closed_at is not None)]
-        used = upto
+        used, in_codes = upto, in_codes + len(code.text)
     return re.sub(" ?\0+ ?", "", " ".join([*parts, *words[used:]]))

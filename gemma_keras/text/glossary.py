@@ -79,9 +79,8 @@ class Glossary:
         for first, word in enumerate(text.words):
             for entry in self._by_first_word.get(self._key(word), ()):
                 span = text.span_of(entry, first, self.direction.source_lang)
-                # Only their case tells "IT" and "US" from everyday words.
-                if span and not (len(entry.text) < 3 and entry.text.isupper() and source[slice(*span)] != entry.text):
-                    inflected = text.words[first : first + len(entry.words)] != entry.words
+                inflected = text.words[first : first + len(entry.words)] != entry.words
+                if span and self._is_meant(entry.text, source[slice(*span)], inflected):
                     found.append((-len(entry.words), inflected, *span, entry.text))
         terms: dict[str, Term] = {}
         taken: set[int] = set()
@@ -110,6 +109,13 @@ class Glossary:
 
     def missed(self, terms: Iterable[Term], translation: str) -> list[Term]:
         return [term for term in terms if self.form_used(term, translation) is None]
+
+    def _is_meant(self, entry: str, written: str, inflected: bool) -> bool:
+        """A name that is not to be translated is not inflected, and only case tells "IT" and "WHO" from plain words."""
+        verbatim = all(self.targets[_fold(entry)].values())
+        if entry.isupper() and len(entry) <= (2 if verbatim else 3):
+            return written == entry
+        return not (verbatim and inflected)
 
     def _key(self, word: str) -> str:
         stem = words.stemmer(self.direction.source_lang)

@@ -41,6 +41,9 @@ def split(source: str, language: str, longest: int, *, counts: bool = False) -> 
     def join(translations: Iterator[str]) -> str:
         text, *translated = (part.join(translations) for part in parts)
         filling = dict(zip(stand_ins, translated, strict=True)) | ({number: "#"} if counts else {})
+        for stand_in in filling:
+            if f"'{stand_in}" not in outer:  # In ICU's syntax, an apostrophe before a brace or a # opens a quotation.
+                text = text.replace(f"'{stand_in}", f"’{stand_in}")
         return regex.sub(r"\{n\d*\}", lambda match: filling.get(match[0], match[0]), text)
 
     return Segments([piece for part in parts for piece in part.pieces], join)
@@ -52,8 +55,10 @@ def _branches(source: str, choice: icu.Choice, language: str, longest: int, coun
     parts = [split(source[slice(*span)], language, longest, counts=counts or choice.counts) for span in choice.branches]
 
     def join(translations: Iterator[str]) -> str:
-        # A brace that is no part of a placeholder would end the branch.
-        branches = [_without_stray_braces(part.join(translations)) for part in parts]
+        branches = [part.join(translations) for part in parts]
+        # A brace that is no part of a placeholder would end the branch, unless the source has such in quotes.
+        if not regex.search("'[{}]", source):
+            branches = [_without_stray_braces(branch) for branch in branches]
         return "".join(itertools.chain(*zip(skeleton, [*branches, ""], strict=True)))
 
     return Segments([piece for part in parts for piece in part.pieces], join)

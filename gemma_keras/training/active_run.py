@@ -67,7 +67,11 @@ class ActiveRun(contextlib.ExitStack):
         if job.data.template.matches:
             self.folder.memory_file().check([self.settings.data.data])
         if earlier := self.earlier:
-            if found := resume.RunIdentity.of_record(earlier).differences(resume.RunIdentity.of_record(record)):
+            found = resume.RunIdentity.of_record(earlier).differences(resume.RunIdentity.of_record(record))
+            as_long = all(earlier.settings.get(name) == record.settings.get(name) for name in ("steps", "epochs"))
+            if earlier.finished and as_long and found[:1] == [resume.READS_DIFFERENTLY]:
+                record = earlier  # With nothing left to train, how the data reads is of no account.
+            elif found:
                 raise UserError(
                     f"{self.folder.location} holds a run with other settings: {'; '.join(found)}. "
                     f"Choose another --output_dir, or resume with {self.folder.resume_flags()}."

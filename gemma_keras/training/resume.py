@@ -19,6 +19,10 @@ _FIXED_FLAGS = (
     *("dtype", "lora_rank", "lora_alpha", "lora_targets", "quantize", "packing", "validation_pairs"),
     *("optimizer", "learning_rate", "warmup_fraction", "schedule", "weight_decay", "clip_norm"),
 )
+READS_DIFFERENTLY = (
+    "its TMX or XLIFF data now reads differently, because inline codes and placeholders are kept "
+    "(--inline_codes=drop reads it as before, unless it has placeholders)"
+)
 
 
 def run_folder(settings: TrainSettings) -> str:
@@ -126,10 +130,7 @@ def _other_inputs(before: runs.RunRecord, now: runs.RunRecord) -> list[str]:
             data.append(f"the {what} data differs (it was {old}, and is now {new})")
     same_input = all(before.settings.get(name) == now.settings.get(name) for name in ("data", "validation_data"))
     if data and same_input and now.data["with_inline_codes"] and "inline_codes" not in before.settings:
-        return [
-            "its TMX or XLIFF data now reads differently, because inline codes and placeholders are kept "
-            "(--inline_codes=drop reads it as before, unless it has placeholders)"
-        ]
+        return [READS_DIFFERENTLY]
     if before.base_fingerprint == now.base_fingerprint:
         return data
     model = [f"--model holds other weights (it was {before.base}, and is now {now.base})"]

@@ -125,6 +125,16 @@ def test_a_version_1_run_is_told_that_its_memory_now_reads_differently(cli, tmp_
     error = cli("train", f"--flagfile={stored}/run/train.flags", *moved, "--steps=5", status=1).err
     assert "now reads differently" in error
     assert "data differs" not in error
+    (stored / "run/run.json").write_text(json.dumps(record))
+    assert "already finished" in cli("train", f"--flagfile={stored}/run/train.flags", *moved).err
+
+
+@pytest.mark.parametrize("memory", ["tm", "tm/*.tsv"])
+def test_translate_never_replaces_a_file_of_its_memory(cli, run, tmp_path, memory):
+    (tmp_path / "tm").mkdir()
+    own = write_tsv(tmp_path / "tm/a.tsv", [("A cat.", "Un chat.")])
+    flags = (f"--input={ROOT}/flags/demo.txt", f"--memory={tmp_path / memory}", f"--output={own}")
+    assert "is an input of this command" in cli("translate", f"--model={run}", *flags, status=1).err
 
 
 def test_a_stopped_translate_goes_on_from_its_last_window(cli, run, tmp_path, monkeypatch):

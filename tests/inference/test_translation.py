@@ -92,7 +92,7 @@ def test_a_long_text_is_translated_by_sentences_but_a_whole_prompt_is_not(networ
 
 def test_a_prompt_for_another_task_gets_no_splitting_and_no_codes(preset, scripted):
     scripted("Rain.")
-    network = gemma_keras.load(preset("gemma1"), lora_rank=0, prefix="Summarise:\n").network
+    network = gemma_keras.load(preset("gemma1"), lora_rank=0, prefix="Summarise in French:\n").network
     [result] = pipeline(network, long_source=20).translate(["It is raining on https://example.org today. It goes on."])
     assert (result.text, result.problems) == ("Rain.", frozenset())
 

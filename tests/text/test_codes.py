@@ -10,6 +10,7 @@ SYNTAXES = [
     *("<br/>", '<a href="x>y" id=3>', "<0>", "<!-- note -->", "&amp;", "&#x2014;"),
     *("%s", "%1$s", "%(n)s", "%@", "%1$@", "%m", "%-10.2f", "%llu", "%*d", "%1", "%name%", "%{name}", "%#@files@"),
     *("{name}", "{}", "{0:.1f}", "{{ user.name }}", "{ $user }", "{% if x %}", "{day, date, short}", "${x}", "$NAME"),
+    *('<a download href="x">', "<%= name %>", "${user.name()}", "{0,-10}", "%<PRIu64>"),
     *("https://example.org/a_(b)?c=1&d=%20", "www.example.org", "`a <b> c`", "``x``", ":py:func:`open`"),
 ]
 
@@ -21,7 +22,7 @@ def spelt(text):
 @pytest.mark.parametrize("code", SYNTAXES)
 def test_each_syntax_is_one_code(code):
     source = f"Open {code}, then close it."
-    assert spelt(source) == [code]
+    assert spelt(source) == spelt(f"请访问{code}查看") == spelt(f"여기{code}에서") == [code]
     assert codes.are_kept(source, f"Ouvrez {code}.")
     assert not codes.are_kept(source, "Ouvrez.")
     assert codes.lost(source, source, "Ouvrez.")
@@ -29,7 +30,19 @@ def test_each_syntax_is_one_code(code):
 
 @pytest.mark.parametrize(
     "text",
-    ["50% of them", "50%off", "100%%d", "a < b and c > d", "{ a b }", "<me@host.org>", "US$5 or $5", "[a] (b)", "R&D;"],
+    [
+        "50% of them",
+        "50%off",
+        "10%-a",
+        "`a' or `b'",
+        "<Entrée>",
+        "a < b and c > d",
+        "{ a b }",
+        "<me@host.org>",
+        "US$5 or $5",
+        "[a] (b)",
+        "R&D;",
+    ],
 )
 def test_ordinary_text_has_no_codes(text):
     assert spelt(text) == []
@@ -54,6 +67,14 @@ def test_links_and_plurals_keep_their_words_outside_their_codes():
         ("Hello", "Bonjour %s", False),
         ("Up 5%", "%5 artış", True),
         ("Summer", "L&apos;été", True),
+        ("%s has %d", "%2$d a %1$s", True),
+        ("%s has %d", "%1$d a %2$s", False),
+        ("%d%% done", "%d% fait", False),
+        ("%1%2", "%1", False),
+        ("See example.org", "Voir www.example.org", True),
+        ("See it", "Voir www.example.org", False),
+        ("{% if x %}a{% endif %}", "{% endif %}a{% if x %}", False),
+        ("<ul><li>a</li></ul>", "<li>a</li><ul></ul>", False),
     ],
 )
 def test_what_counts_as_kept(source, output, kept):
@@ -84,6 +105,7 @@ def test_placing_codes_always_gives_a_sound_text():
             parts[place] = f"{opening}{parts[place]} word{closing}"
         source, output = " ".join(parts), "".join(chance.choices(junk, k=chance.randint(0, 12)))
         assert codes.are_kept(source, codes.place(source, output)), (source, output)
+    assert codes.place("Save %s", "Gagnez 50 % & 5 $") == "Gagnez 50 % & 5 $ %s"
     assert codes.place("Press <b>Save</b> now.", "Cliquez Enregistrer maintenant.") == (
         "Cliquez <b>Enregistrer</b> maintenant."
     )

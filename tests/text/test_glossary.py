@@ -8,7 +8,14 @@ from gemma_keras.text.languages import Direction
 
 ENTRIES = [
     *(("policy", "règle"), ("policy", "stratégie"), ("row", "ligne"), ("row level security", "sécurité des lignes")),
-    *(("setting", "réglage"), ("use", "usage"), ("C++", "C++"), ("IT", "informatique"), ("log-in", "connexion")),
+    *(
+        ("setting", "réglage"),
+        ("use", "usage"),
+        ("C++", "C++"),
+        ("IT", "informatique"),
+        ("Windows", "Windows"),
+        ("log-in", "connexion"),
+    ),
 ]
 
 
@@ -20,6 +27,7 @@ ENTRIES = [
         ("Rows, level security", ["Rows"]),
         ("Set the user's arrow", []),
         ("C is not C++.", ["C++"]),
+        ("A window of WINDOWS", ["WINDOWS"]),
         ("Ask IT about it", ["IT"]),
         ("The log in page", ["log in"]),
         ("Run `policy` for {row}", []),
