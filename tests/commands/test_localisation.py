@@ -11,6 +11,7 @@ from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.inference.generator import Generator
 from gemma_keras.inference.translation import Checked, Pipeline
 from tests.commands_run import ROOT, SMALL, losses, write_tsv
+from tests.servers import wandb_server
 
 DATA = (*SMALL, "--max_seq_len=96", "--matches=1")
 QUICK = ("--max_new_tokens=6", "--decoding=greedy", "--beam_size=2", "--decode_batch_size=8")
@@ -97,6 +98,24 @@ def test_an_export_holds_no_training_text(cli, run, tmp_path):
     cli("export", f"--model={run}", "--format=keras", f"--output={tmp_path}/out")
     content = b"".join(path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file())
     assert not any(source.encode() in content for source in memory_of(run))
+
+
+def test_wandb_gets_the_memory_only_when_asked(cli, home, run, tmp_path):
+    copy, uploaded = shutil.copytree(run, tmp_path / "run"), []
+    command = (
+        "train",
+        *DATA,
+        "--steps=2",
+        f"--glossary={home}/terms.tsv",
+        f"--output_dir={copy}",
+        "--wandb_mode=online",
+    )
+    with wandb_server.serve(tmp_path / "home") as server, server.in_process():
+        for flags in ((), ("--upload_memory",)):
+            (copy / "upload_pending").touch()
+            cli(*command, *flags)
+            uploaded.append("training_pairs.jsonl" in server.artifact("demo_en_fr_model:latest").files)
+    assert uploaded == [False, True]
 
 
 def test_python_trains_with_matches_and_saves_its_memory(preset, tmp_path):

@@ -155,6 +155,15 @@ def test_a_corpus_with_nothing_left_still_gets_its_report(write):
     )
 
 
+def test_inspect_says_whether_matches_will_pay(write):
+    alike = [(f"could not open the file number {number}", f"fichier {number}") for number in range(3)]
+    unlike = [(ENGLISH, FRENCH), ("Yes, please.", "Oui, merci."), ("A red kite", "Un milan royal")]
+    for pairs, share, advice in ((alike + unlike, "50%", "is likely"), (unlike, " 0%", "is unlikely")):
+        report = describe(DataConfig(data=write("a.tsv", tsv(pairs)), validation_fraction=0), Direction())
+        assert f"{share} of sources have a close match" in report
+        assert f"--matches {advice} to pay" in report
+
+
 def test_inspecting_a_text_file_imports_nothing_heavy(tmp_path):
     (tmp_path / "a.tsv").write_text(tsv(numbered(3)))
     program = (

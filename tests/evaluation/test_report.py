@@ -6,6 +6,7 @@ from gemma_keras.evaluation.lengths import quality_by_length
 from gemma_keras.evaluation.report import MAX_CHARACTERS, render_report
 from gemma_keras.evaluation.report.examples import MAX_SHOWN
 from gemma_keras.evaluation.scores import chrf
+from gemma_keras.text.glossary import Term
 
 METRICS = [{"step": step, "loss": 3 / step, "learning_rate": 1e-4, "val_chrf": 30 + step} for step in (1, 2, 3)]
 
@@ -111,3 +112,13 @@ def test_length_bands_split_the_sentences_with_or_without_spaces(piece, unit):
     ]
     assert bands[0].chrf == [100]
     assert bands[-1].chrf == [chrf([outputs[i] for i in long], [references[i] for i in long])]
+
+
+def test_terms_are_counted_and_the_misses_listed():
+    missed = [(1, Term("<dog>", ("toutou", "cabot")))]
+    tuned = System("tuned", ["Un matou", "Un chien"], [False, False], None, terms_asked=3, missed_terms=missed)
+    texts_in = {"sources": ["A cat", "A dog"], "references": ["Un matou", "Un toutou"]}
+    result = compare(**texts_in, tuned=tuned, base=None, source_lang="en", target_lang="fr", translation=True, seed=0)
+    assert result.as_json()["tuned"]["terms"] == {"asked": 3, "met": 2}
+    assert texts(parse(result), "//*[@id='missed-terms']//dl/*") == ["#2 <dog> → toutou, cabot", "Un chien"]
+    assert "terms" not in comparison(["a"], ["b"], ["c"]).as_json()["tuned"]
