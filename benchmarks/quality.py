@@ -15,9 +15,9 @@ from gemma_keras.inference.generator import Generator
 from gemma_keras.model.loaded import LoadedModel
 
 
-def _row(name: str, model: LoadedModel, pairs: list[gemma_keras.Pair], **decoding: object) -> None:
+def _row(name: str, model: LoadedModel, pairs: list[gemma_keras.Pair], decoding: str = "greedy") -> None:
     began = time.perf_counter()
-    results = Generator(model, DecodeConfig(**decoding)).translate(pairs)
+    results = Generator(model, DecodeConfig(decoding=decoding)).translate(pairs)
     seconds = time.perf_counter() - began
     texts, references = [result.text for result in results], [[pair.target for pair in pairs]]
     chrf, bleu = (score(texts, references).score for score in (sacrebleu.corpus_chrf, sacrebleu.corpus_bleu))

@@ -18,6 +18,8 @@ from gemma_keras.model import fusing
 from gemma_keras.model.decoder import Decoder, Weights
 
 _FEWEST_ROWS, _SMALLEST_PACK = 4, 32
+# A request first reserves cache for this many steps, or for twice its own tokens, however high its cap may be.
+_FIRST_STEPS = 256
 # A model with fewer weights runs so fast that a second shape would never repay its compiling.
 _SMALL_MODEL = 10**7
 # The shares of a device's memory for the KV cache, and for copies of weights.
@@ -48,6 +50,7 @@ class Engine:
 
         self._waiting = collections.deque[Request]()
         self._running = collections.deque[Request]()
+        self._reserved: dict[Request, int] = {}  # The steps that each pending request is to have cache for.
         # Prompts are computed in whole packs, so more requests are admitted than are stepped. Index 0 is for padding.
         self._indices: dict[Request, int] = {}
         self._free = list(range(1, 2 * self._widths[-1] + 1))
@@ -57,18 +60,20 @@ class Engine:
     @property
     def pending(self) -> int:
         """How many requests have yet to finish."""
-        return len(self._waiting) + len(self._indices)
+        return len(self._reserved)
 
     def submit(self, requests: Iterable[Request], *, ahead: bool = False) -> None:
         """Queues requests, in order. With `ahead`, they go before those that are waiting."""
         requests = list(requests)
+        self._reserved |= {each: max(_FIRST_STEPS, 2 * (len(each.prompt) - each.shared)) for each in requests}
         self._constrained |= any(request.constraints for request in requests)
         self._waiting = collections.deque([*requests, *self._waiting] if ahead else [*self._waiting, *requests])
 
     def cancel(self, requests: Iterable[Request]) -> None:
         """Drops those of the requests that are pending, and frees their rows."""
-        dropped = dict.fromkeys(requests)
-        self._waiting = collections.deque(request for request in self._waiting if request not in dropped)
+        dropped = {request: self._reserved.pop(request) for request in requests if request in self._reserved}
+        if dropped.keys() - self._indices.keys():
+            self._waiting = collections.deque(request for request in self._waiting if request not in dropped)
         self._leave([request for request in dropped if request in self._indices])
 
     def step(self) -> list[Result]:
@@ -87,7 +92,10 @@ class Engine:
         self._states.put(indices, states)
         finished = [request for request, running in zip(batch, states.running, strict=False) if not running]
         results = [Result(each, self._states.take(self._indices[each]).read(self._stops)) for each in finished]
-        self._leave(finished)
+        self.cancel(finished)
+        for request, length in zip(batch, states.length, strict=False):
+            if request in self._reserved:
+                self._restart_if_outgrown(request, length)
         return results
 
     def warm_up(self, constraints: Constraints | None = None) -> None:
@@ -109,7 +117,7 @@ class Engine:
     def _admit(self) -> bool:
         """Gives the first waiting request its slots and its state, if the cache has room."""
         request = self._waiting[0]
-        columns = len(request.prompt) - 1 + self.search.rows * request.longest
+        columns = len(request.prompt) - 1 + self.search.rows * min(self._reserved[request], request.longest)
         if columns > self._pool.size and not self._indices:
             del self._pool  # It has to go first, or both might not fit.
             self._pool = kv_cache.Pool(self._decoder, self._weights, 1 << (columns - 1).bit_length())
@@ -120,6 +128,13 @@ class Engine:
         rules = Rules.of(request, self._stop_ids) if self._constrained else None
         self._states.insert(index, State.of(request, self.search, slots, rules, self._seed))
         return True
+
+    def _restart_if_outgrown(self, request: Request, length: int) -> None:
+        """Sends a request back to start again with more cache, if its next visit could run past what it has."""
+        if self._reserved[request] < min(request.longest, length + self._decoder.kernels.decoding.steps):
+            self._reserved[request] *= 4
+            self._leave([request])
+            self._waiting.appendleft(request)
 
     def _leave(self, requests: Sequence[Request]) -> None:
         for request in requests:

@@ -35,8 +35,7 @@ class _Text:
 class Pool:
     """The cache's arrays, who holds which slots, and the prompt tokens that have yet to be computed.
 
-    A request reserves all that it could need when it is admitted, so none ever runs out. A shared prefix keeps its
-    slots until another prefix or request needs them.
+    A request takes all its slots when it is admitted. A shared prefix keeps its own until they are needed.
     """
 
     def __init__(self, decoder: Decoder, weights: Weights, size: int) -> None:

@@ -61,7 +61,7 @@ class State(NamedTuple):
     @classmethod
     def of(cls, request: Request, search: Search, slots: np.ndarray, rules: Rules | None, seed: int) -> Self:
         rows, start = search.rows, len(request.prompt) - 1
-        span, draws = bucket(len(slots) + 1, TOKENS), search.draws(seed, request.line, request.longest)
+        span, draws = bucket(len(slots) + 1, TOKENS), search.draws(seed, request.line, (len(slots) - start) // rows)
         tokens = np.zeros((rows, span), np.int32)
         tokens[:, : start + 1] = request.prompt
         live = Hypotheses(
@@ -73,7 +73,7 @@ class State(NamedTuple):
             sees=np.tile(np.arange(span) < start, (rows, 1)),
             start=np.int32(start),
             length=np.int32(0),
-            cap=np.int32(request.longest),
+            cap=np.int32(min(request.longest, np.iinfo(np.int32).max)),
             outputs=np.int32(search.outputs(request.n_best)),
             draws=padded(draws, rows, span if draws.size else 0),
             live=live,

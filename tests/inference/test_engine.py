@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import pytest
 
+from gemma_keras.inference import engine as engine_module
 from gemma_keras.inference import logits, shapes
 from gemma_keras.inference.requests import Constraints, Request
 from gemma_keras.inference.searches import Beam, Greedy, Sample
@@ -100,7 +101,7 @@ def test_a_result_does_not_depend_on_what_joins_or_leaves_the_batch():
     asked, dropped = requests(), requests()
     alone = [plain.outputs(engine, [request])[0] for request in asked]
     # More than the cache and the state have room for, and constraints where there were none.
-    large = Request(prompt=[2, 7], cap=shapes.TOKENS // 2, constraints=Constraints(banned_tokens=range(2, 5000)))
+    large = Request(prompt=[7] * shapes.TOKENS, cap=2, constraints=Constraints(banned_tokens=range(2, 5000)))
     engine.submit([*asked[:2], *dropped, *asked[2:4]])
     results = dict(engine.step())
     engine.submit([Request(prompt=[2, 7], cap=3, constraints=GUARDS[0])], ahead=True)
@@ -109,8 +110,17 @@ def test_a_result_does_not_depend_on_what_joins_or_leaves_the_batch():
     while engine.pending:
         results.update(engine.step())
     assert [results[request] for request in asked] == alone
-    assert results[large][0].tokens[-1] == 1
+    assert set(results[large][0].tokens) <= {0, 1}
     assert results.keys().isdisjoint(dropped)
+
+
+def test_a_high_cap_reserves_little_and_a_request_that_outgrows_it_gets_the_same_text(monkeypatch):
+    engine = plain.engine_for(model("gemma1")[0], Sample(1, 20, 0.7, 0.8), range(1, 300, 30), rows=4)
+    asked = [Request(prompt=[2, 9], cap=10**12, line=line) for line in range(8)]
+    want = tokens(engine, asked)
+    monkeypatch.setattr(engine_module, "_FIRST_STEPS", 1)
+    assert tokens(engine, asked) == want
+    assert max(len(text) for [text] in want) > 16
 
 
 def test_a_finished_request_makes_room_while_a_long_one_runs():
