@@ -111,7 +111,7 @@ def test_files_that_are_not_ours_are_never_overwritten(cli, preset, german, tmp_
     with pytest.raises(gemma_keras.UserError, match="50 is not a checkpoint of gemma-keras"):
         gemma_keras.Checkpoints(tmp_path / "saves").restore(model)
     same = (f"--input={tmp_path}/saves/50/mine.txt", f"--output={tmp_path}/saves/../saves/50/mine.txt")
-    assert "would replace the input" in cli("translate", f"--model={german}", *same, status=1).err
+    assert "mine.txt is an input" in cli("translate", f"--model={german}", *same, status=1).err
     assert snapshot(tmp_path) == before
 
 
@@ -121,7 +121,8 @@ def test_a_run_that_saved_nothing_starts_anew_and_never_adopts_anothers_checkpoi
     first = f"--output_dir={tmp_path}/a"
     assert "not finite" in cli(*command, first, "--learning_rate=1e38", status=1).err
     cli(*command, first)
-    (tmp_path / "a/scores.json").write_text(json.dumps({"verdict": "of the earlier weights"}))
+    earlier = {"verdict": "of the earlier weights", "signatures": {}, "tuned": {}, "base": None}
+    (tmp_path / "a/scores.json").write_text(json.dumps(earlier))
     assert "earlier weights" not in cli(*command, first, "--steps=3", "--batch_size=2", "--accumulation_steps=2").out
     assert [line["step"] for line in metrics(tmp_path / "a")] == [1, 2, 3]
     other = cli(*command, "--steps=3", "--seed=1", f"--output_dir={tmp_path}/b", status=1)

@@ -52,7 +52,7 @@ def test_the_sets_open_with_datasets_and_what_was_dropped_is_written_down(prepar
     assert vocabulary.spell(ids[mask == 1]) == f"{row['target']}<eos>"
     assert (row["source_lang"], row["target_lang"]) == ("en", "fr")
     manifest = json.loads((tmp_path / "set/train_ds/manifest.json").read_text())
-    assert (manifest["format_version"], manifest["counts"]["pairs"], manifest["counts"]["too_long"]) == (1, 54, 1)
+    assert (manifest["format_version"], manifest["counts"]["pairs"], manifest["counts"]["too_long"]) == (2, 54, 1)
     dropped = [json.loads(line) for line in (tmp_path / "set/dropped.jsonl").read_text().splitlines()]
     assert [(line["reason"], line["origin"][-3:]) for line in dropped] == [("duplicate", ":61"), ("too_long", ":62")]
 
@@ -97,8 +97,8 @@ def test_a_set_that_does_not_match_is_refused(cli, prepare, preset, tmp_path):
     with pytest.raises(UserError, match=r"made with --prefix=.*, not 'Go:'"):
         load(preset, tmp_path / "set", PromptConfig(prefix="Go:"))
     manifest = tmp_path / "set/train_ds/manifest.json"
-    manifest.write_text(manifest.read_text().replace('"format_version": 1', '"format_version": 2'))
-    with pytest.raises(UserError, match=r"format version 2.*Upgrade"):
+    manifest.write_text(manifest.read_text().replace('"format_version": 2', '"format_version": 3'))
+    with pytest.raises(UserError, match=r"format version 3.*Upgrade"):
         load(preset, tmp_path / "set")
     cli("preprocess", "--model=tiny", "--data=demo", "--max_pairs=30", f"--output_dir={tmp_path}/other")
     with pytest.raises(UserError, match="prepared with another tokenizer"):

@@ -152,4 +152,5 @@ def test_kerashub_never_takes_the_layer_for_a_presets_own_preprocessor():
     kinds = list_subclasses(keras_hub.models.Preprocessor)
 
     assert ours in kinds
-    assert [kind for kind in kinds if kind.backbone_cls is keras_hub.models.GemmaBackbone] == [ours.__base__]
+    own = [kind for kind in kinds if kind.backbone_cls is keras_hub.models.GemmaBackbone]
+    assert own == [keras_hub.models.GemmaCausalLMPreprocessor]

@@ -41,7 +41,7 @@ def stock_loss(family, folder):
 
     def loss(weights, ids, labels, mask):
         with keras.StatelessScope([(named[name], value) for name, value in weights.items()]):
-            logits = stock(tiny_models.stock_inputs(stock, ids))
+            logits = stock(jax.tree.map(jax.numpy.asarray, tiny_models.stock_inputs(stock, ids)))
         losses = -jax.numpy.take_along_axis(jax.nn.log_softmax(logits), labels[..., None], -1)[..., 0]
         return (losses * mask).sum() / mask.sum()
 

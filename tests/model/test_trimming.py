@@ -89,5 +89,6 @@ def test_a_trimmed_run_trains_continues_translates_and_exports(cli, preset, tmp_
     assert json.loads((tmp_path / "hf/config.json").read_text())["vocab_size"] == model.network.vocab_size
     assert model.network.vocab_size < tiny_models.vocabulary().size
     assert f"trimmed to {model.network.vocab_size:,} tokens" in (tmp_path / "hf/README.md").read_text()
-    assert exported.translate(TEXTS, max_new_tokens=3) == model.translate(TEXTS, max_new_tokens=3)
+    options = {"max_new_tokens": 3, "decoding": "greedy"}
+    assert exported.translate(TEXTS, **options) == model.translate(TEXTS, **options)
     assert "trim" in cli("export", f"--model={run}", "--format=peft", f"--output={tmp_path}/peft", status=1).err
