@@ -19,6 +19,7 @@ LORA_TARGETS = ("query", "key", "value", "output", "gate", "up", "down")
 _INT32, _MOST_ROWS = 2**31 - 1, 2**20
 # XLA simulates no more than this many for `plan`.
 _MOST_DEVICES = 2048
+_HEAVIEST = 1000
 
 
 def setting(default: Any, meaning: str, *, choices: tuple[str, ...] = (), **bounds: float) -> Any:
@@ -78,13 +79,27 @@ class DataConfig(Settings):
     inline_codes: str = setting(
         "keep", "keep the formatting codes of TMX and XLIFF as numbered tags, or drop them.", choices=("keep", "drop")
     )
-    max_pairs: int | None = setting(None, "Read only the first N pairs.", at_least=1)
+    max_pairs: int | None = setting(None, "Read only the first N pairs of each direction.", at_least=1)
+    data_weights: str | None = setting(None, "How often each entry of --data is seen in an epoch, such as 3,1.")
     validation_fraction: float = setting(
         0.1, "The share of pairs kept for validation; 0 for none.", at_least=0, below=1
     )
     clean: bool = setting(False, "Also drop the pairs that the corpus checks find suspect.")
     seed: int = setting(0, "Fixes the split, the order, the initial weights and sampling.", at_least=0)
-    cleans_codes: ClassVar[bool] = True
+    # The rules of cleaning and splitting are those of this format version.
+    format_version: ClassVar[int] = 2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not all(0 < weight <= _HEAVIEST for weight in self.weights):
+            raise UserError(f"Each of --data_weights must be above 0 and at most {_HEAVIEST:,}: {self.data_weights}.")
+
+    @property
+    def weights(self) -> list[float]:
+        try:
+            return list(map(float, self.data_weights.split(","))) if self.data_weights else []
+        except ValueError:
+            raise UserError(f"--data_weights must be numbers, such as 3,1; not {self.data_weights!r}.") from None
 
 
 class PromptConfig(Settings):
@@ -93,11 +108,16 @@ class PromptConfig(Settings):
     source_lang: str | None = setting(
         None, "The source language, as a tag or a name. Default: a tuned model's own, or en."
     )
-    target_lang: str | None = setting(None, "The target language. Default: a tuned model's own, or fr.")
-    prefix: str | None = setting(None, r"Text before the source. Default: 'Translate this into French:\n'.")
+    target_lang: str | None = setting(
+        None, "The target language, or several: fr,de. Default: a tuned model's own, or fr."
+    )
+    directions: str | None = setting(None, "Several directions in one run, such as en:fr,fr:en.")
+    prefix: str | None = setting(None, r"Text before the source. Default: 'Translate this into {target_lang}:\n'.")
     suffix: str | None = setting(None, r"Text after the source. Default: '\n', or none in the chat template.")
     template: str | None = setting(
-        None, "plain, or chat for Gemma's turns. Default: chat if instruction-tuned.", choices=("plain", "chat")
+        None,
+        "plain, chat (Gemma's turns), translategemma, milmmt or gemmax2. Default: what the model expects.",
+        choices=("plain", "chat", "translategemma", "milmmt", "gemmax2"),
     )
     max_seq_len: int | None = setting(
         None, "Tokens in a row; longer pairs are left out and counted. Default: 256.", at_least=4, at_most=_INT32
@@ -165,6 +185,9 @@ class TrainConfig(Settings):
     )
     accumulation_steps: int = setting(1, "Micro-batches in an update.", at_least=1, at_most=_MOST_ROWS)
     packing: bool = setting(True, "Pack several pairs into a row; --nopacking gives one padded pair a row.")
+    direction_temperature: float | None = setting(
+        None, "Each direction is seen in proportion to its size ** (1 / this). Default: 2.", at_least=1
+    )
     epochs: int | None = setting(None, "Passes over the data. Default: 1, or 5 for tiny.", at_least=1, at_most=_INT32)
     steps: int | None = setting(None, "Optimizer updates. Wins over --epochs.", at_least=1, at_most=_INT32)
     optimizer: str = setting("adamw", "adamw or adafactor.", choices=("adamw", "adafactor"))
@@ -275,6 +298,10 @@ class InspectConfig(Settings):
     """What `inspect` shows."""
 
     jsonl: bool = setting(False, "Print every pair as read, a JSON object a line, and nothing else.")
+    alignment: bool = setting(False, "Look for pairs whose sides do not mean the same, with a sentence encoder.")
+    alignment_model: str = setting(
+        "hf://sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "That encoder, or a folder with its files."
+    )
 
 
 class PlanConfig(Settings):

@@ -9,7 +9,7 @@ from gemma_keras.config import DataConfig, ModelConfig, PromptConfig, TuningConf
 from gemma_keras.corpus import reading
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.errors import UserError
-from gemma_keras.text.languages import Direction
+from gemma_keras.text.languages import Direction, choose_directions
 
 if TYPE_CHECKING:
     from gemma_keras.api.translator import Pairs, Translator
@@ -28,14 +28,14 @@ def _as_flag(value: Any) -> Any:
 def read_pairs(data: _Path | Sequence[_Path], **options: Any) -> list[Pair]:
     """The pairs of anything that `--data` takes but `wandb://`, as read: neither cleaned nor split.
 
-    `options` are the reading flags: `source_lang`, `target_lang`, `source_column`, `target_column`, `encoding`,
-    `inline_codes`, `max_pairs`, and `seed` for `demo`.
+    `options` are the reading flags: `source_lang`, `target_lang`, `directions`, `source_column`, `target_column`,
+    `encoding`, `inline_codes`, `max_pairs`, and `seed` for `demo`.
     """
     for name in ("source_column", "target_column"):
         if type(options.get(name)) is int:
             options[name] = str(options[name])
-    languages = PromptConfig(**{name: options.pop(name) for name in Direction._fields if name in options})
-    return list(reading.read_pairs(DataConfig(data=_as_flag(data), **options), Direction().overridden(languages)))
+    prompt = PromptConfig(**{name: _as_flag(options.pop(name, None)) for name in (*Direction._fields, "directions")})
+    return list(reading.read_pairs(DataConfig(data=_as_flag(data), **options), *choose_directions(prompt)))
 
 
 def load(

@@ -1,15 +1,19 @@
 """What a reader is asked for, and its account of what it chose and left out."""
 
 import collections
+import copy
 import itertools
 import logging
+import math
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from gemma_keras.config import DataConfig
 from gemma_keras.corpus.pairs import Pair, make_pair
 from gemma_keras.errors import UserError
 from gemma_keras.text import languages
+from gemma_keras.text.languages import Direction
 
 logger = logging.getLogger(__name__)
 
@@ -18,24 +22,68 @@ class MismatchError(UserError):
     """A sound file that holds no pairs of the kind asked for. In a folder or an archive it is passed over."""
 
 
-class Reading:
-    """One pass over the data: the languages and flags that it is for, and its notes and counts."""
+class Use(NamedTuple):
+    """A direction that two sides feed. With `reverse`, the second side is its source."""
 
-    def __init__(self, config: DataConfig, direction: languages.Direction) -> None:
+    direction: Direction
+    reverse: bool
+
+
+class Reading:
+    """One pass over the data: the directions and flags that it is for, and its notes and counts.
+
+    `source_lang` and `target_lang` are those of the first direction.
+    """
+
+    def __init__(self, config: DataConfig, *directions: Direction) -> None:
         self.config = config
-        self.source_lang, self.target_lang = map(languages.normalise, direction)
         self.column_flags = [flag for flag in (config.source_column, config.target_column) if flag]
         self.notes: dict[str, list[str]] = {}
         self.segments_with_codes = 0
         self.left_out: collections.Counter[str] = collections.Counter()
         self._first_left_out: dict[str, str] = {}
         self._other_languages: dict[str, None] = {}
+        self._aim(directions)
 
-    def pair(self, source: str, target: str, origin: str, reverse: bool = False) -> Pair:
-        """A translation pair. White space around a segment comes from the file's layout, and is not text."""
-        if reverse:
-            source, target = target, source
-        return make_pair((source.strip(), target.strip(), self.source_lang, self.target_lang, False, origin))
+    def _aim(self, directions: Sequence[Direction]) -> None:
+        self.directions = tuple(direction.normalised() for direction in directions)
+        self.source_lang, self.target_lang = self.directions[0]
+        self._uses: dict[tuple[str | None, str | None], list[Use]] = {}
+
+    def toward(self, *directions: Direction) -> "Reading":
+        """The same pass, with the same notes and counts, for some of its directions."""
+        narrower = copy.copy(self)
+        narrower._aim(directions)
+        return narrower
+
+    def wants(self, label: str) -> bool:
+        """Whether a label names a language of any direction."""
+        return any(languages.fit(label, language) for direction in self.directions for language in direction)
+
+    def uses(self, first: str | None, second: str | None, origin: str) -> list[Use]:
+        """The directions that sides in these languages feed. None is for a side that does not name its language."""
+        if (first, second) not in self._uses:
+            self._uses[first, second] = self._fitting(*self._completed(first, second, origin))
+        return self._uses[first, second]
+
+    def pairs(self, first: str, second: str, origin: str, uses: Iterable[Use]) -> list[Pair]:
+        """A pair for each use. White space around a segment comes from the file's layout, and is not text."""
+        sides = first.strip(), second.strip()
+        return [make_pair((sides[turn], sides[not turn], *direction, False, origin)) for direction, turn in uses]
+
+    def capped(self, pairs: Iterable[Pair]) -> Iterator[Pair]:
+        """The first --max_pairs of each direction. Nothing is read past the last of them."""
+        most = self.config.max_pairs
+        if most is None or len(self.directions) == 1:
+            yield from itertools.islice(pairs, most)
+            return
+        counts = collections.Counter[tuple[str, str]]()
+        for pair in pairs:
+            counts[pair[2:4]] += 1
+            if counts[pair[2:4]] <= most:
+                yield pair
+            if counts[pair[2:4]] == most and all(counts[direction] >= most for direction in self.directions):
+                return
 
     def note(self, name: str, fact: str, *, warn: bool = False) -> None:
         """Records how the input `name` was read. A guess that could be wrong is also a warning."""
@@ -65,25 +113,45 @@ class Reading:
             for what, count in self.left_out.items()
         ]
 
-    def is_reversed(self, first: str | None, second: str | None) -> bool | None:
-        """Whether sides in these languages must be exchanged; None if they are not the ones asked for.
-
-        A side of unknown language is taken to be whichever is needed.
-        """
-
-        def score(source: str | None, target: str | None) -> int:
-            return (languages.fit(source, self.source_lang) if source else 1) * (
-                languages.fit(target, self.target_lang) if target else 1
-            )
-
-        forward, backward = score(first, second), score(second, first)
-        return backward > forward if forward or backward else None
-
     def missing_language(self, name: str, present: Iterable[str | None]) -> MismatchError:
+        wanted = " or ".join(f"{source} to {target}" for source, target in self.directions)
         return MismatchError(
-            f"{name} has no {self.source_lang} to {self.target_lang} pairs. "
+            f"{name} has no {wanted} pairs. "
             f"Languages present: {listing(filter(None, present))}. Choose two with --source_lang and --target_lang."
         )
+
+    def _fitting(self, first: str | None, second: str | None) -> list[Use]:
+        """Each way round, the directions that fit best: sides in `en` and `fr-CA` feed en:fr-CA, and not en:fr too."""
+
+        def score(direction: Direction, *sides: str | None) -> int:
+            return math.prod(
+                languages.fit(side, own) if side else 1 for side, own in zip(sides, direction, strict=True)
+            )
+
+        scores = {}
+        for direction in self.directions:
+            forward, backward = score(direction, first, second), score(direction, second, first)
+            scores[Use(direction, backward > forward)] = max(forward, backward)
+        best = [max((value for use, value in scores.items() if use.reverse == turn), default=0) for turn in (0, 1)]
+        return [use for use, value in scores.items() if value == best[use.reverse] > 0]
+
+    def _completed(self, first: str | None, second: str | None, origin: str) -> tuple[str | None, str | None]:
+        """The sides' languages, where several directions leave just one choice for a side that names none."""
+        if len(self.directions) == 1 or (first and second):
+            return first, second
+        choices = [
+            use.direction[:: -1 if use.reverse else 1]
+            for direction in self.directions
+            for use in self.toward(direction)._fitting(first, second)
+        ]
+        # The source of a catalogue is English unless it says otherwise.
+        choices = [choice for choice in choices if second and languages.primary(choice[0]) == "en"] or choices
+        if len(set(map(frozenset, choices))) > 1:
+            raise UserError(
+                f"{origin} does not name both of its languages, so it could be any of "
+                f"{languages.spell_directions(self.directions)}. Name them in its header, or in aligned files' names."
+            )
+        return (first or choices[0][0], second or choices[0][1]) if choices else (first, second)
 
 
 def listing(names: Iterable[object], most: int = 40) -> str:

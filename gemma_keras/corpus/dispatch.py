@@ -1,7 +1,8 @@
 """Which reader takes a file, and which files of a folder or an archive belong to the corpus."""
 
+import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import filetype
 
@@ -13,6 +14,8 @@ from gemma_keras.corpus.formats import TABLE, WORKBOOK, Format, aligned, delimit
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.errors import UserError
 
+Reader = Callable[[Reading], Iterator[Pair]]
+
 _NOT_DATA = re.compile(
     r"(?i)(readme|licen[cs]e|copying|citation|changelog|notice|_about)\b.*"
     r"|.*\.(md|html?|pdf|ya?ml|py|sh|ids|gguf|safetensors|keras|h5)"
@@ -23,34 +26,39 @@ _FORMAT_NAMES = ", ".join(kind.name for kind in formats.FORMATS) + ", or two lin
 _ARCHIVE_DEPTH = 2
 
 
-def read_named(files: list[InputFile], reading: Reading) -> Iterator[Pair]:
-    """The pairs of files that the user named one by one. Each must be read, and plain text files go two by two."""
+def group_named(files: list[InputFile], reading: Reading) -> Iterator[tuple[list[InputFile], Reader]]:
+    """Files that the user named one by one, as they are read: each alone, but plain text with its translations."""
     queue = [(file, _format(file, reading)) for file in files]
     plain_files = sum(kind is None for _, kind in queue)
     while queue:
         file, kind = queue.pop(0)
-        if kind:
-            yield from _read(file, kind, reading)
-        elif queue and queue[0][1] is None:
-            yield from aligned.read(file, queue.pop(0)[0], reading)
+        if not kind and queue and queue[0][1] is None:
+            group = [file, queue.pop(0)[0]]
+            while len(reading.directions) > 1 and queue and _is_another_language(*queue[0], group, reading):
+                group.append(queue.pop(0)[0])
+            yield group, functools.partial(aligned.read, group)
         # A lone text file with no language in its name cannot be half of an aligned pair, so it can only be a table.
-        elif delimited.has_columns(file) or (plain_files == 1 and not aligned.label(file, reading)):
-            yield from _read(file, TABLE, reading)
+        elif kind or delimited.has_columns(file) or (plain_files == 1 and not aligned.label(file, reading)):
+            yield [file], functools.partial(_read, file, kind or TABLE)
         else:
             raise UserError(f"{file.name} holds one side only. Pass it with its translation, as --data=a.en,a.fr.")
+
+
+def _is_another_language(file: InputFile, kind: Format | None, group: list[InputFile], reading: Reading) -> bool:
+    return not kind and file not in group and aligned.stem(file, reading) == aligned.stem(group[0], reading)
 
 
 def read_found(name: str, files: list[InputFile], reading: Reading) -> Iterator[Pair]:
     """The pairs of a folder, a glob or a zip. Files that hold no such pairs are passed over, and reported."""
     found = {file: _UNREADABLE if _NOT_DATA.fullmatch(file.plain_name) else _format(file, reading) for file in files}
     plain = [file for file in files if found[file] is None]
-    targets = dict(aligned.match(plain, reading))
-    for target in targets.values():
-        del found[target]
+    groups = {group[0]: group for group in aligned.match(plain, reading)}
+    for translation in (file for group in groups.values() for file in group[1:]):
+        del found[translation]
     mismatches, has_pairs = [], False
     for file, kind in found.items():
-        if file in targets:
-            pairs = aligned.read(file, targets[file], reading)
+        if file in groups:
+            pairs = aligned.read(groups[file], reading)
         elif kind is not _UNREADABLE and (kind or delimited.has_columns(file)):
             pairs = _read(file, kind or TABLE, reading)
         else:
@@ -111,7 +119,8 @@ def _read_zip(file: InputFile, reading: Reading) -> Iterator[Pair]:
         if file.selection is None:
             yield from read_found(file.name, members, reading)
         elif chosen := [member for member in members if file.selection in (member.member, member.plain_name)]:
-            yield from read_named(chosen, reading)
+            for _, read in group_named(chosen, reading):
+                yield from read(reading)
         else:
             raise UserError(f"{file.name} has no {file.selection}. It holds: {listing(m.member for m in members)}.")
 

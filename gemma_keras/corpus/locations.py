@@ -2,9 +2,10 @@
 
 import functools
 import glob
+import itertools
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from gemma_keras import storage
 from gemma_keras.corpus import dispatch
 from gemma_keras.corpus.context import Reading, listing, printable
 from gemma_keras.corpus.demo import DEMO_SIZE, demo_pairs
+from gemma_keras.corpus.dispatch import Reader
 from gemma_keras.corpus.files.archives import is_hidden
 from gemma_keras.corpus.files.input_file import InputFile
 from gemma_keras.corpus.files.own_output import without_own_output
@@ -19,18 +21,18 @@ from gemma_keras.corpus.formats import saved
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.errors import UserError
 
-Reader = Callable[[Reading], Iterator[Pair]]
-
 _SCHEME = re.compile(r"[a-z][a-z0-9+]+://")
 VALIDATION_SPLITS = ("validation", "valid", "val", "dev")
 TEST_SPLITS = ("test", *VALIDATION_SPLITS)
 
 
 class Input(NamedTuple):
-    """Something to read, and the validation split that comes with it, if any."""
+    """Something to read, and the validation split that comes with it, if any. Aligned files are several `entries`."""
 
+    name: str
     read: Reader
     validation: Reader | None = None
+    entries: int = 1
 
 
 def locate(data: str, reading: Reading, *, preferred: Sequence[str] = ()) -> list[Input]:
@@ -38,18 +40,14 @@ def locate(data: str, reading: Reading, *, preferred: Sequence[str] = ()) -> lis
 
     Of a set with several splits, the first of `preferred` that it has is read, or else its training split.
     """
+    located = [_locate_part(part, reading, preferred) for part in _parts(data)]
     inputs: list[Input] = []
-    named: list[InputFile] = []
-    for part in _parts(data):
-        found = _locate_part(part, reading, preferred)
-        if isinstance(found, Input):
-            inputs.append(found)
-            named = []
-            continue
-        # Files that are named one after another are read together, since two of them may be line-aligned.
-        if not named:
-            inputs.append(Input(functools.partial(dispatch.read_named, named)))
-        named.append(found)
+    # Files that are named one after another may be line-aligned.
+    for _, run in itertools.groupby(located, key=type):
+        found = list(run)
+        inputs += [each for each in found if isinstance(each, Input)]
+        for files, read in dispatch.group_named([each for each in found if isinstance(each, InputFile)], reading):
+            inputs.append(Input(",".join(file.name for file in files), read, entries=len(files)))
     if not inputs:
         raise UserError("No data. Pass --data with a file, a folder, hf://ORG/NAME or demo.")
     return inputs
@@ -76,12 +74,13 @@ def _existing(part: str) -> tuple[Path, str | None] | None:
 
 def _locate_part(part: str, reading: Reading, preferred: Sequence[str]) -> Input | InputFile:
     if part == "demo":
-        return Input(functools.partial(_read_demo, preferred == VALIDATION_SPLITS))
+        return Input(part, functools.partial(_read_demo, preferred == VALIDATION_SPLITS))
     if part.startswith("hf://"):
         from gemma_keras.corpus.formats import hub
 
-        dataset, split = hub.locate(part, reading)
-        readers: dict[str, Reader] = {name: functools.partial(hub.read, dataset, name) for name in dataset.splits}
+        configs, split = hub.locate(part, reading)
+        splits = (name for dataset, _ in configs for name in dataset.splits)
+        readers: dict[str, Reader] = {name: functools.partial(hub.read, configs, name) for name in splits}
         return _choose_split(part, readers, split, preferred)
     if _SCHEME.match(part):
         return _locate_path(part, storage.local_copy(part), None, reading, preferred)
@@ -124,7 +123,7 @@ def _found(name: str, paths: list[Path], reading: Reading) -> Input:
         raise UserError(f"{name} holds only files that gemma-keras wrote. Pass your own pairs, or a prepared folder.")
     if len(files) < len(paths):
         reading.note(name, f"files that gemma-keras wrote, passed over: {len(paths) - len(files):,}")
-    return Input(functools.partial(dispatch.read_found, name, files))
+    return Input(name, functools.partial(dispatch.read_found, name, files))
 
 
 def _choose_split(name: str, readers: dict[str, Reader], asked: str | None, preferred: Sequence[str]) -> Input:
@@ -134,15 +133,14 @@ def _choose_split(name: str, readers: dict[str, Reader], asked: str | None, pref
     if chosen not in readers:
         base = name.removesuffix(f":{asked}")
         raise UserError(f"{base} has no split {chosen}. It has: {listing(readers)}. Choose one as {base}:SPLIT.")
-    return Input(readers[chosen], readers[validation] if validation and chosen == "train" else None)
+    return Input(name, readers[chosen], readers[validation] if validation and chosen == "train" else None)
 
 
 def _read_demo(for_validation: bool, reading: Reading) -> Iterator[Pair]:
-    reverse = reading.is_reversed("en", "fr")
-    if reverse is None:
+    if not (uses := reading.uses("en", "fr", "demo")):
         raise reading.missing_language("demo", ["en", "fr"])
     reading.note("demo", "sentences from a phrase grammar")
     # As validation data it goes on to sentences that `--data=demo` does not hold.
     pairs = demo_pairs(DEMO_SIZE + DEMO_SIZE // 10 * for_validation, reading.config.seed)
     for pair in pairs[DEMO_SIZE * for_validation :]:
-        yield reading.pair(pair.source, pair.target, pair.origin, reverse)
+        yield from reading.pairs(pair.source, pair.target, pair.origin, uses)

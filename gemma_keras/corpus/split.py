@@ -6,15 +6,16 @@ import dataclasses
 import itertools
 import tempfile
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
-from xxhash import xxh3_64_intdigest
 
 from gemma_keras.config import DataConfig
+from gemma_keras.corpus import groups
 from gemma_keras.corpus.checks import ALWAYS_DROPPED, Check, examine
 from gemma_keras.corpus.context import Reading
-from gemma_keras.corpus.locations import VALIDATION_SPLITS, locate
+from gemma_keras.corpus.locations import VALIDATION_SPLITS, Input, locate
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.corpus.reading import no_pairs, stream
 from gemma_keras.corpus.spool import Spool
@@ -28,6 +29,15 @@ _DETECT_FIRST = 5000
 _DETECT_EVERY = 50
 
 
+class _Labels(NamedTuple):
+    """For each pair, the index of its input (-1 for validation data), that of its direction, and its weight."""
+
+    input_names: list[str]
+    inputs: np.ndarray
+    directions: np.ndarray
+    weights: np.ndarray
+
+
 @dataclasses.dataclass(frozen=True)
 class Corpus:
     """Checked and split pairs, on disk. Each array has an entry a pair: those of `--data`, then validation data."""
@@ -39,6 +49,7 @@ class Corpus:
     _findings: np.ndarray
     _kept: np.ndarray
     _in_validation: np.ndarray
+    _labels: _Labels
 
     @property
     def train_count(self) -> int:
@@ -50,6 +61,10 @@ class Corpus:
 
     def train(self) -> Iterator[Pair]:
         return self._spool.select(self._kept & ~self._in_validation)
+
+    def train_weights(self) -> np.ndarray:
+        """How often each training pair is to be seen in an epoch."""
+        return self._labels.weights[self._kept & ~self._in_validation]
 
     def validation(self) -> Iterator[Pair]:
         return self._spool.select(self._kept & self._in_validation)
@@ -68,19 +83,42 @@ class Corpus:
     def counts(self) -> dict[str, int]:
         """Pairs by fate and by check. `read` is `train + validation + dropped`; a pair can fail several checks."""
         return {
-            "read": len(self._kept),
-            "train": self.train_count,
-            "validation": self.validation_count,
-            "dropped": int(np.count_nonzero(~self._kept)),
-            **{check.key: int(np.count_nonzero(self._findings & int(check))) for check in Check},
+            **self._counts(slice(None)),
             "language_checked": self.language_checked,
             "with_inline_codes": self.reading.segments_with_codes,
             "left_out_by_readers": self.reading.left_out.total(),
         }
 
+    def by_direction(self) -> dict[str, dict[str, int]]:
+        """The counts of each direction, if there are several."""
+        return self._counts_by(list(map(str, self.reading.directions)), self._labels.directions)
+
+    def breakdown(self) -> list[str]:
+        """A line for each direction and for each input, where there are several."""
+        lines, by_input = [], self._counts_by(self._labels.input_names, self._labels.inputs)
+        for name, counts in (*self.by_direction().items(), *by_input.items()):
+            faults = ", ".join(f"{check.title} {counts[check.key]:,}" for check in Check if counts[check.key])
+            lines.append(
+                f"  {name}: {counts['train']:,} for training, {counts['validation']:,} for validation, "
+                f"{counts['dropped']:,} dropped; {faults or 'no faults'}."
+            )
+        return lines
+
+    def _counts_by(self, names: list[str], labels: np.ndarray) -> dict[str, dict[str, int]]:
+        if len(names) == 1:
+            return {}
+        unique = [name if names.count(name) == 1 else f"{name} ({index})" for index, name in enumerate(names, 1)]
+        return {name: self._counts(labels == index) for index, name in enumerate(unique)}
+
+    def _counts(self, chosen: np.ndarray | slice) -> dict[str, int]:
+        kept, in_validation, findings = self._kept[chosen], self._in_validation[chosen], self._findings[chosen]
+        fates = {"train": kept & ~in_validation, "validation": kept & in_validation, "dropped": ~kept}
+        fates |= {"suspect": kept & (findings > 0)} | {check.key: findings & int(check) for check in Check}
+        return {"read": len(kept)} | {name: int(np.count_nonzero(found)) for name, found in fates.items()}
+
     def summary(self) -> str:
         counts = self.counts()
-        lines = [self.headline(), *(f"Left out {line}." for line in self.reading.left_out_lines())]
+        lines = [self.headline(), *self.breakdown(), *(f"Left out {line}." for line in self.reading.left_out_lines())]
         for dropped, opening in ((True, "Dropped"), (False, "Suspect, and kept (--clean drops them)")):
             found = [check for check in Check if counts[check.key] and self.drops(check) == dropped]
             if found:
@@ -112,109 +150,116 @@ class Corpus:
 
 
 @contextlib.contextmanager
-def load_corpus(config: DataConfig, direction: Direction) -> Iterator[Corpus]:
+def load_corpus(config: DataConfig, *directions: Direction) -> Iterator[Corpus]:
     """A corpus with something to train on, valid inside the `with` block."""
-    with examine_corpus(config, direction) as corpus:
+    with examine_corpus(config, *directions) as corpus:
         if not corpus.train_count:
             raise UserError(f"No pair of {config.data} is left to train on.\n{corpus.summary()}")
+        if missing := [name for name, counts in corpus.by_direction().items() if not counts["train"]]:
+            raise UserError(
+                f"{config.data} has no {' or '.join(missing)} pairs to train on. Add some, or leave that direction "
+                f"out.\n{corpus.summary()}"
+            )
         if config.validation_data and not corpus.validation_count:
             raise UserError(f"No pair of {config.validation_data} is left to validate on.\n{corpus.summary()}")
         yield corpus
 
 
 @contextlib.contextmanager
-def examine_corpus(config: DataConfig, direction: Direction) -> Iterator[Corpus]:
+def examine_corpus(config: DataConfig, *directions: Direction) -> Iterator[Corpus]:
     """Like `load_corpus`, but every pair may have been dropped: that is when a report is needed most."""
-    reading = Reading(config, direction)
+    reading = Reading(config, *directions)
     inputs = locate(config.data, reading)
+    weights = _weights(config, inputs)
     if config.validation_data:
         held_out = [found.read for found in locate(config.validation_data, reading, preferred=VALIDATION_SPLITS)]
     else:
         held_out = [found.validation for found in inputs if found.validation and config.validation_fraction]
     with tempfile.TemporaryFile(prefix="gemma-keras-") as file:
-        collector = _Collector(Spool(file), config)
-        size = collector.add(stream([found.read for found in inputs], reading, config.max_pairs))
+        collector = _Collector(Spool(file), reading)
+        size = collector.add(reading.capped(collector.numbering(inputs)))
         if not size:
             raise no_pairs(config.data, reading)
         if not collector.add(stream(held_out, reading)) and config.validation_data:
             raise no_pairs(config.validation_data, reading)
-        yield _split(collector, size, reading)
+        yield _split(collector, size, [found.name for found in inputs], weights)
+
+
+def _weights(config: DataConfig, inputs: list[Input]) -> list[float]:
+    """A weight for each input. Aligned files take one between them, or the same one each."""
+    weights, ends = config.weights, np.cumsum([found.entries for found in inputs])
+    if len(weights) == ends[-1] and all(len(set(part)) == 1 for part in np.split(np.array(weights), ends[:-1])):
+        return [weights[end - 1] for end in ends]
+    if len(weights) not in (0, len(inputs)):
+        raise UserError(
+            f"--data_weights has {len(weights)} numbers, and needs one for each of these {len(inputs)} inputs: "
+            f"{'; '.join(found.name for found in inputs)}."
+        )
+    return weights or [1.0] * len(inputs)
 
 
 class _Collector:
-    """Spools the pairs, and keeps 18 bytes of each: its findings, and hashes of its source and of the whole."""
+    """Spools the pairs, and keeps 32 bytes of each: its findings, its direction, its input, and three hashes."""
 
-    def __init__(self, spool: Spool, config: DataConfig) -> None:
-        self.spool = spool
-        self.findings = array.array("H")
-        self.sources = array.array("Q")
-        self.wholes = array.array("Q")
+    def __init__(self, spool: Spool, reading: Reading) -> None:
+        self.spool, self.reading, self.hashes = spool, reading, groups.Hashes(reading.config.seed)
+        self.findings, self.directions, self.inputs = array.array("H"), array.array("H"), array.array("i")
         self.language_checked = 0
-        self._clean = config.clean
-        self._seed = config.seed % 2**64
+        self._input = -1
+
+    def numbering(self, inputs: list[Input]) -> Iterator[Pair]:
+        """The inputs' pairs. `add` notes which input is being read as it takes each."""
+        for self._input, found in enumerate(inputs):
+            yield from stream([found.read], self.reading)
 
     def add(self, pairs: Iterator[Pair]) -> int:
-        count = 0
+        count, numbers = 0, {direction: index for index, direction in enumerate(self.reading.directions)}
         with tqdm(desc="Reading", unit=" pairs", unit_scale=True, disable=None, delay=1, leave=False) as progress:
-            while batch := list(itertools.islice(pairs, _BATCH_PAIRS)):
-                every = 1 if self._clean or count < _DETECT_FIRST else _DETECT_EVERY
+            while numbered := [(pair, self._input) for pair in itertools.islice(pairs, _BATCH_PAIRS)]:
+                batch, inputs = zip(*numbered, strict=True)
+                every = 1 if self.reading.config.clean or count < _DETECT_FIRST else _DETECT_EVERY
                 sample = range(0, len(batch), every) if detection.available() else ()
                 self.language_checked += len(sample)
                 self.findings.frombytes(examine(batch, sample).tobytes())
-                sources = [xxh3_64_intdigest(pair.source.encode(), self._seed) for pair in batch]
-                rests = [f"{start} {end} {whole} {target}".encode() for _, target, start, end, whole, _ in batch]
-                self.sources.extend(sources)
-                self.wholes.extend(map(xxh3_64_intdigest, rests, sources))
-                self.spool.append(batch)
+                self.directions.extend([numbers.get(pair[2:4], 0) for pair in batch])
+                self.inputs.extend(inputs)
+                self.hashes.add(batch)
+                self.spool.append(list(batch))
                 count += len(batch)
                 progress.update(len(batch))
+        self._input = -1
         return count
 
 
-def _split(collector: _Collector, size: int, reading: Reading) -> Corpus:
+def _split(collector: _Collector, size: int, names: list[str], input_weights: list[float]) -> Corpus:
     """Marks duplicates and leaks, and chooses the validation pairs. The first `size` pairs came from `--data`."""
-    config = reading.config
-    findings, sources, wholes = map(np.asarray, (collector.findings, collector.sources, collector.wholes))
-    in_validation = np.arange(len(findings)) >= size
+    reading, config, hashes = collector.reading, collector.reading.config, collector.hashes
+    findings, inputs, wholes = map(np.asarray, (collector.findings, collector.inputs, hashes.wholes))
+    in_validation, weights = np.arange(len(findings)) >= size, np.array([*input_weights, 1], np.float32)[inputs]
     for side in (slice(size), slice(size, None)):
+        _, first, copy_of = np.unique(wholes[side], return_index=True, return_inverse=True)
         repeated = findings[side] != Check.EMPTY_SIDE
-        repeated[np.unique(wholes[side], return_index=True)[1]] = False
+        repeated[first] = False
         findings[side][repeated] |= int(Check.DUPLICATE)
+        # A pair that several inputs hold is seen as often as the heaviest of them asks.
+        np.maximum.at(weights[side], first[copy_of[repeated]], weights[side][repeated])
     kept = findings & _dropped_checks(config) == 0
+    together = np.asarray(hashes.sources)
+    if config.format_version > 1:
+        together = hashes.groups(kept, by_target=len(reading.directions) > 1)
     if in_validation.any():
-        leaked = ~in_validation & (findings != Check.EMPTY_SIDE) & np.isin(sources, sources[kept & in_validation])
+        leaked = ~in_validation & (findings != Check.EMPTY_SIDE) & np.isin(together, together[kept & in_validation])
         findings[leaked] |= int(Check.IN_VALIDATION)
         kept &= ~leaked
         method = "from --validation_data" if config.validation_data else "the set's own split"
     else:
-        in_validation[kept] = _hold_out(sources[kept], config.validation_fraction)
+        in_validation[kept] = groups.hold_out(together[kept], config.validation_fraction)
         method = f"--validation_fraction={config.validation_fraction:g}"
-    return Corpus(reading, collector.language_checked, method, collector.spool, findings, kept, in_validation)
+    labels = _Labels(names, inputs, np.asarray(collector.directions), weights)
+    return Corpus(reading, collector.language_checked, method, collector.spool, findings, kept, in_validation, labels)
 
 
 def _dropped_checks(config: DataConfig) -> int:
     if not config.clean:
         return ALWAYS_DROPPED
-    return sum(Check) - Check.CODES_DISAGREE * (not config.cleans_codes)
-
-
-def _hold_out(sources: np.ndarray, fraction: float) -> np.ndarray:
-    """Which pairs are held out: whole groups with one source, in the order of their seeded hashes, up to the share.
-
-    So the split does not depend on the order of the file, and adding data moves few pairs across.
-    """
-    _, group_of, sizes = np.unique(sources, return_inverse=True, return_counts=True)
-    missing = min(round(fraction * len(sources)), len(sources) - 1)
-    chosen = np.cumsum(sizes) <= missing
-    missing -= int(sizes[chosen].sum())
-    for group in np.flatnonzero(~chosen & (sizes <= missing)):
-        if missing == 0:
-            break
-        if sizes[group] <= missing:
-            chosen[group] = True
-            missing -= sizes[group]
-    rest = np.flatnonzero(~chosen)
-    # What remains is too big to fit, but the smallest of it may come nearer than stopping short.
-    if len(rest) > 1 and sizes[rest].min() < 2 * missing:
-        chosen[rest[sizes[rest].argmin()]] = True
-    return chosen[group_of]
+    return sum(Check) - Check.CODES_DISAGREE * (config.format_version == 1)

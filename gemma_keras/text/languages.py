@@ -1,9 +1,10 @@
 """Language tags and names, as people and tools write them."""
 
 import functools
+import itertools
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import langcodes
@@ -24,9 +25,43 @@ class Direction(NamedTuple):
     source_lang: str = "en"
     target_lang: str = "fr"
 
-    def overridden(self, prompt: PromptConfig) -> "Direction":
-        """These languages, but for those that the settings name."""
-        return Direction(prompt.source_lang or self.source_lang, prompt.target_lang or self.target_lang)
+    def __str__(self) -> str:
+        return f"{self.source_lang}:{self.target_lang}"
+
+    def normalised(self) -> "Direction":
+        return Direction(normalise(self.source_lang), normalise(self.target_lang))
+
+
+def parse_directions(text: str) -> tuple[Direction, ...]:
+    """The directions in `en:fr,fr:en`."""
+    entries = [entry.split(":") for entry in text.split(",")]
+    if any(len(sides) != 2 for sides in entries):
+        raise UserError(f"--directions takes SOURCE:TARGET with commas between, such as en:fr,fr:en; not {text!r}.")
+    return tuple(dict.fromkeys(Direction(*sides).normalised() for sides in entries))
+
+
+def spell_directions(directions: Iterable[Direction]) -> str:
+    return ",".join(map(str, directions))
+
+
+def choose_directions(prompt: PromptConfig, own: Sequence[Direction] = (Direction(),)) -> tuple[Direction, ...]:
+    """The directions that the settings ask for. A model's `own` fill in whatever they leave open."""
+    if prompt.directions:
+        return parse_directions(prompt.directions)
+    sources, targets = _listed(prompt.source_lang), _listed(prompt.target_lang)
+    named = [each for each in own if each[0] in (sources or each) and each[1] in (targets or each)]
+    if named and {*sources} <= {each[0] for each in named} and {*targets} <= {each[1] for each in named}:
+        return tuple(named)
+    sides = (sources or [each[0] for each in own], targets or [each[1] for each in own])
+    found = tuple(dict.fromkeys(itertools.starmap(Direction, itertools.product(*sides))))
+    return tuple(each for each in found if each.source_lang != each.target_lang) or found
+
+
+def _listed(flag: str | None) -> list[str]:
+    """The languages in `fr,de`. A name with a qualifier, such as `Portuguese, Brazil`, is one."""
+    parts = flag.split(",") if flag else []
+    qualified = len(parts) == 2 and not _TAG.fullmatch(parts[0].strip()) and parse(parts[0]) and not parse(parts[1])
+    return [normalise(part) for part in ([",".join(parts)] if qualified else parts)]
 
 
 def normalise(tag_or_name: str) -> str:

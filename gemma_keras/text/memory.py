@@ -12,6 +12,9 @@ from rapidfuzz import fuzz, process
 from gemma_keras.text import words
 
 LEAST_SIMILARITY = 50
+# Matches in the prompt pay where this share of the sources has one that is this close.
+CLOSE, SHARE_THAT_PAYS = 75, 0.25
+_LOOK_UPS = 500
 # A look-up reads at most this many index entries, and compares this many sources in full, however large the memory.
 _POSTINGS, _CANDIDATES = 1500, 40
 
@@ -50,6 +53,12 @@ class Memory:
             candidates.pop(source, None)
         best = process.extract(source, list(candidates), scorer=fuzz.ratio, limit=count, score_cutoff=LEAST_SIMILARITY)
         return [Match(found, self.targets[found], similarity) for found, similarity, _ in best]
+
+    def share_with_close_match(self) -> float:
+        """The share of the sources that have a close match among the others, on an even sample."""
+        sample = list(self.targets)[:: len(self) // _LOOK_UPS + 1]
+        found = [match for source in sample for match in self.matches(source, 1, but_itself=True)]
+        return sum(match.similarity >= CLOSE for match in found) / max(len(sample), 1)
 
     @functools.cached_property
     def _index(self) -> "_Index":

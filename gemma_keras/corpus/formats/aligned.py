@@ -1,11 +1,11 @@
-"""Two files in which line N of one translates line N of the other."""
+"""Files in which line N of each translates line N of the others."""
 
 import collections
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from gemma_keras.corpus.context import Reading, listing
+from gemma_keras.corpus.context import Reading, Use, listing
 from gemma_keras.corpus.files.input_file import InputFile
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.errors import UserError
@@ -14,37 +14,67 @@ from gemma_keras.text import languages
 _SIDES = {"src": "source", "source": "source", "tgt": "target", "trg": "target", "target": "target"}
 
 
-def read(first: InputFile, second: InputFile, reading: Reading) -> Iterator[Pair]:
-    """A pair for each line. The files' names choose the sides where they can, and otherwise `first` is the source."""
-    labels = [label(first, reading), label(second, reading)]
-    tags = [None if found in _SIDES else found for found in labels]
-    reverse = reading.is_reversed(*tags)
-    if reverse is None:
-        raise reading.missing_language(f"{first.name} with {second.name}", tags)
-    if reverse or [_SIDES.get(found) for found in labels] == ["target", "source"]:
-        first, second = second, first
-    reading.note(first.name, f"line-aligned source, with the target from {second.name}")
+def read(files: Sequence[InputFile], reading: Reading) -> Iterator[Pair]:
+    """The pairs of each line. The files' names choose the sides where they can; else the first is the source."""
+    labels = [label(file, reading) for file in files]
+    sides = _by_language(files, labels, reading) if len(files) > 2 else _of_two(files, labels, reading)
+    if not sides:
+        raise reading.missing_language(
+            " with ".join(file.name for file in files), [found for found in labels if found not in _SIDES]
+        )
+    for source, target, _ in sides:
+        reading.note(files[source].name, f"line-aligned source, with the target from {files[target].name}")
     # Unequal files fail before the first pair, and under --max_pairs too. Counting bytes spares most a second pass.
-    if len({sum(chunk.count(b"\n") for chunk in file.chunks()) for file in (first, second)}) > 1:
-        collections.deque(_line_pairs(first, second), maxlen=0)
-    for number, (source, target) in enumerate(_line_pairs(first, second), 1):
-        yield reading.pair(source, target, f"{first.name}:{number}")
+    if len({sum(chunk.count(b"\n") for chunk in file.chunks()) for file in files}) > 1:
+        collections.deque(_rows(files), maxlen=0)
+    for number, row in enumerate(_rows(files), 1):
+        for source, target, use in sides:
+            yield from reading.pairs(row[source], row[target], f"{files[source].name}:{number}", [use])
 
 
-def _line_pairs(first: InputFile, second: InputFile) -> Iterator[tuple[str, str]]:
-    lines = itertools.zip_longest(first.lines(), second.lines())
-    for shared, (source, target) in enumerate(lines):
-        if source is not None and target is not None:
-            yield source, target
+def _of_two(files: Sequence[InputFile], labels: list[str], reading: Reading) -> list[tuple[int, int, Use]]:
+    exchanged = [_SIDES.get(found) for found in labels] == ["target", "source"]
+    first, second = (None if found in _SIDES else found or None for found in labels)
+    return [
+        (int(reverse != exchanged), int(reverse == exchanged), Use(direction, False))
+        for direction, reverse in reading.uses(first, second, files[0].name)
+    ]
+
+
+def _by_language(files: Sequence[InputFile], labels: list[str], reading: Reading) -> list[tuple[int, int, Use]]:
+    """For each direction that the files have, the places of its source and its target."""
+    sides = []
+    for direction in reading.directions:
+        sources, targets = languages.best_fits(labels, *direction), languages.best_fits(labels, *reversed(direction))
+        if len(sources) > 1 or len(targets) > 1:
+            raise UserError(f"Several files fit: {listing(files[at].name for at in sources + targets)}. Name two.")
+        sources = sources or [at for at, found in enumerate(labels) if _SIDES.get(found) == "source"]
+        targets = targets or [at for at, found in enumerate(labels) if _SIDES.get(found) == "target"]
+        if sources and targets and sources != targets:
+            sides.append((sources[0], targets[0], Use(direction, False)))
+    return sides
+
+
+def _rows(files: Sequence[InputFile]) -> Iterator[tuple[str, ...]]:
+    rows = itertools.zip_longest(*(file.lines() for file in files))
+    for shared, row in enumerate(rows):
+        if None not in row:
+            yield row
             continue
-        blank = [not (left or right or "").strip() for left, right in itertools.chain([(source, target)], lines)]
+        rest = [row, *rows]
         # Blank lines at the end of one file shift nothing.
-        if not all(blank):
-            counts = (shared + len(blank), shared) if target is None else (shared, shared + len(blank))
+        if any(line and line.strip() for lines in rest for line in lines):
+            counts = [shared + sum(line is not None for line in lines) for lines in zip(*rest, strict=True)]
+            other = next(at for at, count in enumerate(counts) if count != counts[0])
             raise UserError(
-                f"{first.name} has {counts[0]} lines and {second.name} has {counts[1]}. "
+                f"{files[0].name} has {counts[0]} lines and {files[other].name} has {counts[other]}. "
                 "Line-aligned files need the same number: look for a missing line or a break inside a sentence."
             )
+
+
+def stem(file: InputFile, reading: Reading) -> str:
+    """What a file's name shares with those of its translations."""
+    return _split_name(file, reading)[0]
 
 
 def label(file: InputFile, reading: Reading) -> str:
@@ -58,35 +88,29 @@ def _split_name(file: InputFile, reading: Reading) -> tuple[str, str]:
     # From the longest ending to the shortest, so that `pt-BR` is not Breton.
     for start in [0, *(found.end() for found in re.finditer(r"[._-]", name))]:
         ending = name[start:]
-        wanted = languages.fit(ending, reading.source_lang) or languages.fit(ending, reading.target_lang)
         # In `news.en-fr` the ending is a language pair, and not English as spoken in France.
         if _is_pair(ending, reading):
             break
-        if ending.lower() in _SIDES or wanted or languages.recognise(ending):
+        if ending.lower() in _SIDES or reading.wants(ending) or languages.recognise(ending):
             return file.name.replace(file.plain_name, name[:start] + file.plain_name[len(name) :]), ending.lower()
     return file.name, ""
 
 
-def match(files: list[InputFile], reading: Reading) -> list[tuple[InputFile, InputFile]]:
-    """The source and target among the files of a folder or an archive, which may hold many languages."""
+def match(files: list[InputFile], reading: Reading) -> list[list[InputFile]]:
+    """The sets of aligned files in a folder or an archive, without those in languages that were not asked for."""
     groups: dict[str, dict[str, InputFile]] = {}
     for file in files:
-        stem, found = _split_name(file, reading)
+        name, found = _split_name(file, reading)
         if found:
-            groups.setdefault(stem, {})[_SIDES.get(found, found)] = file
+            groups.setdefault(name, {})[_SIDES.get(found, found)] = file
     matched = []
     for group in groups.values():
-        names = list(group)
-        sources = [names[index] for index in languages.best_fits(names, reading.source_lang, reading.target_lang)]
-        targets = [names[index] for index in languages.best_fits(names, reading.target_lang, reading.source_lang)]
-        if len(sources) > 1 or len(targets) > 1:
-            raise UserError(f"Several files fit: {listing(group[name].name for name in sources + targets)}. Name two.")
-        source, target = group.get((sources or ["source"])[0]), group.get((targets or ["target"])[0])
-        if source and target and source is not target:
-            matched.append((source, target))
-    return matched
+        members = list(group.values())
+        sides = _by_language(members, list(group), reading)
+        matched.append(list(dict.fromkeys(members[at] for source, target, _ in sides for at in (source, target))))
+    return list(filter(None, matched))
 
 
 def _is_pair(ending: str, reading: Reading) -> bool:
     first, _, second = ending.replace("_", "-").partition("-")
-    return bool(first and second) and first.lower() != second.lower() and reading.is_reversed(first, second) is not None
+    return bool(first and second) and first.lower() != second.lower() and bool(reading.uses(first, second, ending))

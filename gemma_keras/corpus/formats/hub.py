@@ -9,28 +9,37 @@ from gemma_keras.corpus.pairs import Pair
 from gemma_keras.errors import UserError
 from gemma_keras.services import hub_datasets
 from gemma_keras.text import languages
+from gemma_keras.text.languages import Direction
+
+Configs = list[tuple[hub_datasets.HubDataset, list[Direction]]]
 
 _LOCATION = re.compile(r"hf://(?:datasets/)?([\w.-]+/[\w.-]+)(?:/([^/:]+))?/?(?::([\w.-]+))?")
 
 
-def locate(location: str, reading: Reading) -> tuple[hub_datasets.HubDataset, str | None]:
-    """The config for the languages, and the split that was asked for, if any."""
+def locate(location: str, reading: Reading) -> tuple[Configs, str | None]:
+    """The configs to read, each with the directions that it feeds, and the split that was asked for, if any."""
     parts = _LOCATION.fullmatch(location)
     if parts is None:
         raise UserError(f"{location} is not of the form hf://ORG/NAME, hf://ORG/NAME/CONFIG or hf://ORG/NAME:SPLIT.")
     repo_id, config, split = parts.groups()
     configs = hub_datasets.config_names(repo_id)
-    if config is None:
-        config = _config_for_languages(repo_id, configs, reading)
-    elif config not in configs:
+    if config and config not in configs:
         raise UserError(f"hf://{repo_id} has no config {config}. It has: {listing(configs, 100)}.")
-    return hub_datasets.HubDataset(repo_id, config), split
+    chosen: dict[str, list[Direction]] = {}
+    for direction in reading.directions:
+        own = config or _config_for_languages(repo_id, configs, reading.toward(direction))
+        chosen.setdefault(own, []).append(direction)
+    return [(hub_datasets.HubDataset(repo_id, name), directions) for name, directions in chosen.items()], split
 
 
-def read(dataset: hub_datasets.HubDataset, split: str, reading: Reading) -> Iterator[Pair]:
-    name = f"hf://{dataset.repo_id}/{dataset.config}:{split}"
-    reading.note(name, "a hub data set")
-    return batch_pairs(name, dataset.batches(split, only_the_start=reading.config.max_pairs is not None), reading)
+def read(configs: Configs, split: str, reading: Reading) -> Iterator[Pair]:
+    for dataset, directions in configs:
+        if split in dataset.splits:
+            name, own = f"hf://{dataset.repo_id}/{dataset.config}:{split}", reading.toward(*directions)
+            reading.note(name, "a hub data set")
+            batches = dataset.batches(split, only_the_start=reading.config.max_pairs is not None)
+            pairs = batch_pairs(name, batches, own)
+            yield from own.capped(pairs) if len(configs) > 1 and split == "train" else pairs
 
 
 def _config_for_languages(repo_id: str, configs: list[str], reading: Reading) -> str:

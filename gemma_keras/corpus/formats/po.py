@@ -26,9 +26,9 @@ _SINGULAR, _PLURAL = 1, 3
 def read(file: InputFile, reading: Reading) -> Iterator[Pair]:
     catalogue = _parse(file)
     first, second = (languages.parse(catalogue.metadata.get(key, "")) for key in ("X-Source-Language", "Language"))
-    reverse = reading.is_reversed(first, second)
-    if reverse is None:
+    if not (uses := reading.uses(first, second, file.name)):
         raise reading.missing_language(file.name, (first, second))
+    reverse = all(use.reverse for use in uses)
     sides = "source from msgstr, target from msgid" if reverse else "source from msgid, target from msgstr"
     reading.note(file.name, f"gettext catalogue in {second or 'an unnamed language'}, {sides}", warn=reverse)
     singular, plural = _plural_forms(catalogue.metadata.get("Plural-Forms", ""))
@@ -45,7 +45,7 @@ def read(file: InputFile, reading: Reading) -> Iterator[Pair]:
                 reading.leave_out("further plural forms", origin)
         for original, translation in texts:
             if translation:
-                yield reading.pair(original, translation, origin, reverse)
+                yield from reading.pairs(original, translation, origin, uses)
             else:
                 reading.leave_out("untranslated entries", origin)
 

@@ -1,10 +1,10 @@
 """From the names of a table's columns, or a record's keys, to a way of making pairs from their values."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from gemma_keras.corpus.context import MismatchError, Reading, listing
+from gemma_keras.corpus.context import MismatchError, Reading, Use, listing
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.corpus.tables import columns, prompts
 from gemma_keras.corpus.tables.prompts import as_text
@@ -25,12 +25,22 @@ class Layout:
     source: int
     target: int
 
-    def pair(self, values: Sequence[Any], origin: str) -> Pair | None:
-        """The pair in a row. A row in other languages gives None, and is counted as left out."""
+    def __post_init__(self) -> None:
+        self._uses = [Use(self.reading.directions[0], False)]
+
+    def pairs(self, values: Sequence[Any], origin: str) -> list[Pair]:
+        """The pairs in a row. A row in other languages has none, and is counted as left out."""
         source, target = values[self.source], values[self.target]
         if type(source) is not str or type(target) is not str:
             source, target = as_text(source, origin), as_text(target, origin)
-        return self.reading.pair(source, target, origin)
+        return self.reading.pairs(source, target, origin, self._uses)
+
+    def _labelled(self, source: str, target: str, labels: Iterable[object], origin: str) -> list[Pair]:
+        """The pairs of a row that names its own languages."""
+        first, second = (languages.parse(str(label or "")) for label in labels)
+        if not (uses := self.reading.uses(first, second, origin)):
+            self.reading.leave_out("records in other languages", origin, (first, second))
+        return self.reading.pairs(source, target, origin, uses)
 
     def describe(self, names: Sequence[str]) -> str:
         return f"source from {_label(names, self.source)}, target from {_label(names, self.target)}"
@@ -43,33 +53,30 @@ class LabelledLayout(Layout):
     source_lang: int | None
     target_lang: int | None
 
-    def pair(self, values: Sequence[Any], origin: str) -> Pair | None:
-        first, second = (
-            languages.parse(str(values[index] or "")) if index is not None and index < len(values) else None
-            for index in (self.source_lang, self.target_lang)
+    def pairs(self, values: Sequence[Any], origin: str) -> list[Pair]:
+        labels = (
+            None if at is None or at >= len(values) else values[at] for at in (self.source_lang, self.target_lang)
         )
-        reverse = self.reading.is_reversed(first, second)
-        if reverse is None:
-            self.reading.leave_out("records in other languages", origin, (first, second))
-            return None
         source, target = as_text(values[self.source], origin), as_text(values[self.target], origin)
-        return self.reading.pair(source, target, origin, reverse)
+        return self._labelled(source, target, labels, origin)
 
 
 @dataclasses.dataclass
 class PreparedLayout(Layout):
-    """Our own sets, whose pairs are taken as they were saved, whatever the language flags say."""
+    """Our own sets, whose pairs are taken as they were saved, unless several directions are asked for."""
 
     source_lang: int
     target_lang: int
     whole_prompt: int
 
-    def pair(self, values: Sequence[Any], origin: str) -> Pair:
+    def pairs(self, values: Sequence[Any], origin: str) -> list[Pair]:
         source, target = as_text(values[self.source], origin), as_text(values[self.target], origin)
         source_lang = languages.normalise(as_text(values[self.source_lang], origin) or self.reading.source_lang)
         target_lang = languages.normalise(as_text(values[self.target_lang], origin) or self.reading.target_lang)
         whole = str(values[self.whole_prompt]).lower() in ("true", "1")
-        return Pair(source, target, source_lang, target_lang, whole, origin)
+        if len(self.reading.directions) > 1 and not whole:
+            return self._labelled(source, target, (source_lang, target_lang), origin)
+        return [Pair(source, target, source_lang, target_lang, whole, origin)]
 
 
 @dataclasses.dataclass
@@ -80,7 +87,7 @@ class PromptLayout(Layout):
     system: int | None = None
     history: int | None = None
 
-    def pair(self, values: Sequence[Any], origin: str) -> Pair:
+    def pairs(self, values: Sequence[Any], origin: str) -> list[Pair]:
         prompt, response, context, system, history = (
             values[index] if index is not None and index < len(values) else None
             for index in (self.source, self.target, self.context, self.system, self.history)
@@ -94,7 +101,9 @@ class PromptLayout(Layout):
             answers = prompts.turns(response, origin) if prompts.is_chat(response) else []
             chat.append(("Assistant", prompts.exchange(answers)[1] if answers else as_text(response, origin)))
         source, target = prompts.exchange(chat)
-        return Pair(source, target, self.reading.source_lang, self.reading.target_lang, True, origin)
+        if labels := prompts.language_codes(prompt):
+            return self._labelled(source, target, labels, origin)
+        return [Pair(source, target, self.reading.source_lang, self.reading.target_lang, True, origin)]
 
     def describe(self, names: Sequence[str]) -> str:
         if self.source == self.target:
@@ -104,8 +113,34 @@ class PromptLayout(Layout):
         return f"whole prompts from {parts}, responses from {_label(names, self.target)}"
 
 
-def choose(names: Sequence[str], reading: Reading, origin: str) -> Layout | None:
-    """The layout that the flags and these names give, or None if they do not settle it."""
+def choose(names: Sequence[str], reading: Reading, origin: str) -> list[Layout]:
+    """The layouts that the flags and these names give, for all directions. Empty if they do not settle it."""
+    found = [layout for one in reading.directions if (layout := _for_one(names, reading.toward(one), origin))]
+    named = [each for each in found if _languages(each, names).count(None) == 0 and type(each) is Layout]
+    if named and not reading.column_flags:
+        return named
+    return spread(found[0], names, reading, origin) if found else []
+
+
+def spread(layout: Layout, names: Sequence[str], reading: Reading, origin: str) -> list[Layout]:
+    """The layout of one direction, for each direction that its two columns feed."""
+    if type(layout) is not Layout or len(reading.directions) == 1:
+        return [dataclasses.replace(layout, reading=reading)]
+    first, second = _languages(layout, names)
+    sides = layout.source, layout.target
+    return [
+        Layout(reading.toward(direction), sides[reverse], sides[not reverse])
+        for direction, reverse in reading.uses(first, second, origin)
+    ]
+
+
+def _languages(layout: Layout, names: Sequence[str]) -> list[str | None]:
+    return [
+        columns.parse_name(names[at]).language if at < len(names) else None for at in (layout.source, layout.target)
+    ]
+
+
+def _for_one(names: Sequence[str], reading: Reading, origin: str) -> Layout | None:
     if reading.column_flags:
         return _from_flags(names, reading, origin)
     if set(_PREPARED) <= set(names):
@@ -188,13 +223,13 @@ def _from_sides(
             first, second = (known, second) if first is None else (first, known)
     if first is None or second is None or first == second:
         return None
-    reverse = reading.is_reversed(columns.parse_name(names[first]).language, columns.parse_name(names[second]).language)
-    if reverse is None:
+    uses = reading.uses(columns.parse_name(names[first]).language, columns.parse_name(names[second]).language, origin)
+    if not uses:
         return None
     labels = columns.language_column(names, "source"), columns.language_column(names, "target")
     if labels != (None, None):
         return LabelledLayout(reading, first, second, *labels)
-    return Layout(reading, second, first) if reverse else Layout(reading, first, second)
+    return Layout(reading, second, first) if uses[0].reverse else Layout(reading, first, second)
 
 
 def _label(names: Sequence[str], index: int) -> str:

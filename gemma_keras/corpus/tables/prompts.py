@@ -49,6 +49,14 @@ def is_chat(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
 
 
+def language_codes(messages: Any) -> tuple[Any, Any] | None:
+    """The languages of a TranslateGemma chat, which its user's turn names beside the text."""
+    match messages:
+        case [{"content": [{"source_lang_code": source, "target_lang_code": target}]}, *rest] if len(rest) < 2:
+            return source, target
+    return None
+
+
 def exchange(chat: list[Turn]) -> tuple[str, str]:
     """The last assistant turn, and all before it as the prompt. With no such turn the target is empty."""
     last = max((index for index, (role, _) in enumerate(chat) if role == "Assistant"), default=len(chat))

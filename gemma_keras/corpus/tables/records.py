@@ -17,34 +17,35 @@ _MOST_SHAPES = 10_000
 
 def record_pairs(name: str, records: Iterable[tuple[str, Any]], reading: Reading) -> Iterator[Pair]:
     """The pairs of `records`, each given with its origin. Records may differ in their keys and the keys' order."""
-    layout_of: dict[Shape, layouts.Layout | None] = {}
+    layouts_of: dict[Shape, list[layouts.Layout]] = {}
     found = False
     for origin, record in records:
         shape, values = _fields(record, origin, reading)
-        if shape not in layout_of:
+        if shape not in layouts_of:
             if len(values) > limits.COLUMNS:
                 # A vocabulary or an index in a folder is such an object, and is passed over.
                 raise (UserError if found else MismatchError)(str(limits.too_wide(origin)))
             keys = _paths(shape)
-            if len(layout_of) > _MOST_SHAPES:
-                layout_of.clear()
+            if len(layouts_of) > _MOST_SHAPES:
+                layouts_of.clear()
             try:
-                layout_of[shape] = layout = _layout(keys, reading, origin)
+                layouts_of[shape] = _layouts(keys, reading, origin)
             except MismatchError as error:
                 # After good records this is a broken one, and not a file of another kind.
                 raise UserError(str(error)) if found else error from None
-            if layout:
+            for layout in layouts_of[shape]:
                 reading.note(name, layout.describe(keys))
-        if (layout := layout_of[shape]) is None:
+        if not layouts_of[shape]:
             present = () if found else columns.named_languages([_own_name(key) for key in _paths(shape)])
             reading.leave_out("records in other languages", origin, present)
-        elif pair := layout.pair(values, origin):
-            found = True
-            yield pair
+        for layout in layouts_of[shape]:
+            for pair in layout.pairs(values, origin):
+                found = True
+                yield pair
 
 
-def _layout(keys: tuple[str, ...], reading: Reading, origin: str) -> layouts.Layout | None:
-    """The layout of records with these keys, or None if they are in other languages."""
+def _layouts(keys: tuple[str, ...], reading: Reading, origin: str) -> list[layouts.Layout]:
+    """The layouts of records with these keys: none if they are in other languages."""
     flags = reading.column_flags
     # A nested key goes by its own name, unless a flag gives the whole path.
     names = [key if key in flags else _own_name(key) for key in keys]
@@ -54,13 +55,13 @@ def _layout(keys: tuple[str, ...], reading: Reading, origin: str) -> layouts.Lay
         inner = [_own_name(key) if "translation" in key.lower().rpartition(".")[0] else "" for key in keys]
         views = [inner] if any(inner) else [["" if "." in key else key for key in keys], names]
     if keys == ("1", "2") and not flags:
-        return layouts.Layout(reading, 0, 1)
+        return layouts.spread(layouts.Layout(reading, 0, 1), [], reading, origin)
     for view in views:
-        if layout := layouts.choose(view, reading, origin):
-            return layout
+        if chosen := layouts.choose(view, reading, origin):
+            return chosen
     if flags or len(columns.named_languages(views[-1])) < 2:
         raise layouts.missing_columns([name for name in views[-1] if name], reading, origin)
-    return None
+    return []
 
 
 def _own_name(key: str) -> str:

@@ -29,7 +29,7 @@ class Table:
 
     name: str
     reading: Reading
-    layout: layouts.Layout
+    chosen: list[layouts.Layout]
     header: Row | None
     titles: list[Row]
     rows: Iterator[Row]
@@ -38,13 +38,15 @@ class Table:
 
     def pairs(self, *, ragged: bool = False) -> Iterator[Pair]:
         """A pair for each row. Rows must be equally wide, unless the table is `ragged`, as a spreadsheet is."""
-        name, reading, layout = self.name, self.reading, self.layout
+        name, reading = self.name, self.reading
         header = self.header[1] if self.header else []
         reading.note(name, f"header in row {self.header[0]}" if self.header else "no header")
-        reading.note(name, layout.describe(header))
+        for layout in self.chosen:
+            reading.note(name, layout.describe(header))
         for line, _ in self.titles:
             reading.leave_out("title rows", f"{name}:{line}")
-        needed, width = max(layout.source, layout.target) + 1, None if ragged else self.width
+        needed = 1 + max(max(layout.source, layout.target) for layout in self.chosen)
+        width = None if ragged else self.width
         for line, cells in self.rows:
             origin = f"{name}:{line}"
             if not (cells and cells[0].strip()) and not _count_filled(cells):
@@ -66,8 +68,9 @@ class Table:
                 )
             if cells == header:
                 reading.leave_out("repeated headers", origin)
-            elif pair := layout.pair(cells, origin):
-                yield pair
+                continue
+            for layout in self.chosen:
+                yield from layout.pairs(cells, origin)
 
 
 def open_table(name: str, rows: Iterator[Row], reading: Reading) -> Table | None:
@@ -78,15 +81,15 @@ def open_table(name: str, rows: Iterator[Row], reading: Reading) -> Table | None
     if wide := [line for line, cells in sample if len(cells) > limits.COLUMNS]:
         raise limits.too_wide(f"{name}:{wide[0]}")
     for index, (line, cells) in enumerate(sample[:_HEADER_WITHIN]):
-        if _could_be_header(sample, index) and (layout := _header_layout(cells, reading, f"{name}:{line}")):
+        if _could_be_header(sample, index) and (chosen := _header_layouts(cells, reading, f"{name}:{line}")):
             body = itertools.chain(sample[index + 1 :], rows)
-            return Table(name, reading, layout, sample[index], sample[:index], body, len(cells))
+            return Table(name, reading, chosen, sample[index], sample[:index], body, len(cells))
     width = _usual_width([cells for _, cells in sample])
     titles = _titles(sample)
     sample = sample[len(titles) :]
-    layout = _headerless_layout(name, sample, width, reading)
-    chosen = len(reading.column_flags) == 2
-    return Table(name, reading, layout, None, titles, itertools.chain(sample, rows), None if chosen else width)
+    layout = _headerless_layout(name, sample, width, reading.toward(reading.directions[0]))
+    chosen, by_flags = layouts.spread(layout, [], reading, name), len(reading.column_flags) == 2
+    return Table(name, reading, chosen, None, titles, itertools.chain(sample, rows), None if by_flags else width)
 
 
 def _count_filled(cells: list[str]) -> int:
@@ -123,21 +126,21 @@ def _could_be_header(sample: list[Row], index: int) -> bool:
     )
 
 
-def _header_layout(cells: list[str], reading: Reading, origin: str) -> layouts.Layout | None:
-    """The layout, if this row is a header."""
+def _header_layouts(cells: list[str], reading: Reading, origin: str) -> list[layouts.Layout]:
+    """The layouts, if this row is a header."""
     flags = reading.column_flags
     if named := [flag for flag in flags if not flag.isdecimal()]:
         if all(columns.by_flag(cells, flag) is None for flag in named) or _count_filled(cells) < 2:
-            return None
+            return []
     elif not _reads_as_header(cells, reading):
-        return None
-    layout = layouts.choose(cells, reading, origin)
+        return []
+    chosen = layouts.choose(cells, reading, origin)
     generic = [index for index, cell in enumerate(cells) if columns.parse_name(cell).generic]
-    if layout is None and not flags and len(generic) == 2:
-        return layouts.Layout(reading, *generic)
-    if layout is None:
+    if not chosen and not flags and len(generic) == 2:
+        return layouts.spread(layouts.Layout(reading, *generic), [], reading, origin)
+    if not chosen:
         raise layouts.missing_columns(cells, reading, origin)
-    return layout
+    return chosen
 
 
 def _reads_as_header(cells: list[str], reading: Reading) -> bool:
@@ -148,8 +151,7 @@ def _reads_as_header(cells: list[str], reading: Reading) -> bool:
     for cell in cells:
         found = columns.parse_name(cell)
         label = found.language or ""
-        wanted = languages.fit(label, reading.source_lang) or languages.fit(label, reading.target_lang)
-        if wanted or languages.recognise(label):
+        if reading.wants(label) or languages.recognise(label):
             meanings.add(f"{found.side} {languages.parse(label)}")
         elif found.side or found.generic:
             last = columns.words(cell)[-1]
@@ -164,8 +166,8 @@ def _headerless_layout(name: str, sample: list[Row], width: int, reading: Readin
     flags = reading.column_flags
     if flags:
         widest = max(len(cells) for _, cells in sample)
-        if layout := layouts.choose([""] * (widest if len(flags) == 2 else width), reading, name):
-            return layout
+        if chosen := layouts.choose([""] * (widest if len(flags) == 2 else width), reading, name):
+            return chosen[0]
         raise layouts.missing_columns(first, reading, name)
     if width < 2:
         raise MismatchError(

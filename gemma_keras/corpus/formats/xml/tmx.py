@@ -4,7 +4,7 @@ import functools
 import itertools
 from collections.abc import Iterable, Iterator
 
-from gemma_keras.corpus.context import Reading, listing
+from gemma_keras.corpus.context import Reading, Use, listing
 from gemma_keras.corpus.formats.xml import inline
 from gemma_keras.corpus.formats.xml.units import Unit
 from gemma_keras.corpus.pairs import Pair
@@ -16,14 +16,18 @@ def read(name: str, units: Iterable[Unit], reading: Reading) -> Iterator[Pair]:
     """A pair for each translation in a unit, which may have several into one language."""
 
     @functools.lru_cache(maxsize=1024)
-    def choose(labels: tuple[str, ...]) -> list[tuple[int, int]]:
-        sources = _side(name, labels, reading.source_lang, reading.target_lang, "--source_lang")
-        targets = _side(name, labels, reading.target_lang, reading.source_lang, "--target_lang")
-        if sources == targets:
-            sources, targets = sources[:1], targets[1:]
-        if sources and targets:
-            reading.note(name, f"TMX, source from {labels[sources[0]]}, target from {labels[targets[0]]}")
-        return list(itertools.product(sources, targets))
+    def choose(labels: tuple[str, ...]) -> list[tuple[int, int, Use]]:
+        chosen = []
+        for direction in reading.directions:
+            source_lang, target_lang = direction
+            sources = _side(name, labels, source_lang, target_lang, "--source_lang")
+            targets = _side(name, labels, target_lang, source_lang, "--target_lang")
+            if sources == targets:
+                sources, targets = sources[:1], targets[1:]
+            if sources and targets:
+                reading.note(name, f"TMX, source from {labels[sources[0]]}, target from {labels[targets[0]]}")
+            chosen += itertools.product(sources, targets, [Use(direction, False)])
+        return chosen
 
     for unit in units:
         variants = unit.element.findall("tuv")
@@ -34,10 +38,10 @@ def read(name: str, units: Iterable[Unit], reading: Reading) -> Iterator[Pair]:
         indices = choose(labels)
         if not indices:
             reading.leave_out("units without both languages", unit.origin, labels)
-        for index in indices:
-            source, target = (variants[side].find("seg") for side in index)
+        for *sides, use in indices:
+            source, target = (variants[side].find("seg") for side in sides)
             source_text, target_text = inline.texts(source, target, unit.element, name, reading)
-            yield reading.pair(source_text, target_text, unit.origin)
+            yield from reading.pairs(source_text, target_text, unit.origin, [use])
 
 
 def _side(name: str, labels: tuple[str, ...], wanted: str, other: str, flag: str) -> list[int]:

@@ -21,11 +21,11 @@ def read(name: str, units: Iterable[Unit], reading: Reading) -> Iterator[Pair]:
     """A pair for each translated segment. Suggestions (`alt-trans`, `mtc:matches`) are not translations."""
     for unit in units:
         first, second = _languages(unit)
-        reverse = reading.is_reversed(first and languages.parse(first), second and languages.parse(second))
-        if reverse is None:
+        uses = reading.uses(first and languages.parse(first), second and languages.parse(second), name)
+        if not uses:
             reading.leave_out("units in other languages", unit.origin, (first, second))
             continue
-        direction = ", read in reverse" if reverse else ""
+        direction = ", read in reverse" if all(use.reverse for use in uses) else ""
         reading.note(name, f"XLIFF from {first or 'an unnamed language'} to {second or 'an unnamed one'}{direction}")
         if unit.inherited.get("translate") == "no" or unit.element.get("restype") == "x-gettext-domain-header":
             reading.leave_out("units not meant for translation", unit.origin)
@@ -36,7 +36,7 @@ def read(name: str, units: Iterable[Unit], reading: Reading) -> Iterator[Pair]:
             if not target or (state in _NOT_STARTED and source == target):
                 reading.leave_out("untranslated segments", unit.origin)
                 continue
-            yield reading.pair(source, target, unit.origin, reverse)
+            yield from reading.pairs(source, target, unit.origin, uses)
 
 
 def _languages(unit: Unit) -> tuple[str | None, str | None]:
