@@ -65,7 +65,7 @@ def terms(trial: Trial) -> None:
     if not entries:
         records = map(json.loads, Path(trial.options.data).read_text(encoding="utf-8").splitlines()[: len(trial.pairs)])
         entries = [entry for record in records for entry in record["proper"].items()]
-    glossary = Resources().extended(trial.direction, glossary=entries).glossary
+    glossary = Resources().extended(trial.direction, glossary=entries).glossary(trial.direction)
     sources, references = zip(*(pair[:2] for pair in trial.pairs if glossary.find(pair.source)), strict=True)
     asked = [glossary.find(source) for source in sources]
     harness.table([f"{len(sources)} sources", f"terms met, of {sum(map(len, asked))}", "chrF"])

@@ -24,6 +24,7 @@ WEIGHTS, BASE_WEIGHTS, SOURCES, KEPT_IDS = "weights.safetensors", "base.safetens
 DROPPED, CHECKPOINTS, PARENT, UPLOAD_PENDING = "dropped.jsonl", "checkpoints", "parent", "upload_pending"
 SCORES, REPORT, TUNED_TEXT, BASE_TEXT = "scores.json", "report.html", "tuned.txt", "base.txt"
 MEMORY = "training_pairs.jsonl"
+_PAIR_KEYS = ("source", "target", "source_lang", "target_lang")
 VERDICT_FILES = (SCORES, REPORT, TUNED_TEXT, BASE_TEXT)
 # What a model artifact holds: it is for using the model, not for resuming.
 MODEL_FILES = (RECORD, FLAGS, METRICS, TOKENIZER, WEIGHTS, BASE_WEIGHTS, SOURCES, KEPT_IDS, PARENT, SCORES, REPORT)
@@ -114,20 +115,22 @@ class Run:
 
         return outputs.Output(folder=self.location, kind="memory", names=[MEMORY], recognise=recognise)
 
-    def memory(self) -> Iterator[tuple[str, str]]:
-        """Nothing if the run has none, or was copied without it."""
+    def memory(self) -> Iterator[tuple[str, ...]]:
+        """Each pair's texts and languages. Nothing if the run has none, or was copied without it."""
         if self.record().template.get("matches") and self.has(MEMORY):
             try:
                 pairs = map(json.loads, io.BytesIO(self.read(MEMORY)))
-                yield from ((pair["source"], pair["target"]) for pair in pairs)
+                yield from (
+                    (pair["source"], pair["target"], *(pair.get(key, "") for key in _PAIR_KEYS[2:])) for pair in pairs
+                )
             except (ValueError, KeyError, TypeError) as error:
                 raise UserError(f"{self.file(MEMORY)} is damaged ({error!r}). Copy the run again.") from None
 
-    def write_memory(self, pairs: Collection[tuple[str, str]]) -> None:
+    def write_memory(self, pairs: Collection[tuple[str, ...]]) -> None:
         if pairs:
             with self.memory_file().publish() as staged, (staged / MEMORY).open("w", encoding="utf-8") as file:
-                for source, target in pairs:
-                    file.write(json.dumps({"source": source, "target": target}, ensure_ascii=False) + "\n")
+                for pair in pairs:
+                    file.write(json.dumps(dict(zip(_PAIR_KEYS, pair, strict=True)), ensure_ascii=False) + "\n")
 
     def bases(self) -> list[str]:
         """The model that this run started from, and the one that its parent did, and so on."""

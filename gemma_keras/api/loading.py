@@ -42,7 +42,8 @@ def load(
     model: _Path,
     *,
     source_lang: str | None = None,
-    target_lang: str | None = None,
+    target_lang: str | Sequence[str] | None = None,
+    directions: str | Sequence[str] | None = None,
     prefix: str | None = None,
     suffix: str | None = None,
     template: str | None = None,
@@ -66,13 +67,15 @@ def load(
     """
     from gemma_keras.api.translator import Translator, as_pairs
     from gemma_keras.data.learnt_vocabulary import learn_vocabulary
+    from gemma_keras.data.template import Template
     from gemma_keras.formats import loading
     from gemma_keras.model.network import Network
 
     config = ModelConfig(model=os.fspath(model), base_model=_as_flag(base_model), dtype=dtype)
     prompt = PromptConfig(
         source_lang=source_lang,
-        target_lang=target_lang,
+        target_lang=_as_flag(target_lang),
+        directions=_as_flag(directions),
         prefix=prefix,
         suffix=suffix,
         template=template,
@@ -83,6 +86,9 @@ def load(
     )
     seed = DataConfig(seed=seed).seed
     if tuning == TuningConfig(remat=remat) and (run := loading.find_run(config.model)):
+        own = Template(**run.record().template)
+        if not set(choose_directions(prompt, own.directions)) <= set(own.directions):
+            own.check(prompt, run.location)  # To train in other directions, pass LoRA settings.
         translator = Translator._of_run(loading.load(config, prompt, frozen=False, remat=remat), run)
     else:
         opened = loading.open_for_training(config)
@@ -95,5 +101,5 @@ def load(
         network.load(seed)
         translator = Translator(network)
     state = translator._state
-    state.resources = state.resources.extended(translator.network.template.direction, glossary=glossary)
+    state.resources = state.resources.extended(*translator.network.template.directions, glossary=glossary)
     return translator

@@ -28,6 +28,7 @@ from gemma_keras.inference.translation import Pipeline, Problem
 from gemma_keras.model import sharding
 from gemma_keras.model.loaded import LONG_SOURCE, LoadedModel
 from gemma_keras.model.network import Network
+from gemma_keras.text.languages import choose_directions, only_direction
 from gemma_keras.training.checkpoints import Checkpoints
 from gemma_keras.training.trainer import Trainer
 
@@ -67,13 +68,13 @@ class Translator(Trainer):
 
     def __init__(self, network: Network, **kwargs: Any) -> None:
         super().__init__(network, **kwargs)
-        self._state = _State(Resources(), untuned_sums=None if network.stored.template else self._sums())
+        self._state = _State(Resources(), untuned_sums=None if network.stored.tuned else self._sums())
 
     @classmethod
     def _of_run(cls, loaded: LoadedModel, run: runs.Run) -> Self:
         """A saved run's model, with what the run knows of its training text."""
         record, sources = run.record(), run.array(runs.SOURCES)
-        examples = [Pair(source, target, whole_prompt=not record.translation) for source, target in record.examples]
+        examples = [Pair(*each)._replace(whole_prompt=not record.translation) for each in record.examples]  # type: ignore[arg-type]
         sample = TrainingSample(examples, [] if sources is None else [sources])
         model = cls(loaded.network)
         model._state = _State(loaded.resources, sample, loaded.max_seq_len, loaded)
@@ -132,19 +133,15 @@ class Translator(Trainer):
         seed = DataConfig(seed=seed).seed
         if not isinstance(start_step, numbers.Integral) or start_step < 0:
             raise UserError(f"start_step must be a whole number of at least 0, not {start_step!r}.")
-        template, lengths, parts = self.network.template, LengthFilter(max_seq_len), []
+        lengths, parts = LengthFilter(max_seq_len), []
         pairs = as_pairs(pairs)
+        self._check_languages(pairs)
         for batch in tokenise(pairs, self.network.encoder, self._renderer(pairs, max_seq_len, seed, validation)):
             kept, tokens, _ = lengths.apply(*batch)
             parts.append(tokens)
             if not validation:
                 self._state.sample.add(kept)
                 self._state.max_seq_len = max_seq_len
-            if other := {template.prefix_for(pair) for pair in kept} - {template.prefix}:
-                raise UserError(
-                    f"These pairs call for the prefix {other.pop()!r}, and the model translates with "
-                    f"{template.prefix!r}. Pass load() their target_lang, or a prefix ('' for whole prompts)."
-                )
         lengths.report("validation" if validation else "training")
         placement = self.network.decoder.placement
         batch_size = batch_size or placement.whole_rows(4)
@@ -161,13 +158,25 @@ class Translator(Trainer):
         self._state.orders.append(order)
         return order.batches(start_step, steps or epochs * rows.plan.steps(batch_size))
 
+    def _check_languages(self, pairs: list[Pair]) -> None:
+        template = self.network.template
+        known = {template.toward(direction).prefix for direction in template.directions}
+        for pair in {pair[2:5]: pair for pair in pairs}.values():
+            if template.other_directions and not (pair.source_lang and pair.target_lang):
+                raise UserError("With several directions, each pair must be a Pair that names its two languages.")
+            if (prefix := template.for_pair(pair).prefix) not in known:
+                raise UserError(
+                    f"These pairs call for the prefix {prefix!r}, and the model translates with "
+                    f"{template.prefix!r}. Pass load() their target_lang, or a prefix ('' for whole prompts)."
+                )
+
     def _renderer(self, pairs: list[Pair], max_seq_len: int, seed: int, validation: bool) -> Callable[[Pair], str]:
         """Puts matches and terms in the prompts. Pairs that are trained on join the memory."""
         state, encoder = self._state, self.network.encoder
         if validation:
             return state.resources.renderer(encoder, max_seq_len)
         if encoder.template.matches:
-            state.resources = state.resources.extended(encoder.template.direction, memory=pairs)
+            state.resources = state.resources.extended(*encoder.template.directions, memory=pairs)
         return Teacher(state.resources, lambda: pairs, encoder, max_seq_len, seed).render
 
     def fit(self, x: Any = None, *args: Any, callbacks: Any = None, **kwargs: Any) -> keras.callbacks.History:
@@ -183,25 +192,39 @@ class Translator(Trainer):
     @overload
     def translate(self, sources: Iterable[str], **options: Any) -> list[str]: ...
     def translate(
-        self, sources: str | Iterable[str], *, glossary: Entries = None, memory: Entries = None, **decoding: Any
+        self,
+        sources: str | Iterable[str],
+        *,
+        source_lang: str | None = None,
+        target_lang: str | None = None,
+        glossary: Entries = None,
+        memory: Entries = None,
+        **decoding: Any,
     ) -> str | list[str]:
         """A translation for a source, or for each, as the `translate` command gives it.
 
         Args:
+            source_lang, target_lang: the direction, for a model that has several.
             glossary: terms to obey, in place of those given to `load`: a file's name, a dict or pairs.
             memory: more pairs to draw matches from, in the same forms.
             decoding: the decoding flags, such as `decoding="beam"`.
         """
-        if isinstance(sources, str):
-            return self.translate([sources], glossary=glossary, memory=memory, **decoding)[0]
         model, config = self._loaded(), DecodeConfig(**decoding)
-        resources = model.resources.extended(self.network.template.direction, memory=memory, glossary=glossary)
-        results = Pipeline(dataclasses.replace(model, resources=resources), config).translate(list(sources))
+        prompt, template = PromptConfig(source_lang=source_lang, target_lang=target_lang), self.network.template
+        if not (source_lang or target_lang):
+            direction = only_direction(model.directions)
+        elif model.tuned or not template.names_language:
+            direction = only_direction(template.directions_for(prompt, "This model"))
+        else:
+            direction = only_direction(choose_directions(prompt, template.directions))
+        resources = model.resources.extended(direction, memory=memory, glossary=glossary)
+        pipeline = Pipeline(dataclasses.replace(model, resources=resources, asked=[direction]), config)
+        results = pipeline.translate([sources] if isinstance(sources, str) else list(sources))
         for problem in Problem:
             if found := [str(index) for index, result in enumerate(results) if problem in result.problems]:
                 shown = ", ".join(found[:10]) + ", ..." * (len(found) > 10)
                 logger.warning("%d of %d outputs %s (index %s).", len(found), len(results), problem.value, shown)
-        return [result.text for result in results]
+        return results[0].text if isinstance(sources, str) else [result.text for result in results]
 
     def save(self, filepath: str | os.PathLike[str], overwrite: bool = True) -> None:
         """Writes a run folder, which `gemma_keras.load` and the translate, evaluate and export commands take.
@@ -223,6 +246,6 @@ class Translator(Trainer):
         if sharding.is_leader():
             if not run.exists():  # So that a save that is cut off leaves a folder that the next one knows as ours.
                 run.write_record(record)
-            run_folder.write_base_files(run, self.network, self._state.sample, model.resources.memory)
+            run_folder.write_base_files(run, self.network, self._state.sample, model.resources)
             run.write_weights(runs.WEIGHTS, weights, step=steps)
             run.write_record(dataclasses.replace(record, steps=steps, finished=True))

@@ -35,6 +35,7 @@ class Command:
     only_decodes: bool = False
 
 
+_OF_TRAINING_DATA = ("validation_data", "validation_fraction", "clean", "data_weights")
 COMMANDS = {
     "inspect": Command(
         "Show what the data holds, and what is wrong with it.",
@@ -65,15 +66,15 @@ COMMANDS = {
         "Translate standard input or a file, a line for a line.",
         (ModelConfig, PromptConfig, DecodeConfig, TextConfig, DeviceConfig, WandbConfig),
         required=("model",),
-        unused=("max_seq_len", "artifact_name", "upload_memory"),
+        unused=("directions", "max_seq_len", "artifact_name", "upload_memory"),
         compiles=True,
         only_decodes=True,
     ),
     "evaluate": Command(
-        "Score a model against its base, with a verdict and a report.",
+        "Score a model against its base, or several runs side by side, with a verdict and a report.",
         (EvaluateSettings,),
         required=("model", "data"),
-        unused=("validation_data", "validation_fraction", "clean", "max_seq_len", "artifact_name", "upload_memory"),
+        unused=(*_OF_TRAINING_DATA, "max_seq_len", "artifact_name", "upload_memory"),
         compiles=True,
     ),
     "export": Command(

@@ -29,6 +29,8 @@ _SWITCHES: tuple[tuple[str, str, Callable[[Any], bool]], ...] = (
     ("mbr_samples", "decoding", lambda search: search != "mbr"),
     ("lora_alpha lora_targets", "lora_rank", lambda rank: rank == 0),
     ("epochs", "steps", bool),
+    ("source_lang target_lang", "directions", bool),
+    ("alignment_model", "alignment", operator.not_),
     ("validation_fraction", "validation_data", bool),
     ("shots", "baseline", lambda baseline: baseline == "none"),
     ("wandb_project wandb_entity artifact_name", "wandb_mode", lambda mode: mode == "disabled"),
@@ -82,7 +84,7 @@ class Flags:
         for name in sorted(self._typed - set(used)):
             logger.warning("--%s does nothing in this command. See --help for its flags.", name)
         for names, switch, turns_off in _SWITCHES:
-            if (value := self._value(switch)) is not None and turns_off(value):
+            if switch in used and (value := self._value(switch)) is not None and turns_off(value):
                 for name in names.split():
                     if name in used and self._is_meant(name, switch):
                         logger.warning("--%s does nothing with --%s=%s.", name, switch, value)

@@ -2,16 +2,20 @@
 
 import itertools
 import sys
+from collections.abc import Sequence
+from typing import Any
 
 from gemma_keras.config import DEFAULT_LENGTH, DataConfig, InspectConfig, ModelConfig, PromptConfig, WandbConfig
 from gemma_keras.corpus.context import printable
-from gemma_keras.corpus.inspection import describe
-from gemma_keras.corpus.pairs import json_line
+from gemma_keras.corpus.inspection import describe, example
+from gemma_keras.corpus.pairs import Pair, json_line
 from gemma_keras.corpus.reading import read_pairs
+from gemma_keras.errors import UserError
 from gemma_keras.services import artifacts
-from gemma_keras.text.languages import Direction
+from gemma_keras.text.languages import Direction, choose_directions
 
 _PAIRS_MEASURED = 20_000
+_SUSPECTS_SHOWN, _MOST_SUSPECTS = 30, 0.7
 
 
 def inspect(
@@ -19,13 +23,45 @@ def inspect(
 ) -> None:
     with artifacts.start_if_needed(wandb, "inspect", data, model) as tracker:
         data, model = artifacts.fetch(data, tracker), artifacts.fetch(model, tracker)
-    if config.jsonl:
-        pairs = read_pairs(data, Direction().overridden(prompt))
-        sys.stdout.writelines(json_line({"source": pair.source, "target": pair.target}) for pair in pairs)
+    if config.alignment:
+        _show_misaligned(data, config, choose_directions(prompt))
+    elif config.jsonl:
+        directions = choose_directions(prompt)
+        sys.stdout.writelines(json_line(_fields(pair, directions)) for pair in read_pairs(data, *directions))
     elif model.model:
         _inspect_with_model(data, model, prompt)
     else:
-        print(describe(data, Direction().overridden(prompt)))
+        print(describe(data, *choose_directions(prompt)))
+
+
+def _fields(pair: Pair, directions: Sequence[Direction]) -> dict[str, Any]:
+    return dict(zip(Pair._fields[: 4 if len(directions) > 1 else 2], pair, strict=False))
+
+
+def _show_misaligned(data: DataConfig, config: InspectConfig, directions: Sequence[Direction]) -> None:
+    """The pairs whose sides mean the least alike come first."""
+    from gemma_keras.evaluation import alignment
+    from gemma_keras.model import sentence_encoder
+
+    pairs = [pair for pair in read_pairs(data, *directions) if pair.source and pair.target and not pair.whole_prompt]
+    if not pairs:
+        raise UserError(f"--alignment is for translations, and {data.data} holds none.")
+    vectors = sentence_encoder.embed(config.alignment_model, [text for pair in pairs for text in pair[:2]])
+    values, threshold = alignment.similarities(vectors[::2], vectors[1::2])
+    ranked = sorted(zip(values.tolist(), pairs, strict=True))
+    if config.jsonl:
+        for value, pair in ranked:
+            found = {"similarity": round(value, 3), "misaligned": value < threshold, "origin": pair.origin}
+            sys.stdout.write(json_line(_fields(pair, directions) | found))
+        return
+    suspects = [(value, pair) for value, pair in ranked if value < threshold]
+    print(f"{len(suspects):,} of {len(pairs):,} pairs look misaligned (similarity under {threshold:.2f}).")
+    for value, pair in suspects[:_SUSPECTS_SHOWN]:
+        print(f"  similarity {value:.2f}", *example(pair, "    "), sep="\n")
+    if len(suspects) > _SUSPECTS_SHOWN:
+        print(f"These are the worst {_SUSPECTS_SHOWN}. With --jsonl, every pair is listed with its similarity.")
+    if len(suspects) > _MOST_SUSPECTS * len(pairs):
+        print("That is most of them. The files are out of step, or the encoder does not know these languages.")
 
 
 def _inspect_with_model(data: DataConfig, model: ModelConfig, prompt: PromptConfig) -> None:
@@ -35,8 +71,8 @@ def _inspect_with_model(data: DataConfig, model: ModelConfig, prompt: PromptConf
     from gemma_keras.formats import loading
 
     opened = loading.open_for_training(model)
-    print(describe(data, opened.direction(prompt)), end="\n\n", flush=True)
-    usable = (pair for pair in read_pairs(data, opened.direction(prompt)) if pair.source and pair.target)
+    print(describe(data, *opened.directions(prompt)), end="\n\n", flush=True)
+    usable = (pair for pair in read_pairs(data, *opened.directions(prompt)) if pair.source and pair.target)
     if not (pairs := list(itertools.islice(usable, _PAIRS_MEASURED))):
         print("No pair has two sides to tokenise.")
         return

@@ -48,6 +48,7 @@ def plan(settings: TrainSettings, config: PlanConfig) -> None:
     print(f"Update   {job.accumulation_steps} x {job.batch_size} rows of {data.max_seq_len} tokens")
     if settings.data.data:
         print(f"Steps    {job.steps:,}, for {len(data.train):,} pairs in {job.rows.plan.rows:,} rows an epoch")
+        print(*(f"         {line}\n" for line in job.mixture()), sep="", end="")
     print("\nMemory on each device (computed, not measured)")
     for name, size in (*dataclasses.asdict(needed(own)).items(), ("total", needed(own).total)):
         print(f"  {name:<12}{size / GIB:9.3f} GiB")

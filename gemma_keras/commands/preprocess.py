@@ -13,6 +13,7 @@ from gemma_keras.data import preparation, prepared
 from gemma_keras.formats import loading
 from gemma_keras.services import artifacts, tracking
 from gemma_keras.storage import disk
+from gemma_keras.text.languages import Direction
 
 logger = logging.getLogger(__name__)
 _SAMPLES = 50
@@ -25,13 +26,15 @@ def preprocess(
     with contextlib.ExitStack() as stack:
         tracker = stack.enter_context(tracking.start(wandb, job_type="upload", settings=settings))
         opened = loading.open_for_training(artifacts.fetch(model, tracker))
-        direction = opened.direction(prompt)
-        name = artifacts.name(wandb, data, direction)
+        directions = opened.directions(prompt)
+        # One direction is spelt in the name as the flags spell it.
+        spelt = Direction(prompt.source_lang or directions[0][0], prompt.target_lang or directions[0][1])
+        name = artifacts.name(wandb, data, *(directions if len(directions) > 1 or prompt.directions else [spelt]))
         folder = storage.absolute(output.output_dir or f"prepared/{name}")
         sets = prepared.output(folder)
         sets.check([data.data, data.validation_data, prompt.glossary])
         with disk.writing_temporary_files():
-            corpus = stack.enter_context(load_corpus(artifacts.fetch(data, tracker), direction))
+            corpus = stack.enter_context(load_corpus(artifacts.fetch(data, tracker), *directions))
         logger.info("%s", corpus.summary())
         with sets.publish() as staged:
             manifests = preparation.write_sets(corpus, opened, data, prompt, staged)

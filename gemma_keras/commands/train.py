@@ -16,12 +16,12 @@ def train(settings: TrainSettings) -> None:
     devices.mesh_shape(settings.devices, settings.training.batch_size)  # A wrong mesh is refused before any slow work.
     with ActiveRun(settings) as run:
         stored, data = inputs.prepare(run.settings, run.tracker, kept_ids=run.kept_ids())
-        job = resolve(settings, stored, data, run.earlier.settings if run.earlier else {})
+        job = resolve(run.settings, stored, data, run.earlier.settings if run.earlier else {})
         model = job.build_model()
         if run.accept(job, model.network):
             loop.fit(job, model, run)
             verdict.judge(job, model.network, run)
-        run.publish(data.template.direction)
+        run.publish(data.template.directions)
     if sharding.is_leader():
         _print_result(run.folder, settings.prompt.glossary)
 

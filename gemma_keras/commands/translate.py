@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import dataclasses
 import logging
 import sys
 import time
@@ -47,7 +48,7 @@ def translate(
             staged = stack.enter_context(storage.publish_file(text.output))
             # A stream such as /dev/stdout is written in place, and may lead to a file that has lines already.
             output = stack.enter_context(staged.open("a", encoding="utf-8", newline="\n"))
-        loaded = loading.load(model, prompt, devices)
+        loaded = loading.load(model, dataclasses.replace(prompt, directions=None), devices, one_direction=True)
         pipeline = Pipeline(loaded, decoding)
         saved = journal.Journal()
         if output is not sys.stdout and not disk.is_stream(Path(text.output)):
@@ -102,7 +103,9 @@ def _describe(loaded: LoadedModel, model: ModelConfig, decoding: DecodeConfig) -
     """All that decides the translations, beside their sources."""
     network, resources, run = loaded.network, loaded.resources, loading.find_run(model.model)
     weights = (network.stored.fingerprint, network.decoder.dtype, run and (run.record(), run.weights_facts()))
-    return repr((weights, network.template, decoding, resources.memory.targets, resources.glossary.targets))
+    [direction] = loaded.directions
+    known = resources.memory(direction).targets, resources.glossary(direction).targets
+    return repr((weights, network.template, direction, decoding, known))
 
 
 class _Progress:

@@ -12,13 +12,15 @@ from gemma_keras.config import PromptConfig
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.data.template import translation_prefix
 from gemma_keras.data.vocabulary import Vocabulary
+from gemma_keras.text.languages import choose_directions
 
 _MOST_PAIRS, _MOST_CHARACTERS, _MERGES = 20_000, 3000, 1500
 
 
 def learn_vocabulary(pairs: Iterable[Pair], prompt: PromptConfig) -> Vocabulary:
     """A BPE vocabulary set up as Gemma's is: byte fallback, no normalisation, and the same special tokens."""
-    prefix = translation_prefix(prompt.target_lang or "fr") if prompt.prefix is None else prompt.prefix
+    targets = dict.fromkeys(direction.target_lang for direction in choose_directions(prompt))
+    prefix = "".join(map(translation_prefix, targets)) if prompt.prefix is None else prompt.prefix
     texts = (text for pair in itertools.islice(pairs, _MOST_PAIRS) for text in (prefix, pair.source, pair.target))
     lines = [line[:1000] for text in texts for line in text.splitlines() if line]
     characters = collections.Counter(itertools.chain.from_iterable(lines))

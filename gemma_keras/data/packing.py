@@ -1,28 +1,67 @@
 """Which pairs share a row, and in what order the rows come: NumPy only, and a pure function of seed and epoch."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 # A row's `segment_ids` number its pairs from 1. These mark the start that they share, and the padding.
 SHARED, PADDING = 0, -1
 
 
+DEFAULT_TEMPERATURE = 2.0
+
+
+def with_temperature(weights: np.ndarray, directions: np.ndarray, temperature: float) -> np.ndarray:
+    """The pairs' weights, raised so that each direction is seen in proportion to its size ** (1 / temperature)."""
+    sizes = np.bincount(directions, weights)
+    return weights * (sizes.max() / sizes[directions]) ** (1 - 1 / temperature)
+
+
 class RowPlan:
-    """Rows for pairs of the given sizes.
+    """Rows for pairs of the given sizes. A row holds one direction, and has that direction's `capacity`.
 
     The rows' shapes are fitted once. Each epoch then deals the pairs out again among the places of their size, so
-    every epoch has new rows in a new order and the same number of steps.
+    every epoch has new rows in a new order and the same number of steps. A pair gets as many places as its weight,
+    and a fraction of one is a chance in each epoch.
     """
 
-    def __init__(self, sizes: np.ndarray, capacity: int, *, packing: bool, seed: int) -> None:
-        self._sizes = sizes
-        self._seed = seed
-        order = np.random.default_rng([seed, 0]).permutation(len(sizes))
-        rows = np.empty(len(sizes), np.int64)
-        rows[order] = _best_fit(sizes[order], capacity) if packing else np.arange(len(sizes))
-        self.rows = int(rows.max()) + 1
+    def __init__(
+        self,
+        sizes: np.ndarray,
+        capacity: ArrayLike,
+        *,
+        packing: bool,
+        seed: int,
+        directions: ArrayLike = 0,
+        weights: ArrayLike = 1,
+    ) -> None:
+        directions = np.full(len(sizes), directions, np.int64)
+        # Pairs of one kind can take each other's places.
+        self._kinds, self._seed = directions * (int(sizes.max()) + 1) + sizes, seed
+        self._weights = np.full(len(sizes), weights, np.float64)
+        drawn = self._draw(0)
+        order = np.random.default_rng([seed, 0]).permutation(len(drawn))
+        rows, self.rows = np.empty(len(drawn), np.int64), 0
+        for direction, room in enumerate(np.atleast_1d(capacity).tolist()):
+            own = order[directions[drawn[order]] == direction]
+            fitted = np.array(_best_fit(sizes[drawn[own]], room) if packing else range(len(own)), np.int64)
+            rows[own] = self.rows + fitted
+            self.rows += int(fitted.max(initial=-1)) + 1
         self._counts = np.bincount(rows)
         self._starts = np.cumsum(self._counts) - self._counts
-        self._places_by_size = np.argsort(sizes[np.argsort(rows, kind="stable")], kind="stable")
+        self._places_by_kind = np.argsort(self._kinds[drawn][np.argsort(rows, kind="stable")], kind="stable")
+
+    def _draw(self, epoch: int) -> np.ndarray:
+        """The pairs of an epoch, with repeats. Each kind has the same number in every epoch."""
+        if (self._weights == 1).all():
+            return np.arange(len(self._kinds))
+        _, kind_of = np.unique(self._kinds, return_inverse=True)
+        totals = np.bincount(kind_of, self._weights)
+        places = np.diff(np.ceil(np.cumsum(totals) - 1e-6), prepend=0)
+        # Systematic sampling: points one apart fall on the pairs, which are laid end to end, as long as their weights.
+        random = np.random.default_rng([self._seed, 2, epoch])
+        order = np.lexsort((random.random(len(kind_of)), kind_of))
+        ends = np.cumsum((self._weights * (places / totals)[kind_of])[order])
+        return order[np.searchsorted(ends, np.arange(places.sum()) + random.uniform(0.01, 0.99))]
 
     def steps(self, rows_a_step: int) -> int:
         return -(-self.rows // rows_a_step)
@@ -30,9 +69,10 @@ class RowPlan:
     def epoch(self, epoch: int, rows_a_step: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """`pairs, starts, counts`: row `[step, i]` holds `pairs[starts[step, i]:][:counts[step, i]]`."""
         random = np.random.default_rng([self._seed, 1, epoch])
-        shuffled = random.permutation(len(self._sizes))
+        drawn = self._draw(epoch)
+        shuffled = drawn[random.permutation(len(drawn))]
         pairs = np.empty_like(shuffled)
-        pairs[self._places_by_size] = shuffled[np.argsort(self._sizes[shuffled], kind="stable")]
+        pairs[self._places_by_kind] = shuffled[np.argsort(self._kinds[shuffled], kind="stable")]
         order = random.permutation(self.rows)
 
         def deal(values: np.ndarray) -> np.ndarray:

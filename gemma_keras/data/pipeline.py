@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from gemma_keras.data.packing import PADDING, SHARED, RowPlan
+from gemma_keras.data.packing import DEFAULT_TEMPERATURE, PADDING, SHARED, RowPlan, with_temperature
 from gemma_keras.data.tokens import Tokens
 from gemma_keras.errors import UserError
 
@@ -24,19 +24,35 @@ class PackedRows:
     y                -       -     -   -  Salut <eos>  -   Oui  <eos>    -
     ```
 
-    Segment 0 is the start that all prompts share, which every pair in the row sees. Without `packing`, a row is one
-    whole pair and padding.
+    Segment 0 is the start that all prompts of the row's direction share, which every pair in the row sees. Without
+    `packing`, a row is one whole pair and padding. `temperature` samples small directions up.
     """
 
-    def __init__(self, tokens: Tokens, *, length: int, packing: bool = True, seed: int = 0) -> None:
+    def __init__(
+        self,
+        tokens: Tokens,
+        *,
+        length: int,
+        packing: bool = True,
+        seed: int = 0,
+        temperature: float = DEFAULT_TEMPERATURE,
+    ) -> None:
         if not len(tokens) or tokens.lengths.max() > length:
             raise UserError(f"Rows need at least one pair, and none longer than {length} tokens.")
         self.tokens = tokens
         self.length = length
-        self._shared = tokens.shared_length() if packing else 0
+        self._shared = np.array([tokens.shared_length(each) * packing for each in range(tokens.directions.max() + 1)])
         # A pair's last token is only ever a label, so it takes no place in the row.
-        self._sizes = tokens.lengths - 1 - self._shared
-        self.plan = RowPlan(self._sizes, length - self._shared, packing=packing, seed=seed)
+        self._sizes = tokens.lengths - 1 - self._shared[tokens.directions]
+        self.weights = with_temperature(tokens.weights, tokens.directions, temperature)
+        self.plan = RowPlan(
+            self._sizes,
+            length - self._shared,
+            packing=packing,
+            seed=seed,
+            directions=tokens.directions,
+            weights=self.weights,
+        )
 
     def dataset(
         self, rows_a_step: int, *, steps: int | None = None, start_step: int = 0, share: tuple[int, int] = (0, 1)
@@ -50,13 +66,13 @@ class PackedRows:
         own = slice(share[0] * own_rows, (share[0] + 1) * own_rows)
         ids, mask = tf.constant(self.tokens.ids), tf.constant(self.tokens.mask)
 
-        def build(starts: tf.Tensor, sizes: tf.Tensor, counts: tf.Tensor) -> tuple[Any, ...]:
-            batch = self._gather(ids, mask, starts, sizes, counts)
+        def build(*plan: tf.Tensor) -> tuple[Any, ...]:
+            batch = self._gather(ids, mask, *plan)
             return tf.nest.map_structure(lambda rows: tf.reshape(rows, [-1, own_rows, self.length]), batch)
 
         plans = tf.data.Dataset.from_generator(
             lambda: self._planned(rows_a_step, range(start_step, end), own),
-            output_signature=(tf.TensorSpec([None], tf.int64),) * 3,
+            output_signature=(tf.TensorSpec([None], tf.int64),) * 4,
         )
         # A parallel map works ahead in the background, two runs of steps at a time, and so is the prefetch.
         # TensorFlow's own op logs "SEVERE STARVATION", whatever the log level, when a batch waits for ten seconds.
@@ -66,7 +82,7 @@ class PackedRows:
         return batches.apply(tf.data.experimental.assert_cardinality(max(end - start_step, 0))).with_options(options)
 
     def _planned(self, rows_a_step: int, steps: range, own: slice) -> Iterator[tuple[np.ndarray, ...]]:
-        """For a run of steps at a time: where each pair's own tokens start, how many they are, and pairs a row."""
+        """For a run of steps at a time: each segment's first token, size and first position, and segments a row."""
         steps_an_epoch = self.plan.steps(rows_a_step)
         stride = max(1, _TOKENS_A_CALL // (rows_a_step * self.length))
         for epoch in range(steps.start // steps_an_epoch, -(-steps.stop // steps_an_epoch)):
@@ -76,31 +92,44 @@ class PackedRows:
             for step in range(0, len(starts), stride):
                 start, count = starts[step : step + stride].ravel(), counts[step : step + stride].ravel()
                 chosen = pairs[np.repeat(start - (np.cumsum(count) - count), count) + np.arange(count.sum())]
-                yield self.tokens.offsets[chosen] + self._shared, self._sizes[chosen], count
+                yield self._segments(chosen, count)
+
+    def _segments(self, pairs: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Puts the shared start, which is taken from a row's first pair, before the pairs of each row that has any."""
+        firsts = (np.cumsum(counts) - counts)[counts > 0]
+        offsets, shared = self.tokens.offsets[pairs], self._shared[self.tokens.directions[pairs]]
+        return (
+            np.insert(offsets + shared, firsts, offsets[firsts]),
+            np.insert(self._sizes[pairs], firsts, shared[firsts]),
+            np.insert(shared, firsts, 0),
+            counts + (counts > 0),
+        )
 
     def _gather(
-        self, ids: tf.Tensor, mask: tf.Tensor, starts: tf.Tensor, sizes: tf.Tensor, counts: tf.Tensor
+        self,
+        ids: tf.Tensor,
+        mask: tf.Tensor,
+        starts: tf.Tensor,
+        sizes: tf.Tensor,
+        positions: tf.Tensor,
+        counts: tf.Tensor,
     ) -> tuple[dict[str, tf.Tensor], tf.Tensor, tf.Tensor]:
-        within = tf.ragged.range(sizes)  # [pairs, (size)]
-        pair = within.value_rowids()
+        within = tf.ragged.range(sizes)  # [segments, (size)]
+        segment = within.value_rowids()
         row_splits = tf.gather(within.row_splits, tf.concat([[0], tf.cumsum(counts)], axis=0))
-        filled = (counts > 0)[:, None]
 
-        def lay_out(shared: np.ndarray, own: tf.Tensor, padding: int) -> tf.Tensor:
-            fill = tf.constant(padding, own.dtype)
-            rows = tf.RaggedTensor.from_row_splits(own, row_splits, validate=False)
-            rest = rows.to_tensor(fill, shape=[None, self.length - self._shared])
-            return tf.concat([tf.where(filled, tf.constant(shared[None], own.dtype), fill), rest], axis=1)
+        def lay_out(values: tf.Tensor, padding: int = 0) -> tf.Tensor:
+            rows = tf.RaggedTensor.from_row_splits(values, row_splits, validate=False)
+            return rows.to_tensor(tf.constant(padding, values.dtype), shape=[None, self.length])
 
-        places = tf.gather(starts, pair) + within.values
-        numbers = tf.cast(tf.gather(tf.ragged.range(counts).values, pair) + 1, tf.int32)
-        nothing = np.zeros(self._shared, np.int32)
-        segments = lay_out(nothing + SHARED, numbers, PADDING)
+        places = tf.gather(starts, segment) + within.values
+        numbers = tf.cast(tf.gather(tf.ragged.range(counts).values, segment), tf.int32) + SHARED
+        segments = lay_out(numbers, PADDING)
         x = {
-            "token_ids": lay_out(self.tokens.ids[: self._shared], tf.gather(ids, places), 0),
+            "token_ids": lay_out(tf.gather(ids, places)),
             "padding_mask": tf.not_equal(segments, PADDING),
-            "positions": lay_out(np.arange(self._shared), tf.cast(within.values, tf.int32) + self._shared, 0),
+            "positions": lay_out(tf.cast(tf.gather(positions, segment) + within.values, tf.int32)),
             "segment_ids": segments,
         }
-        weights = tf.cast(tf.gather(mask, places + 1), tf.float32)
-        return x, lay_out(nothing, tf.gather(ids, places + 1), 0), lay_out(nothing, weights, 0)
+        labels = tf.where(numbers == SHARED, 0, tf.gather(ids, places + 1))
+        return x, lay_out(labels), lay_out(tf.cast(tf.gather(mask, places + 1), tf.float32))

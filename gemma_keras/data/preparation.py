@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TextIO
 
+import numpy as np
 from tqdm import tqdm
 
 from gemma_keras import secrets
@@ -20,7 +21,6 @@ from gemma_keras.data.resources import Resources
 from gemma_keras.data.teaching import Teacher
 from gemma_keras.data.text_model import TextModel
 from gemma_keras.data.tokens import tokenise
-from gemma_keras.text.memory import Memory
 
 
 def encoder_for(model: TextModel, pairs: Callable[[], Iterable[Pair]], prompt: PromptConfig) -> Encoder:
@@ -37,21 +37,23 @@ def write_sets(
     """Tokenises the corpus into the empty folder `home`, and gives the manifest of each set there."""
     encoder = encoder_for(model, corpus.train, prompt)
     template, max_seq_len = encoder.template, prompt.max_seq_len or DEFAULT_LENGTH
-    memory = Memory(corpus.train() if template.matches else ())
-    resources = Resources(memory).extended(template.direction, glossary=prompt.glossary)
+    memory = corpus.train() if template.matches else None
+    resources = Resources().extended(*template.directions, memory=memory, glossary=prompt.glossary)
     teach: Callable[[Pair], str] = Teacher(resources, corpus.train, encoder, max_seq_len, data.seed).render
     sides = {prepared.TRAIN: ("training", corpus.train, corpus.train_count, teach)}
     if corpus.validation_count:
         render = resources.renderer(encoder, max_seq_len)
         sides[prepared.VALIDATION] = ("validation", corpus.validation, corpus.validation_count, render)
-    described = secrets.scrub(dataclasses.asdict(data)) | model.direction(prompt)._asdict()
+    described = secrets.scrub(dataclasses.asdict(data)) | template.direction._asdict()
     preparation, manifests = uuid.uuid4().hex, {}
     with (home / prepared.DROPPED).open("w", encoding="utf-8") as log:
         log.writelines(_dropped_line(pair, reason) for pair, reason in corpus.dropped())
         for name, (what, pairs, total, render) in sides.items():
             (folder := home / name).mkdir()
             lengths = LengthFilter(max_seq_len)
-            counts = prepared.write_pairs(folder, _that_fit(tokenise(pairs(), encoder, render), lengths, total, log))
+            batches, weighted = tokenise(pairs(), encoder, render), bool(data.weights) and name == prepared.TRAIN
+            batches = _weighted(batches, corpus.train_weights()) if weighted else batches
+            counts = prepared.write_pairs(folder, _that_fit(batches, lengths, total, log), weighted=weighted)
             lengths.report(what, needed=name == prepared.TRAIN)
             manifests[name] = prepared.Manifest(
                 model=secrets.redact(model.location),
@@ -66,6 +68,12 @@ def write_sets(
                 (folder / prepared.TOKENIZER).write_bytes(encoder.vocabulary.proto)
             prepared.write_manifest(folder, manifests[name])
     return manifests
+
+
+def _weighted(batches: Iterable[prepared.Batch], weights: np.ndarray) -> Iterator[prepared.Batch]:
+    for pairs, tokens in batches:
+        own, weights = np.split(weights, [len(pairs)])
+        yield pairs, dataclasses.replace(tokens, weights=own)
 
 
 def _that_fit(

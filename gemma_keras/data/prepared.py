@@ -15,7 +15,8 @@ import pyarrow.compute as pc
 
 from gemma_keras import runs, storage
 from gemma_keras.corpus.pairs import Pair
-from gemma_keras.data.tokens import Tokens
+from gemma_keras.data.template import Template
+from gemma_keras.data.tokens import Tokens, direction_indices
 from gemma_keras.errors import UserError
 from gemma_keras.storage import outputs
 
@@ -25,6 +26,7 @@ MANIFEST, TOKENIZER = "manifest.json", "tokenizer.model"
 _ARROW = "data-00000-of-00001.arrow"
 _TEXT_FIELDS = [(name, pa.string()) for name in Pair._fields[:4]] + [("whole_prompt", pa.bool_())]
 _SCHEMA = pa.schema([*_TEXT_FIELDS, ("input_tokens", pa.list_(pa.int32())), ("target_mask", pa.list_(pa.int8()))])
+_WEIGHT = pa.field("weight", pa.float32())
 
 Batch = tuple[list[Pair], Tokens]
 
@@ -57,16 +59,17 @@ def output(folder: str) -> outputs.Output:
     return outputs.Output(folder=folder, kind="prepared", names=names, recognise=recognise, read_whole=True)
 
 
-def write_pairs(folder: Path, batches: Iterable[Batch]) -> dict[str, int]:
+def write_pairs(folder: Path, batches: Iterable[Batch], *, weighted: bool = False) -> dict[str, int]:
     """Writes a set's rows, and counts them."""
     counts = {"pairs": 0, "tokens": 0, "target_tokens": 0}
-    with pa.OSFile(str(folder / _ARROW), "wb") as file, pa.ipc.new_stream(file, _SCHEMA) as writer:
+    schema = _SCHEMA.append(_WEIGHT) if weighted else _SCHEMA
+    with pa.OSFile(str(folder / _ARROW), "wb") as file, pa.ipc.new_stream(file, schema) as writer:
         for pairs, tokens in batches:
             if pairs:
                 texts = list(zip(*pairs, strict=True))[: len(_TEXT_FIELDS)]
                 offsets = tokens.offsets.astype(np.int32)
                 lists = [pa.ListArray.from_arrays(offsets, values) for values in (tokens.ids, tokens.mask)]
-                writer.write_batch(pa.record_batch([*texts, *lists], schema=_SCHEMA))
+                writer.write_batch(pa.record_batch([*texts, *lists, *[tokens.weights] * weighted], schema=schema))
             counts["pairs"] += len(pairs)
             counts["tokens"] += len(tokens.ids)
             counts["target_tokens"] += int(np.count_nonzero(tokens.mask))
@@ -140,7 +143,10 @@ def read_batches(folder: Path, manifest: Manifest) -> Iterator[Batch]:
     for batch in record_batches(folder):
         count += len(batch)
         columns = (batch[name].to_pylist() for name, _ in _TEXT_FIELDS)
-        yield [Pair(*row) for row in zip(*columns, strict=True)], read_tokens(batch)
+        pairs, tokens = [Pair(*row) for row in zip(*columns, strict=True)], read_tokens(batch)
+        weights = np.asarray(batch[_WEIGHT.name]) if _WEIGHT.name in batch.schema.names else tokens.weights
+        directions = direction_indices(pairs, Template(**manifest.template))
+        yield pairs, dataclasses.replace(tokens, directions=directions, weights=weights)
     if count != manifest.counts["pairs"]:
         raise _damaged(folder, f"{count:,} pairs where its manifest says {manifest.counts['pairs']:,}")
 

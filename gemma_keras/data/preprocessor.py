@@ -15,6 +15,7 @@ from gemma_keras.data.encoder import Encoder
 from gemma_keras.data.template import Template
 from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.errors import UserError
+from gemma_keras.text.languages import choose_directions, only_direction
 
 Texts = Mapping[str, Any]
 
@@ -50,6 +51,7 @@ class TranslationPreprocessor(keras_internals.OpensAnyGemmaPreset, keras_hub.mod
     ) -> None:
         super().__init__(tokenizer=tokenizer, sequence_length=sequence_length, **kwargs)
         self._prompt = PromptConfig(prefix=prefix, suffix=suffix, target_lang=target_lang, template=template)
+        only_direction(choose_directions(self._prompt))
         self.built = True
 
     @functools.cached_property

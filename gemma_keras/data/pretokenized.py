@@ -52,7 +52,7 @@ def _pair(folder: Path, encoder: Encoder, prompt: np.ndarray, target: np.ndarray
     template, vocabulary = encoder.template, encoder.vocabulary
     text = vocabulary.spell(prompt[prompt != vocabulary.bos])
     before, after = template.opening + template.prefix, template.suffix + template.closing
-    if prompt[0] != vocabulary.bos or not text.startswith(before) or not text.endswith(after):
+    if (prompt[0] == vocabulary.bos) != template.bos or not text.startswith(before) or not text.endswith(after):
         raise UserError(
             f"{folder} stores no template, and its prompts are not <bos>, {before!r}, a source and {after!r}: one is "
             f"{vocabulary.spell(prompt)[:200]!r}. Pass the --prefix, --suffix and --model that it was made with."

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from gemma_keras.config import DataConfig
@@ -20,16 +20,30 @@ Entries = str | os.PathLike[str] | Mapping[str, str | Sequence[str]] | Iterable[
 
 @dataclasses.dataclass(frozen=True)
 class Resources:
-    memory: Memory = dataclasses.field(default_factory=Memory)
-    glossary: Glossary = dataclasses.field(default_factory=Glossary)
+    """A memory and a glossary for each direction that has one."""
 
-    def extended(self, direction: Direction, *, memory: Entries = None, glossary: Entries = None) -> "Resources":
-        """With more pairs in the memory, which win over those that it has, and with another glossary."""
-        more = _read(memory, direction, "memory")
-        return Resources(
-            Memory([*self.memory.targets.items(), *more]) if more else self.memory,
-            self.glossary if glossary is None else Glossary(_read(glossary, direction, "glossary"), direction),
-        )
+    memories: Mapping[Direction, Memory] = dataclasses.field(default_factory=dict)
+    glossaries: Mapping[Direction, Glossary] = dataclasses.field(default_factory=dict)
+
+    def memory(self, direction: Direction) -> Memory:
+        return self.memories.get(direction) or Memory()
+
+    def glossary(self, direction: Direction) -> Glossary:
+        return self.glossaries.get(direction) or Glossary()
+
+    def remembered(self) -> Iterator[Pair]:
+        """The pairs of all the memories."""
+        return (Pair(*sides, *key) for key, memory in self.memories.items() for sides in memory.targets.items())
+
+    def extended(self, *directions: Direction, memory: Entries = None, glossary: Entries = None) -> "Resources":
+        """With more pairs in these directions' memories, which win over those that they have, and other glossaries."""
+        memories, glossaries = dict(self.memories), dict(self.glossaries)
+        for direction, pairs in _read(memory, directions, "memory").items():
+            if pairs:
+                memories[direction] = Memory([*self.memory(direction).targets.items(), *pairs])
+        if glossary is not None:
+            glossaries |= {key: Glossary(terms, key) for key, terms in _read(glossary, directions, "glossary").items()}
+        return Resources(memories, glossaries)
 
     def renderer(self, encoder: Encoder, max_seq_len: int) -> Callable[[Pair], str]:
         """Gives a pair's source with its matches and terms, as far as the template takes them."""
@@ -37,8 +51,9 @@ class Resources:
         def render(pair: Pair) -> str:
             if pair.whole_prompt or not encoder.template.terms:
                 return pair.source
-            source = pair.source.strip()
-            matches, terms = self.memory.matches(source, encoder.template.matches), self.glossary.find(source)
+            source, direction = pair.source.strip(), encoder.template.direction_of(pair)
+            matches = self.memory(direction).matches(source, encoder.template.matches)
+            terms = self.glossary(direction).find(source)
             return fitting(pair._replace(source=source), matches, terms, encoder, max_seq_len)
 
         return render
@@ -46,20 +61,33 @@ class Resources:
 
 def fitting(pair: Pair, matches: list[Match], terms: list[Term], encoder: Encoder, max_seq_len: int) -> str:
     """The rendered source. Where the pair would outgrow its row, the worst matches give way, and then the terms."""
+    template = encoder.template.for_pair(pair)
     while matches or terms:
-        text = encoder.template.render(pair.source, matches, terms)
-        if len(encoder.prompt_lists([text])[0]) + len(encoder.vocabulary.encode(pair.target)) < max_seq_len:
+        text = template.render(pair.source, matches, terms)
+        if len(encoder.prompt_lists([text], template)[0]) + len(encoder.vocabulary.encode(pair.target)) < max_seq_len:
             return text
         matches, terms = matches[:-1], terms if matches else []
     return pair.source
 
 
-def _read(entries: Entries, direction: Direction, name: str) -> list[Sequence[Any]]:
+def _read(entries: Entries, directions: Sequence[Direction], name: str) -> dict[Direction, list[Sequence[Any]]]:
+    found: dict[Direction, list[Sequence[Any]]] = {direction: [] for direction in directions}
+    for pair in _pairs(entries, directions, name):
+        if len(directions) == 1:
+            found[directions[0]].append(pair)
+        elif not isinstance(pair, Pair) or not (pair.source_lang and pair.target_lang):
+            raise UserError(f"With several directions, the {name} must be a file, or Pairs that name their languages.")
+        else:
+            found.get(Direction(*pair[2:4]).normalised(), []).append(pair)
+    return found
+
+
+def _pairs(entries: Entries, directions: Sequence[Direction], name: str) -> list[Sequence[Any]]:
     if not entries:
         return []
     if isinstance(entries, str | os.PathLike):
         try:
-            return list(read_pairs(DataConfig(data=os.fspath(entries)), direction))
+            return list(read_pairs(DataConfig(data=os.fspath(entries)), *directions))
         except UserError as error:
             # Those flags are about --data, and one of them would have to suit every file.
             advice = any(flag in str(error) for flag in ("--encoding", "_column"))

@@ -20,17 +20,22 @@ class Teacher:
         self, resources: Resources, pairs: Callable[[], Iterable[Pair]], encoder: Encoder, max_seq_len: int, seed: int
     ) -> None:
         self._resources, self._encoder, self._max_seq_len, self._seed = resources, encoder, max_seq_len, seed
-        self._mined = mining.word_pairs(pairs()) if encoder.template.terms else {}
-        self._mined_sources = list(self._mined)
+        template = encoder.template
+        self._mined = {
+            direction: mining.word_pairs(pair for pair in pairs() if template.direction_of(pair) == direction)
+            for direction in template.directions * template.terms
+        }
+        self._mined_sources = {direction: list(mined) for direction, mined in self._mined.items()}
 
     def render(self, pair: Pair) -> str:
-        template, glossary = self._encoder.template, self._resources.glossary
+        template = self._encoder.template
         if pair.whole_prompt or not template.terms:
             return pair.source
-        chance = random.Random(f"{self._seed} {pair.source}")
+        direction = template.direction_of(pair)
+        glossary, chance = self._resources.glossary(direction), random.Random(f"{self._seed} {pair.source}")
         if chance.random() < _BARE:
             return pair.source
-        matches = self._resources.memory.matches(pair.source, template.matches, but_itself=True)
+        matches = self._resources.memory(direction).matches(pair.source, template.matches, but_itself=True)
         # A term that the reference does not obey would teach the model to ignore terms.
         terms = [
             term._replace(targets=(target,))
@@ -38,23 +43,24 @@ class Teacher:
             for target in [t for t in term.targets if glossary.form_used(term._replace(targets=(t,)), pair.target)][:1]
         ]
         source = pair.source
-        if chance.random() < _MINED and (mined := self._mined_term(pair, terms, chance)):
+        if chance.random() < _MINED and (mined := _mined_term(pair, terms, self._mined.get(direction, {}), chance)):
             if chance.random() < _DISGUISED:
                 # A term that the model would have chosen anyway teaches little. With another word in the source, only
                 # the term leads to the reference, as with a glossary that goes against the model's habits.
-                other = chance.choice(self._mined_sources)
+                other = chance.choice(self._mined_sources[direction])
                 source = source[: mined.start] + other + source[mined.start + len(mined.source) :]
                 mined = mined._replace(source=other)
             terms = sorted([*terms, mined], key=lambda term: term.start)
         text = fitting(pair._replace(source=source), matches, terms, self._encoder, self._max_seq_len)
         return pair.source if text == source else text
 
-    def _mined_term(self, pair: Pair, terms: list[Term], chance: random.Random) -> Term | None:
-        """A mined word pair that this pair has, outside its glossary terms."""
-        targets = mining.content_words(pair.target)
-        found = [
-            Term(match[0], (targets[self._mined[word]][0],), match.start())
-            for word, match in mining.content_words(pair.source).items()
-            if self._mined.get(word) in targets and not any(match[0] in term.source for term in terms)
-        ]
-        return chance.choice(found) if found else None
+
+def _mined_term(pair: Pair, terms: list[Term], mined: dict[str, str], chance: random.Random) -> Term | None:
+    """A mined word pair that this pair has, outside its glossary terms."""
+    targets = mining.content_words(pair.target)
+    found = [
+        Term(match[0], (targets[mined[word]][0],), match.start())
+        for word, match in mining.content_words(pair.source).items()
+        if mined.get(word) in targets and not any(match[0] in term.source for term in terms)
+    ]
+    return chance.choice(found) if found else None

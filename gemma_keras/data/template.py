@@ -1,20 +1,28 @@
 """The text around a source, and the token that ends a target."""
 
 import dataclasses
+import functools
+import logging
 import re
 from collections.abc import Sequence
 from typing import Any, Self
 
 from gemma_keras.config import PromptConfig
 from gemma_keras.corpus.pairs import Pair
+from gemma_keras.data import translators
 from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.errors import UserError
 from gemma_keras.text import languages
 from gemma_keras.text.glossary import Term
+from gemma_keras.text.languages import Direction, spell_directions
 from gemma_keras.text.memory import Match
 
+logger = logging.getLogger(__name__)
+
+_VARIABLE = re.compile(r"\{((?:source|target)_lang)(_code)?\}")
+_FIELDS_OF_VERSION_1 = 7
 # The tokens that open and close a turn: Gemma 4's, then those of Gemma 1 to 3.
-_TURN_MARKERS = (("<|turn>", "<turn|>"), ("<start_of_turn>", "<end_of_turn>"))
+TURN_MARKERS = (("<|turn>", "<turn|>"), ("<start_of_turn>", "<end_of_turn>"))
 
 
 def translation_prefix(target_lang: str) -> str:
@@ -22,15 +30,23 @@ def translation_prefix(target_lang: str) -> str:
 
 
 def turn_markers(vocabulary: Vocabulary) -> tuple[str, str] | None:
-    return next((pair for pair in _TURN_MARKERS if set(pair) <= vocabulary.special.keys()), None)
+    return next((pair for pair in TURN_MARKERS if set(pair) <= vocabulary.special.keys()), None)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Template:
     """A prompt is `<bos>` and `opening + prefix + source + suffix + closing`; a target ends with `stop_token`.
 
-    `opening` and `closing` hold the turn markers of the chat format, and are empty in the plain one. A prompt shows up
-    to `matches` similar pairs before its source and, with `terms`, the source's glossary terms.
+    The text is that of the first direction, and `toward` gives another's.
+
+    Attributes:
+        opening, closing: the turn markers of the chat format. They are empty in the plain one.
+        matches: how many similar pairs a prompt shows before its source.
+        terms: whether it shows the source's glossary terms.
+        bos: False for a model that was trained with no `<bos>`.
+        translator: the ready-made translator whose prompt this is.
+        other_directions: those after the first, as `--directions` spells them.
+        prefix_pattern, suffix_pattern: the text as it was given, where it names the languages by variables.
     """
 
     prefix: str
@@ -42,48 +58,64 @@ class Template:
     target_lang: str = "fr"
     matches: int = 0
     terms: bool = False
+    bos: bool = True
+    translator: str = ""
+    other_directions: str = ""
+    prefix_pattern: str = ""
+    suffix_pattern: str = ""
 
     @classmethod
     def choose(cls, config: PromptConfig, vocabulary: Vocabulary, *, chat: bool, translation: bool = True) -> Self:
         """The template that the settings ask for. `chat` and `translation` decide where they are silent."""
-        source_lang = languages.normalise(config.source_lang or "en")
-        target_lang = languages.normalise(config.target_lang or "fr")
-        prefix = config.prefix
-        if prefix is None:
-            prefix = translation_prefix(target_lang) if translation else ""
-        plain = cls(
+        first, *others = languages.choose_directions(config)
+        chat = chat if config.template is None else config.template == "chat"
+        usual = translators.Prompt(translation_prefix(first.target_lang), "" if chat else "\n", chat)
+        if named := translators.PROMPTS.get(config.template or ""):
+            usual = named if translation else named._replace(suffix="")
+        prefix = usual.prefix * translation if config.prefix is None else config.prefix
+        suffix = usual.suffix if config.suffix is None else config.suffix
+        if "<bos>" in prefix + suffix:
+            raise UserError("Every prompt already starts with <bos>. Take it out of --prefix and --suffix.")
+        template = cls(
             prefix=prefix,
-            suffix="\n" if config.suffix is None else config.suffix,
-            source_lang=source_lang,
-            target_lang=target_lang,
+            suffix=suffix,
+            **first._asdict(),
             matches=config.matches or 0,
             terms=bool(config.matches or config.glossary),
-        )
-        if plain.terms and not translation:
-            raise UserError("--matches and --glossary are for translating, and this data holds whole prompts.")
-        if "<bos>" in plain.prefix + plain.suffix:
-            raise UserError("Every prompt already starts with <bos>. Take it out of --prefix and --suffix.")
+            bos=usual.bos,
+            translator=str(config.template) if named else "",
+            other_directions=spell_directions(others),
+            prefix_pattern=prefix if _VARIABLE.search(prefix) else "",
+            suffix_pattern=suffix if _VARIABLE.search(suffix) else "",
+        ).toward(first)
+        template._check_task(translation)
         markers = turn_markers(vocabulary)
         # A template that spells out its own turns gets no second set of markers, and stops at the turn's end.
-        if markers and markers[0] in plain.prefix + plain.suffix:
-            return dataclasses.replace(plain, stop_token=markers[1])
-        if config.template == "plain" or (config.template is None and not chat):
-            return plain
+        if markers and markers[0] in prefix + suffix:
+            ending = "\n" if config.suffix is None and not named else template.suffix
+            return dataclasses.replace(template, suffix=ending, stop_token=markers[1])
+        if not usual.chat:
+            return template
         if not markers:
             raise UserError("This tokenizer has no turn markers, so it has no chat format. Pass --template=plain.")
         begin, end = markers
-        return dataclasses.replace(
-            plain,
-            suffix=config.suffix or "",
-            opening=f"{begin}user\n",
-            closing=f"{end}\n{begin}model\n",
-            stop_token=end,
-        )
+        return dataclasses.replace(template, opening=f"{begin}user\n", closing=f"{end}\n{begin}model\n", stop_token=end)
+
+    def _check_task(self, translation: bool) -> None:
+        if not translation and (self.terms or self.other_directions):
+            flags = "--matches and --glossary" if self.terms else "Several directions"
+            raise UserError(f"{flags} are for translating, and this data holds whole prompts.")
+        prompts = {(own.prefix, own.suffix): own.target_lang for own in map(self.toward, self.directions)}
+        if set(prompts.values()) != {direction.target_lang for direction in self.directions}:
+            raise UserError(
+                "With several target languages, each prompt has to name its own. Put {target_lang} in --prefix."
+            )
 
     def as_record(self) -> dict[str, Any]:
-        """For JSON. A template with no matches or terms has just the fields of format version 1."""
-        fields = dataclasses.asdict(self)
-        return {name: value for name, value in fields.items() if value or name not in ("matches", "terms")}
+        """For JSON. Fields that format version 1 lacks are left out while they have their defaults."""
+        later = dataclasses.fields(self)[_FIELDS_OF_VERSION_1:]
+        unused = {field.name for field in later if getattr(self, field.name) == field.default}
+        return {name: value for name, value in dataclasses.asdict(self).items() if name not in unused}
 
     def render(self, source: str, matches: Sequence[Match] = (), terms: Sequence[Term] = ()) -> str:
         """The text between the prefix and the suffix. Matches and terms are laid out as translations already made.
@@ -103,55 +135,89 @@ class Template:
         return self.terms or "translat" in text or (bool(words) and words <= set(re.findall(r"\w+", names)))
 
     @property
-    def direction(self) -> languages.Direction:
-        return languages.Direction(self.source_lang, self.target_lang)
+    def direction(self) -> Direction:
+        return Direction(self.source_lang, self.target_lang)
+
+    @functools.cached_property
+    def directions(self) -> tuple[Direction, ...]:
+        return self.direction, *(languages.parse_directions(self.other_directions) if self.other_directions else ())
 
     @property
     def style(self) -> str:
-        return "chat" if self.opening else "plain"
+        return self.translator or ("chat" if self.opening else "plain")
 
     @property
     def names_language(self) -> bool:
-        """Whether the prefix is the default one, which follows each pair's target language."""
-        return self.prefix == translation_prefix(self.target_lang)
+        """Whether the prompt follows each pair's languages, as the default one does."""
+        return bool(self.prefix_pattern or self.suffix_pattern) or self.prefix == translation_prefix(self.target_lang)
 
-    def prefix_for(self, pair: Pair) -> str:
-        if not self.names_language:
-            return self.prefix
-        if pair.whole_prompt:
-            return ""
-        return self.prefix if pair.target_lang in ("", self.target_lang) else translation_prefix(pair.target_lang)
+    def direction_of(self, pair: Pair) -> Direction:
+        """A pair's languages. Where it names none, they are those of the first direction."""
+        return Direction(pair.source_lang or self.source_lang, pair.target_lang or self.target_lang).normalised()
+
+    def toward(self, direction: Direction) -> Self:
+        """The template with its text in this direction's words."""
+
+        def value(variable: re.Match[str]) -> str:
+            tag = getattr(direction, variable[1])
+            if variable[2]:
+                return tag
+            return translators.language_name(self.translator, tag) if self.translator else languages.english_name(tag)
+
+        default = self.prefix == translation_prefix(self.target_lang)
+        prefix = translation_prefix(direction.target_lang) if default else self.prefix
+        return dataclasses.replace(
+            self,
+            **direction._asdict(),
+            prefix=_VARIABLE.sub(value, self.prefix_pattern) or prefix,
+            suffix=_VARIABLE.sub(value, self.suffix_pattern) or self.suffix,
+        )
+
+    def for_pair(self, pair: Pair) -> "Template":
+        """The template that a pair is prompted with. A whole prompt gets none of the text that names languages."""
+        return _for_pair(self, self.direction_of(pair), pair.whole_prompt)
 
     def contradiction(self, config: PromptConfig) -> str | None:
         """The first setting that asks for something else than this template, in words."""
-        asked = {
-            "source_lang": (config.source_lang and languages.normalise(config.source_lang), self.source_lang),
-            "target_lang": (config.target_lang and languages.normalise(config.target_lang), self.target_lang),
-            "prefix": (config.prefix, self.prefix),
-            "suffix": (config.suffix, self.suffix),
-            "template": (config.template, self.style),
-            "matches": (config.matches, self.matches),
-        }
-        for name, (given, own) in asked.items():
-            if given is not None and given != own:
+        asked = languages.choose_directions(config, self.directions)
+        if len(asked) == len(self.directions) == 1:
+            compared = list(zip(Direction._fields, asked[0], self.direction, strict=True))
+        else:
+            compared = [("directions", spell_directions(sorted(asked)), spell_directions(sorted(self.directions)))]
+        for name, given, own in compared:
+            if given != own:
                 return f"--{name}={own!r}, not {given!r}. Leave --{name} out"
+        return self._other_prompt(config)
+
+    def _other_prompt(self, config: PromptConfig) -> str | None:
+        accepted = {
+            "prefix": (self.prefix_pattern or self.prefix, self.prefix),
+            "suffix": (self.suffix_pattern or self.suffix, self.suffix),
+            "template": (self.style,),
+            "matches": (self.matches,),
+        }
+        for name, own in accepted.items():
+            if (given := getattr(config, name)) not in (None, *own):
+                return f"--{name}={own[0]!r}, not {given!r}. Leave --{name} out"
         return None
 
     def fill_in(self, config: PromptConfig, owner: str) -> PromptConfig:
         """The settings, with this template's choices where they are silent. A default prefix stays the default."""
-        target_lang, style = languages.normalise(config.target_lang or self.target_lang), config.template or self.style
-        own_prefix = None if self.names_language else self.prefix
-        if config.prefix is None and own_prefix and target_lang != self.target_lang:
+        directions, style = languages.choose_directions(config, self.directions), config.template or self.style
+        default = self.translator or self.prefix == translation_prefix(self.target_lang)
+        own_prefix = None if default else self.prefix_pattern or self.prefix
+        others = {direction.target_lang for direction in directions} - {self.target_lang}
+        if config.prefix is None and own_prefix and others and not self.names_language:
             raise UserError(
                 f"{owner} was made with --prefix={own_prefix!r} for {self.target_lang}. "
-                f"Pass a --prefix for {target_lang}."
+                f"Pass a --prefix for {min(others)}."
             )
+        own_suffix = self.suffix_pattern or self.suffix if style == self.style and not self.translator else None
         return dataclasses.replace(
             config,
-            source_lang=config.source_lang or self.source_lang,
-            target_lang=target_lang,
+            directions=spell_directions(directions),
             prefix=own_prefix if config.prefix is None else config.prefix,
-            suffix=self.suffix if config.suffix is None and style == self.style else config.suffix,
+            suffix=own_suffix if config.suffix is None else config.suffix,
             template=style,
             matches=self.matches if config.matches is None else config.matches,
         )
@@ -160,3 +226,22 @@ class Template:
         """Refuses settings that contradict this template, which `owner` was made with."""
         if contradiction := self.contradiction(config):
             raise UserError(f"{owner} was made with {contradiction}.")
+
+    def directions_for(self, config: PromptConfig, owner: str) -> tuple[Direction, ...]:
+        """The directions to translate in with `owner`, which was tuned with this template."""
+        asked = languages.choose_directions(config, self.directions)
+        untrained = [direction for direction in asked if direction not in self.directions]
+        if self._other_prompt(config) or (untrained and not self.names_language):
+            self.check(config, owner)
+        if untrained:
+            own, other = map(spell_directions, (self.directions, untrained))
+            logger.warning("%s was trained on %s, and not on %s. Expect poor translations.", owner, own, other)
+        return asked
+
+
+@functools.lru_cache(maxsize=1024)
+def _for_pair(template: Template, direction: Direction, whole_prompt: bool) -> Template:
+    if whole_prompt and template.names_language:
+        suffix = "" if template.suffix_pattern else template.suffix
+        return dataclasses.replace(template, prefix="", suffix=suffix, prefix_pattern="", suffix_pattern="")
+    return template.toward(direction)

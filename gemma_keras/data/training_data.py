@@ -12,7 +12,7 @@ import numpy as np
 from gemma_keras import storage
 from gemma_keras.config import DEFAULT_LENGTH, DataConfig, PromptConfig
 from gemma_keras.corpus.pairs import Pair
-from gemma_keras.corpus.split import load_corpus
+from gemma_keras.corpus.split import examine_corpus, load_corpus
 from gemma_keras.data import preparation, prepared, pretokenized
 from gemma_keras.data.encoder import Encoder
 from gemma_keras.data.lengths import LengthFilter
@@ -20,18 +20,21 @@ from gemma_keras.data.resources import Resources
 from gemma_keras.data.sample import TrainingSample, source_hashes
 from gemma_keras.data.template import Template
 from gemma_keras.data.text_model import TextModel
-from gemma_keras.data.tokens import Tokens, tokenise
+from gemma_keras.data.tokens import Tokens, direction_indices, tokenise
 from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.errors import UserError
 from gemma_keras.storage import disk
-from gemma_keras.text.memory import Memory
+from gemma_keras.text.languages import choose_directions, only_direction
 
 logger = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainingData:
-    """`validation` and `validation_pairs` are the same pairs, in a seeded random order, so any start is a sample."""
+    """`validation` and `validation_pairs` are the same pairs, in a seeded random order, so any start is a sample.
+
+    The directions take turns in that order. `suspect` counts the pairs that `--clean` would have dropped.
+    """
 
     tokenizer: bytes
     template: Template
@@ -43,6 +46,7 @@ class TrainingData:
     resources: Resources = dataclasses.field(default_factory=Resources)
     dropped: bytes = b""
     with_inline_codes: int = 0
+    suspect: int = 0
 
 
 def load(data: DataConfig, prompt: PromptConfig, model: TextModel) -> TrainingData:
@@ -50,7 +54,7 @@ def load(data: DataConfig, prompt: PromptConfig, model: TextModel) -> TrainingDa
         return _from_sets(train, data, prompt, model)
     with (
         disk.writing_temporary_files(),
-        load_corpus(data, model.direction(prompt)) as corpus,
+        load_corpus(data, *model.directions(prompt)) as corpus,
         tempfile.TemporaryDirectory() as scratch,
     ):
         logger.info("%s", corpus.summary())
@@ -79,6 +83,8 @@ def _from_sets(train: Path, data: DataConfig, prompt: PromptConfig, model: TextM
     encoder = _encoder(train, manifest, prompt, model)
     if data.clean and not (manifest and manifest.corpus["clean"]):
         raise UserError(f"{data.data} is already tokenised, so --clean cannot apply. Preprocess it with --clean.")
+    if data.weights and data.data_weights != (manifest and manifest.corpus.get("data_weights")):
+        raise UserError(f"{data.data} is already tokenised, so --data_weights cannot apply. Preprocess with them.")
     max_seq_len = prompt.max_seq_len or (manifest.max_seq_len if manifest else DEFAULT_LENGTH)
     if manifest and max_seq_len > manifest.max_seq_len and manifest.counts["too_long"]:
         logger.warning(
@@ -89,11 +95,16 @@ def _from_sets(train: Path, data: DataConfig, prompt: PromptConfig, model: TextM
     validation = _validation(train, manifest, data, encoder, resources.renderer(encoder, max_seq_len))
     held_out = list(_that_fit(validation, max_seq_len, "validation"))
     pairs = [pair for batch, _ in held_out for pair in batch]
-    order = np.random.default_rng(data.seed).permutation(len(pairs))
-    held_out_sources = source_hashes(pair.source for pair in pairs)
+    order = _taking_turns(np.random.default_rng(data.seed).permutation(len(pairs)), pairs, encoder.template)
+    # With several directions, one pair's target may be another's source.
+    held_out_sources = source_hashes(
+        [pair.source for pair in pairs] + [pair.target for pair in pairs if encoder.template.other_directions]
+    )
 
     sample, parts, leaks = TrainingSample(), [], 0
-    for batch, tokens in _that_fit(_first(_batches(train, encoder), data.max_pairs), max_seq_len, "training"):
+    for batch, tokens in _that_fit(
+        _first(_batches(train, encoder), data.max_pairs, encoder.template), max_seq_len, "training"
+    ):
         clean = ~np.isin(source_hashes(pair.source for pair in batch), held_out_sources)
         leaks += len(batch) - clean.sum()
         sample.add(list(itertools.compress(batch, clean)))
@@ -116,7 +127,15 @@ def _from_sets(train: Path, data: DataConfig, prompt: PromptConfig, model: TextM
         validation=Tokens.join([tokens for _, tokens in held_out]).select(order) if pairs else None,
         validation_pairs=[pairs[index] for index in order],
         resources=resources,
+        suspect=manifest.corpus["counts"].get("suspect", 0) if manifest else 0,
     )
+
+
+def _taking_turns(order: np.ndarray, pairs: list[Pair], template: Template) -> np.ndarray:
+    directions, turns = direction_indices(pairs, template)[order], np.empty(len(order))
+    for index in range(len(template.directions)):
+        turns[directions == index] = np.arange(np.count_nonzero(directions == index))
+    return order[np.argsort(turns, kind="stable")]
 
 
 def _resources(train: Path, data: DataConfig, prompt: PromptConfig, encoder: Encoder) -> Resources:
@@ -124,8 +143,8 @@ def _resources(train: Path, data: DataConfig, prompt: PromptConfig, encoder: Enc
     template = encoder.template
     if prompt.glossary and not template.terms:
         logger.warning("%s has no terms in its prompts. To teach them, preprocess it with --glossary.", data.data)
-    memory = Memory(pair for pairs, _ in _batches(train, encoder) for pair in pairs) if template.matches else Memory()
-    return Resources(memory).extended(template.direction, glossary=prompt.glossary)
+    memory = (pair for pairs, _ in _batches(train, encoder) for pair in pairs) if template.matches else None
+    return Resources().extended(*template.directions, memory=memory, glossary=prompt.glossary)
 
 
 def _encoder(folder: Path, manifest: prepared.Manifest | None, prompt: PromptConfig, model: TextModel) -> Encoder:
@@ -142,6 +161,7 @@ def _encoder(folder: Path, manifest: prepared.Manifest | None, prompt: PromptCon
         if prompt.matches:
             raise UserError(f"{folder} is already tokenised, so --matches cannot apply. Train on its text.")
         prompt = dataclasses.replace(prompt, glossary=None)
+        only_direction(choose_directions(prompt))
         return Encoder(vocabulary, Template.choose(prompt, vocabulary, chat=False))
     template = Template(**manifest.template)
     template.check(prompt, str(folder))
@@ -174,7 +194,10 @@ def _validation(
             yield from _batches(folder, encoder)
             return
         text = dataclasses.replace(data, data=data.validation_data, validation_data="", max_pairs=None)
-        with load_corpus(dataclasses.replace(text, validation_fraction=0), encoder.template.direction) as corpus:
+        text = dataclasses.replace(text, validation_fraction=0, data_weights=None)
+        with examine_corpus(text, *encoder.template.directions) as corpus:
+            if not corpus.train_count:
+                raise UserError(f"No pair of {text.data} is left to validate on.\n{corpus.summary()}")
             yield from tokenise(corpus.train(), encoder, render)
     elif data.validation_fraction and (folder := _token_set(data.data, prepared.VALIDATION)) and folder != train:
         own = prepared.read_manifest(folder)
@@ -183,13 +206,19 @@ def _validation(
         yield from _batches(folder, encoder)
 
 
-def _first(batches: Iterable[prepared.Batch], count: int | None) -> Iterator[prepared.Batch]:
+def _first(batches: Iterable[prepared.Batch], count: int | None, template: Template) -> Iterator[prepared.Batch]:
+    """The first `count` pairs of each direction."""
+    if count is None:
+        yield from batches
+        return
+    missing = [count] * len(template.directions)
     for pairs, tokens in batches:
-        if count is not None and count < len(pairs):
-            yield pairs[:count], tokens.select(np.arange(count))
+        own = [np.flatnonzero(tokens.directions == index)[:most] for index, most in enumerate(missing)]
+        missing = [most - len(found) for most, found in zip(missing, own, strict=True)]
+        chosen = np.sort(np.concatenate(own))
+        yield [pairs[index] for index in chosen], tokens.select(chosen)
+        if not any(missing):
             return
-        count = None if count is None else count - len(pairs)
-        yield pairs, tokens
 
 
 def _that_fit(batches: Iterable[prepared.Batch], max_seq_len: int, what: str) -> Iterator[prepared.Batch]:

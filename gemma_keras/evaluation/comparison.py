@@ -1,5 +1,7 @@
 """Two systems' scores and faults on one test set, and the verdict on which is better."""
 
+import dataclasses
+import functools
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -8,12 +10,16 @@ from typing import Any
 
 from sacrebleu.metrics import BLEU, CHRF
 
+from gemma_keras.evaluation.diagnosis import Training, next_step, why_unusable
 from gemma_keras.evaluation.faults import Fault, Kind, find_faults, kinds
 from gemma_keras.evaluation.scores import Statistics, bleu_metric, measure
 from gemma_keras.evaluation.significance import MIN_DIFFERING, Difference, paired_bootstrap
 from gemma_keras.text.glossary import Term
+from gemma_keras.text.languages import Direction
 
 METRIC_LABELS = {"chrf": "chrF", "bleu": "BLEU"}
+# What can be had with no model, by its key in scores.json.
+COPY_LABELS = {"source": "copying the source", "best_match": "copying the best match"}
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,7 @@ class System:
     loss: float | None  # per target token
     terms_asked: int | None = None  # None with no glossary
     missed_terms: Sequence[tuple[int, Term]] = ()  # each with the index of its output
+    tokens: float = 1  # how many the loss is the mean of
 
     @property
     def terms_met(self) -> int:
@@ -69,6 +76,18 @@ class Comparison:
     tuned: Result
     base: Result | None
     differences: dict[str, Difference]  # tuned less base, by metric; empty with no base
+    copies: dict[str, Statistics] = dataclasses.field(default_factory=dict)  # chrF, by the keys of COPY_LABELS
+    parts: Sequence["Comparison"] = ()  # one for each direction, if there are several
+    training: Training | None = None
+
+    @property
+    def by_direction(self) -> dict[Direction, "Comparison"]:
+        return {Direction(part.source_lang, part.target_lang): part for part in self.parts or [self]}
+
+    @functools.cached_property
+    def directions(self) -> list[Direction]:
+        """Of each sentence."""
+        return [direction for direction, part in self.by_direction.items() for _ in part.sources]
 
     @property
     def results(self) -> list[Result]:
@@ -76,20 +95,48 @@ class Comparison:
 
     @property
     def signatures(self) -> dict[str, str]:
-        return {metric: statistics.signature for metric, statistics in self.tuned.statistics.items()}
+        """Directions may differ in BLEU's tokenizer."""
+        each = [part.tuned.statistics for part in self.by_direction.values()]
+        return {metric: " ".join(dict.fromkeys(own[metric].signature for own in each)) for metric in METRIC_LABELS}
+
+    def main_fault(self, result: Result) -> str | None:
+        """Why a system is not usable, if it is not."""
+        copied = self.copies["source"].score() if self.copies else None
+        return why_unusable(result.faults, result.score("chrf"), copied)
 
     @property
     def outcome(self) -> str | None:
-        """By chrF: "better", "worse" or "no clear difference". None with no base."""
+        """Either "unusable", or by chrF "better", "worse" or "no clear difference". None for a usable system alone."""
+        if self.main_fault(self.tuned):
+            return "unusable"
         if self.base is None:
             return None
         return {1: "better", -1: "worse", 0: "no clear difference"}[self.differences["chrf"].sign]
 
     @property
     def verdict(self) -> str:
-        """The answer in one line."""
+        """The answer in one line: whether the system is usable, how it compares, and what to try next."""
+        sentences = [self._finding()]
+        if self.outcome != "unusable":
+            sentences += [f"In {key} it is not usable: {fault}." for key, fault in self._unusable_parts().items()]
+            if self.base and (fault := self.main_fault(self.base)):
+                sentences.append(f"That says little, since the baseline is not usable: {fault}.")
+        return " ".join([*sentences, *([f"Next: {step}."] if (step := self.next_step) else [])])
+
+    @property
+    def next_step(self) -> str | None:
+        improved = self.outcome in (None, "better") and not self._unusable_parts()
+        return next_step(self.training, improved=improved) if self.training else None
+
+    def _unusable_parts(self) -> dict[Direction, str]:
+        return {key: fault for key, part in self.by_direction.items() if (fault := part.main_fault(part.tuned))}
+
+    def _finding(self) -> str:
         name, count = self.tuned.system.name, len(self.sources)
         sample = f"on {count:,} sentence{'' if count == 1 else 's'}"
+        if fault := self.main_fault(self.tuned):
+            both = "; ".join(f"{result.system.name} {result.score('chrf'):.1f}" for result in reversed(self.results))
+            return f"{name} is not usable: {fault}. chrF {sample}: {both}."
         if self.base is None:
             return (
                 f"{name} scores chrF {self.tuned.score('chrf'):.1f} and BLEU {self.tuned.score('bleu'):.1f} {sample}."
@@ -110,6 +157,9 @@ class Comparison:
 
     def as_json(self) -> dict[str, Any]:
         """The content of scores.json."""
+        return self._figures() | {"directions": {str(key): part._figures() for key, part in self.by_direction.items()}}
+
+    def _figures(self) -> dict[str, Any]:
         differences = {
             metric: {"value": each.value, "interval": list(each.interval), "p": each.p, "differing": each.differing}
             for metric, each in self.differences.items()
@@ -121,6 +171,8 @@ class Comparison:
             "tuned": self.tuned.as_json(),
             "base": None if self.base is None else self.base.as_json(),
             "difference": differences or None,
+            "copying": {key: statistics.score() for key, statistics in self.copies.items()},
+            "next_step": self.next_step,
             "signatures": self.signatures,
         }
 
@@ -137,10 +189,17 @@ class Comparison:
         for kind in self.tuned.fault_counts:
             if any(result.fault_counts[kind] for result in results):
                 rows.append([kind.label, *(f"{result.fault_counts[kind]:,}" for result in results)])
-        label_width, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-        table = ["  ".join([label.ljust(label_width), *map(str.rjust, cells, widths)]) for label, *cells in rows]
-        signatures = [f"{METRIC_LABELS[metric]}: {signature}" for metric, signature in self.signatures.items()]
-        return "\n".join([*table, "", *signatures, "", self.verdict])
+        for direction, part in self.by_direction.items() if self.parts else ():
+            rows.append([f"chrF {direction}", *(f"{result.score('chrf'):.1f}" for result in part.results)])
+        notes = [f"chrF of {COPY_LABELS[key]}: {statistics.score():.1f}" for key, statistics in self.copies.items()]
+        notes += [f"{METRIC_LABELS[metric]}: {signature}" for metric, signature in self.signatures.items()]
+        return "\n".join([aligned(rows), "", *notes, "", self.verdict])
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """A table for the terminal, with its labels on the left."""
+    label_width, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join("  ".join([label.ljust(label_width), *map(str.rjust, cells, widths)]) for label, *cells in rows)
 
 
 def compare(
@@ -153,8 +212,12 @@ def compare(
     target_lang: str,
     translation: bool,
     seed: int,
+    best_matches: Sequence[str] = (),
 ) -> Comparison:
-    """Score both systems, count their faults, and test the difference. `translation` is False for prompt tasks."""
+    """Score both systems, count their faults, and test the difference. `translation` is False for prompt tasks.
+
+    `best_matches` are the targets that a memory has for the sources most like these.
+    """
     if len(sources) != len(references):
         raise ValueError(f"There are {len(sources)} sources for {len(references)} references.")
     metrics: dict[str, BLEU | CHRF] = {"chrf": CHRF(), "bleu": bleu_metric(target_lang)}
@@ -181,11 +244,7 @@ def compare(
 
     ours = assess(tuned)
     theirs = None if base is None else assess(base)
-    differences = {}
-    if theirs is not None:
-        differences = {
-            name: paired_bootstrap(ours.statistics[name], theirs.statistics[name], seed=seed) for name in metrics
-        }
+    copies = {"source": sources, "best_match": best_matches} if translation else {}
     return Comparison(
         sources=sources,
         references=references,
@@ -194,8 +253,15 @@ def compare(
         translation=translation,
         tuned=ours,
         base=theirs,
-        differences=differences,
+        differences=differences(ours, theirs, seed),
+        copies={key: measure(metrics["chrf"], texts, references) for key, texts in copies.items() if len(texts)},
     )
+
+
+def differences(ours: Result, theirs: Result | None, seed: int) -> dict[str, Difference]:
+    if theirs is None:
+        return {}
+    return {name: paired_bootstrap(own, theirs.statistics[name], seed=seed) for name, own in ours.statistics.items()}
 
 
 def signed(points: float) -> str:

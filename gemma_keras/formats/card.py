@@ -32,7 +32,7 @@ def title(model: ExportedModel) -> str:
         return name
     if not record.translation:
         return f"{name}, fine-tuned"
-    return f"{name}, fine-tuned to translate {model.template.source_lang} to {model.template.target_lang}"
+    return f"{name}, fine-tuned to translate {', '.join(map(' to '.join, model.template.directions))}"
 
 
 def describe(model: ExportedModel, form: str) -> Callable[[str], str]:
@@ -92,13 +92,19 @@ def _terms(model: ExportedModel) -> str:
 def _template(model: ExportedModel) -> str:
     if not model.template:
         return "None: this is an untuned base model, which continues text."
-    before, after = chat_templates.around(model.template)
-    parts = {"before": before, "after": after, "stop": model.template.stop_token}
-    # Indented, since a fence could be closed by the template's own text.
-    lines = (f"    {name + ':':<8}{json.dumps(text, ensure_ascii=False)}" for name, text in parts.items())
-    return "A prompt is one `<bos>`, `before`, the source and `after`. The output ends at `stop`.\n\n" + "\n".join(
-        lines
-    )
+    template, blocks = model.template, []
+    for direction in template.directions:
+        before, after = chat_templates.around(template.toward(direction))
+        parts = {"system": str(direction)} if template.other_directions else {}
+        parts |= {"before": before, "after": after, "stop": template.stop_token}
+        # Indented, since a fence could be closed by the template's own text.
+        lines = (f"    {name + ':':<8}{json.dumps(text, ensure_ascii=False)}" for name, text in parts.items())
+        blocks.append("\n".join(lines))
+    start = "one `<bos>`, " if template.bos else "no `<bos>`, but only "
+    words = f"A prompt is {start}`before`, the source and `after`. The output ends at `stop`."
+    if template.other_directions:
+        words += " In the chat template, the system message chooses the direction. With none, it is the first."
+    return "\n\n".join([words, *blocks])
 
 
 def _vocabulary(model: ExportedModel) -> str:

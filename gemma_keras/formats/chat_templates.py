@@ -1,4 +1,7 @@
-"""The prompt template as Jinja and as a Go template, with its text escaped so that it stays literal."""
+"""The prompt template as Jinja and as a Go template, with its text escaped so that it stays literal.
+
+With several directions, a system message such as `fr:en` chooses one, and the default is the first.
+"""
 
 import re
 
@@ -16,14 +19,14 @@ _JINJA = """\
     {{%- endif -%}}
 {{%- endmacro -%}}
 {{%- set turns = {turns} -%}}
-{{{{- bos_token -}}}}
+{start}
 {{%- for message in turns -%}}
     {{%- if message['role'] == 'user' -%}}
         {{{{- {before} -}}}}
         {{%- if loop.index0 == 1 and turns[0]['role'] == 'system' -%}}
             {{{{- text(turns[0]) + '\\n\\n' -}}}}
         {{%- endif -%}}
-        {{{{- text(message) + {after} -}}}}
+        {{{{- text(message) + ({after}) -}}}}
     {{%- elif message['role'] == 'assistant' -%}}
         {{{{- text(message) + {stop} -}}}}
         {{%- if not loop.last -%}}{{{{- '\\n' -}}}}{{%- endif -%}}
@@ -40,18 +43,33 @@ def around(template: Template) -> tuple[str, str]:
 
 def jinja(template: Template, *, tuned: bool) -> str:
     """The chat template for transformers, vLLM and llama.cpp. The user's message is the source."""
-    before, after, stop = (f"'{text.translate(_JINJA_ESCAPES)}'" for text in (*around(template), template.stop_token))
-    return _JINJA.format(turns=_LAST_EXCHANGE if tuned else "messages", before=before, after=after, stop=stop)
+
+    def literal(text: str) -> str:
+        return f"'{text.translate(_JINJA_ESCAPES)}'"
+
+    before, after = map(literal, around(template))
+    start = "{{- bos_token -}}" * template.bos
+    if template.other_directions:
+        start += "{%- set direction = text(messages[0]) | trim if messages[0]['role'] == 'system' else '' -%}"
+    for direction in template.directions[1:]:
+        own_before, own_after = map(literal, around(template.toward(direction)))
+        before = f"{own_before} if direction == '{direction}' else ({before})"
+        after = f"{own_after} if direction == '{direction}' else ({after})"
+    turns = _LAST_EXCHANGE if tuned else "messages"
+    return _JINJA.format(turns=turns, start=start, before=before, after=after, stop=literal(template.stop_token))
 
 
 def go(template: Template, *, tuned: bool) -> str:
     """The template for Ollama, which adds <bos> itself."""
     before, after = map(_go_literal, around(template))
-    if tuned:
-        last = "{{ range $i, $m := .Messages }}{{ if eq (len (slice $.Messages $i)) 1 }}"
-        return last + before + "{{ $m.Content }}" + after + "{{ end }}{{ end }}"
-    system = "{{ if .System }}{{ .System }}" + _go_literal("\n\n") + "{{ end }}"
-    return before + system + "{{ .Prompt }}" + after + "{{ .Response }}" + _go_literal(template.stop_token + "\n")
+    if not tuned:
+        system = "{{ if .System }}{{ .System }}" + _go_literal("\n\n") + "{{ end }}"
+        return before + system + "{{ .Prompt }}" + after + "{{ .Response }}" + _go_literal(template.stop_token + "\n")
+    prompt = before + "{{ $m.Content }}" + after
+    for direction in template.directions[1:]:
+        own = "{{ $m.Content }}".join(map(_go_literal, around(template.toward(direction))))
+        prompt = '{{ if eq $.System "' + str(direction) + '" }}' + own + "{{ else }}" + prompt + "{{ end }}"
+    return "{{ range $i, $m := .Messages }}{{ if eq (len (slice $.Messages $i)) 1 }}" + prompt + "{{ end }}{{ end }}"
 
 
 def _go_literal(text: str) -> str:

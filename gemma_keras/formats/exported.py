@@ -65,12 +65,18 @@ class ExportedModel:
 
     @property
     def tuned(self) -> bool:
-        return self.stored.template is not None
+        return self.stored.tuned
+
+    @property
+    def bos(self) -> bool:
+        return not self.template or self.template.bos
 
     @functools.cached_property
     def template(self) -> Template | None:
-        """The training template, or Gemma's turn markers alone for an untuned instruction model."""
+        """The training template, a translator's own, or Gemma's turn markers alone for an instruction model."""
         stored = self.stored
+        if stored.translator and not stored.template:
+            return stored.template_for(PromptConfig())
         if stored.template or not (stored.chat and turn_markers(stored.vocabulary)):
             return stored.template
         return Template.choose(PromptConfig(), stored.vocabulary, chat=True, translation=False)

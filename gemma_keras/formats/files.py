@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from safetensors import SafetensorError
 
+from gemma_keras.data import translators
 from gemma_keras.data.template import Template
 from gemma_keras.errors import UserError
 from gemma_keras.model.stored import StoredModel
@@ -21,9 +22,17 @@ TEMPLATE_FILE = "gemma_keras_template.json"
 
 
 def named_as_instruction_tuned(location: str) -> bool:
-    """Whether the model's name, without any version, has `it` or `instruct`. The `it` of `en-it` is Italian."""
-    name = re.sub(r"(/\d+|/snapshots/\w+|@.*)$", "", location.lower().rstrip("/")).rpartition("/")[2]
-    return bool(re.search(r"([-_]instruct|(?<![-_][a-z]{2})(?<!^[a-z]{2})[-_]it)($|[-_])", name))
+    """Whether the model's name has `it` or `instruct`. The `it` of `en-it` is Italian."""
+    return bool(re.search(r"([-_]instruct|(?<![-_][a-z]{2})(?<!^[a-z]{2})[-_]it)($|[-_])", _name(location)))
+
+
+def named_translator(location: str) -> str | None:
+    return translators.recognise(_name(location))
+
+
+def _name(location: str) -> str:
+    """The last part of a handle or a path, without any version."""
+    return re.sub(r"(/\d+|/snapshots/\w+|@.*)$", "", location.lower().rstrip("/")).rpartition("/")[2]
 
 
 def scale_queries(stored: StoredModel, factor: float) -> StoredModel:

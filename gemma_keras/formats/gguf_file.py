@@ -136,7 +136,7 @@ def _add_tokenizer(writer: gguf.GGUFWriter, model: ExportedModel) -> None:
     writer.add_pad_token_id(vocabulary.pad)
     writer.add_unk_token_id(next(index for index, piece in enumerate(pieces) if piece.type == Piece.UNKNOWN))
     writer.add_eot_token_id(model.stop_ids[-1])
-    writer.add_add_bos_token(True)
+    writer.add_add_bos_token(model.bos)
     writer.add_add_eos_token(False)
     writer.add_add_space_prefix(False)
     if model.template:

@@ -57,6 +57,7 @@ def open_folder(folder: Path, location: str) -> StoredModel:
         vocabulary=Vocabulary(tokenizer.read_bytes()),
         reader=functools.partial(_read, folder, config),
         chat=files.named_as_instruction_tuned(location),
+        translator=files.named_translator(location),
         template=files.stored_template(folder),
     )
 
@@ -159,7 +160,9 @@ def _task(model: ExportedModel, backbone: Any) -> Any:
     task = getattr(keras_hub.models, _task_name(model))
     tokenizer = task.preprocessor_cls.tokenizer_cls
     text_only = {name: False for name in inspect.signature(tokenizer.__init__).parameters if name.startswith("has_")}
-    preprocessor = task.preprocessor_cls(tokenizer=tokenizer(model.stored.vocabulary.proto, **text_only))
+    preprocessor = task.preprocessor_cls(
+        tokenizer=tokenizer(model.stored.vocabulary.proto, **text_only), add_start_token=model.bos
+    )
     return task(backbone=backbone, preprocessor=preprocessor)
 
 

@@ -4,12 +4,15 @@ import dataclasses
 import difflib
 import functools
 import logging
+from itertools import starmap
 
 import numpy as np
 
 from gemma_keras import runs, storage
-from gemma_keras.config import DeviceConfig, ModelConfig, PromptConfig
+from gemma_keras.config import DEFAULT_LENGTH, DeviceConfig, ModelConfig, PromptConfig
+from gemma_keras.corpus.pairs import Pair
 from gemma_keras.data.resources import Resources
+from gemma_keras.data.template import Template
 from gemma_keras.data.text_model import TextModel
 from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.errors import UserError
@@ -22,11 +25,12 @@ from gemma_keras.model.lora import Lora
 from gemma_keras.model.network import Network
 from gemma_keras.model.stored import StoredModel
 from gemma_keras.services import models
-from gemma_keras.text.memory import Memory
+from gemma_keras.text.languages import Direction, only_direction
 
 logger = logging.getLogger(__name__)
 _FORMATS = (keras_preset, hf, flax)
 _HUBS = ("kaggle://", "hf://")
+_TRANSLATOR_CONTEXT = 2048
 # Presets that are refused without asking Kaggle. Any other name is judged by its config.
 _UNSUPPORTED_NAMES = {"_a4b": "a mixture of experts", "embedding": "an embedding model", "_assistant": "a draft model"}
 
@@ -115,19 +119,19 @@ def load(
     *,
     frozen: bool = True,
     remat: bool = False,
+    one_direction: bool = False,
 ) -> LoadedModel:
     """The one loader: a run as it was trained, with its adapters apart from their base, or any other model as it is.
 
-    It loads onto `mesh`, or without one onto the current `keras.distribution`.
+    It loads onto `mesh`, or without one onto the current `keras.distribution`. With `one_direction`, the settings
+    must choose just one.
     """
     stored = open_model(config)
-    if stored.template:
-        stored.template.check(prompt, stored.location)
-    if prompt.memory and prompt.matches is None:
-        prompt = dataclasses.replace(prompt, matches=1)  # An untuned model takes a match as one more example.
-    template, tuned = stored.template or stored.template_for(prompt), stored.template is not None
-    own = Resources(Memory(stored.run.memory() if stored.run else ()))
-    resources = own.extended(template.direction, memory=prompt.memory, glossary=prompt.glossary)
+    template, directions = _prompting(stored, prompt)
+    if one_direction:
+        only_direction(directions)
+    own = Resources().extended(*template.directions, memory=starmap(Pair, stored.run.memory() if stored.run else ()))
+    resources = own.extended(*directions, memory=prompt.memory, glossary=prompt.glossary)
     if prompt.memory and not template.matches:
         logger.warning("%s was trained without --matches, so only exact matches are of use.", stored.location)
     if mesh:
@@ -143,9 +147,26 @@ def load(
     else:
         network = Network(stored, template, dtype=config.dtype, frozen=frozen, remat=remat)
         network.load()
-    if record is None:
-        return LoadedModel(network=network, tuned=tuned, resources=resources)
-    return run_folder.as_trained(network, record, resources)
+    loaded = run_folder.as_trained(network, record, resources) if record else as_it_is(network, resources)
+    return dataclasses.replace(loaded, asked=directions)
+
+
+def as_it_is(network: Network, resources: Resources) -> LoadedModel:
+    """A model that is not a run."""
+    length = _TRANSLATOR_CONTEXT if network.stored.translator else DEFAULT_LENGTH
+    return LoadedModel(network=network, tuned=network.stored.tuned, resources=resources, max_seq_len=length)
+
+
+def _prompting(stored: StoredModel, prompt: PromptConfig) -> tuple[Template, tuple[Direction, ...]]:
+    """The template to translate with, and the directions that the settings ask for."""
+    if stored.template:
+        return stored.template, stored.template.directions_for(prompt, stored.location)
+    if stored.translator:  # It would translate any match or term that its prompt showed.
+        prompt = dataclasses.replace(prompt, matches=None, glossary=None)
+    elif prompt.memory and prompt.matches is None:
+        prompt = dataclasses.replace(prompt, matches=1)  # An untuned model takes a match as one more example.
+    template = stored.template_for(prompt)
+    return template, template.directions
 
 
 def _open_folder(handle: str, location: str, *, weights: bool) -> StoredModel:

@@ -16,7 +16,6 @@ from gemma_keras.model.loaded import LONG_SOURCE, LoadedModel
 from gemma_keras.model.lora import Lora
 from gemma_keras.model.network import Network
 from gemma_keras.model.stored import StoredModel
-from gemma_keras.text.memory import Memory
 
 
 def open_run(run: runs.Run, open_base: Callable[[], StoredModel]) -> StoredModel:
@@ -40,7 +39,7 @@ def open_run(run: runs.Run, open_base: Callable[[], StoredModel]) -> StoredModel
         config=record.backbone,
         vocabulary=Vocabulary(run.read(runs.TOKENIZER)),
         reader=read,
-        chat=template.style == "chat",
+        chat=bool(template.opening),
         template=template,
         run=run,
     )
@@ -62,7 +61,7 @@ def stored_base(run: runs.Run) -> StoredModel:
 def as_trained(network: Network, record: runs.RunRecord, resources: Resources) -> LoadedModel:
     """The network, to be prompted and searched as its run says."""
     # A run of format version 1 knows only some examples of middling length.
-    long_source = record.long_source or 3 * max((len(source) for source, _ in record.examples), default=0)
+    long_source = record.long_source or 3 * max((len(example[0]) for example in record.examples), default=0)
     return LoadedModel(
         network=network,
         max_seq_len=record.max_seq_len,
@@ -81,21 +80,21 @@ def describe(network: Network, sample: TrainingSample, *, max_seq_len: int, seed
         max_seq_len=max_seq_len,
         lora=network.lora.as_record(),
         quantize=network.quantization,
-        examples=sample.examples(seed),
+        examples=sample.examples(seed, network.template),
         translation=sample.translation,
         decoding=sample.decoding,
         long_source=sample.long_source(),
     )
 
 
-def write_base_files(run: runs.Run, network: Network, sample: TrainingSample, memory: Memory) -> None:
+def write_base_files(run: runs.Run, network: Network, sample: TrainingSample, resources: Resources) -> None:
     """The files that stay the same throughout a run."""
     stored = network.stored
     earlier = stored.run
     inherited = earlier.array(runs.SOURCES) if earlier else None
     run.write(runs.TOKENIZER, stored.vocabulary.proto)
     run.write_array(runs.SOURCES, sample.sources() if inherited is None else np.union1d(sample.sources(), inherited))
-    run.write_memory(memory.targets.items() if network.template.matches else ())
+    run.write_memory([pair[:4] for pair in resources.remembered()] if network.template.matches else ())
     if stored.trimmed_from:
         run.write_array(runs.KEPT_IDS, stored.trimmed_from[1])
     else:

@@ -62,6 +62,11 @@ class Engine:
         """How many requests have yet to finish."""
         return len(self._reserved)
 
+    @property
+    def width(self) -> int:
+        """The most requests in a step."""
+        return self._widths[-1]
+
     def submit(self, requests: Iterable[Request], *, ahead: bool = False) -> None:
         """Queues requests, in order. With `ahead`, they go before those that are waiting."""
         requests = list(requests)

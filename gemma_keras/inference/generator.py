@@ -1,9 +1,8 @@
 """From source texts to translations: prompts for the engine, and its outputs as text."""
 
 import dataclasses
-import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from gemma_keras.config import DecodeConfig
@@ -14,6 +13,7 @@ from gemma_keras.inference.engine import Engine
 from gemma_keras.inference.requests import Constraints, Output, Request, Result
 from gemma_keras.inference.searches import SEARCHES
 from gemma_keras.model.loaded import LoadedModel
+from gemma_keras.text.languages import Direction
 
 LONGEST_SOURCE = 4096
 
@@ -34,6 +34,11 @@ def one_line(text: str) -> str:
     return " ".join(filter(None, text.splitlines()))
 
 
+def longest_first(requests: Iterable[Request]) -> list[Request]:
+    """In this order, neighbours have as much to attend to, and the batch ends with quick ones."""
+    return sorted(requests, key=lambda request: -len(request.prompt))
+
+
 class Generator:
     """Translates with a model's weights as they are now. `on_step` is called before each step, and may raise.
 
@@ -44,7 +49,8 @@ class Generator:
         self.model, self.config, self.on_step = model, model.with_own_search(config), on_step
         self.encoder = model.network.encoder
         # The end of a line is the only end that an untuned model knows.
-        self.one_line = not model.tuned and not any("\n" in target for _, target in model.examples)
+        self.one_line = not model.tuned and not any("\n" in example[1] for example in model.examples)
+        self._shown: dict[Direction, list[int]] = {}
         search = SEARCHES[self.config.decoding or "greedy"](config)
         self.engine = Engine(
             model.network.decoder,
@@ -73,14 +79,8 @@ class Generator:
             if pair.source.strip()
         }
         on_done(len(pairs) - len(requests))
-        done = dict(zip(requests, self.run(list(requests.values()), on_done), strict=True))
-        return [done.get(index, Translation("")) for index in range(len(pairs))]
-
-    def run(self, requests: Sequence[Request], on_done: Callable[[int], object] = lambda _: None) -> list[Translation]:
-        """The requests' translations, in their order."""
         translations: dict[Request, Translation] = {}
-        # The longest go first: neighbours then have as much to attend to, and the batch ends with quick ones.
-        self.engine.submit(sorted(requests, key=lambda request: -len(request.prompt)))
+        self.engine.submit(longest_first(requests.values()))
         try:
             while self.engine.pending:
                 self.on_step()
@@ -88,27 +88,28 @@ class Generator:
                 translations.update((result.request, self.read(result)) for result in results)
                 on_done(len(results))
         finally:
-            self.engine.cancel(requests)
-        return [translations[request] for request in requests]
+            self.engine.cancel(requests.values())
+        return [translations[requests[index]] if index in requests else Translation("") for index in range(len(pairs))]
 
     def request(self, pair: Pair, line: int = 1, constraints: Constraints | None = None, n_best: int = 1) -> Request:
         """The request for a pair's source, with the prefix that it would be trained with.
 
         The settings' guard against loops applies where the `constraints` have none of their own.
         """
-        prefix = self.encoder.template.prefix_for(pair)
+        template = self.encoder.template.for_pair(pair)
         # As in the readers, white space around a segment is layout, and around a whole prompt it is text.
-        source = pair.source.strip() if prefix and not pair.whole_prompt else pair.source
-        prompt, empty, *others = self.encoder.prompt_lists([source, "", "a", "b"], [prefix] * 4)
+        source = pair.source.strip() if template.prefix and not pair.whole_prompt else pair.source
+        prompt, empty, *others = self.encoder.prompt_lists([source, "", "a", "b"], template)
+        examples, start = self._examples(template.direction), int(template.bos)
         translating = self.encoder.template.names_language and not pair.whole_prompt
         cap = max(3 * (len(prompt) - len(empty)) + 32, 0 if translating else self.model.max_seq_len)
         shared = _common_length([prompt[:-1], *others])
         return Request(
-            prompt=[prompt[0], *self._examples, *prompt[1:]],
+            prompt=[*prompt[:start], *examples, *prompt[start:]],
             cap=self.config.max_new_tokens or cap,
             line=line,
             constraints=self._guarded(constraints or Constraints()),
-            shared=shared and shared + len(self._examples),
+            shared=shared + len(examples),
             n_best=n_best,
         )
 
@@ -117,8 +118,7 @@ class Generator:
         best = self.engine.search.best(texts)
         output, request = result.outputs[best], result.request
         others = tuple(text for text in dict.fromkeys(texts) if text != texts[best])[: request.n_best - 1]
-        prompt_tokens = len(request.prompt) - len(self._examples)
-        return Translation(texts[best], output.cut_off, prompt_tokens, len(output.tokens), output.met, others)
+        return Translation(texts[best], output.cut_off, len(request.prompt), len(output.tokens), output.met, others)
 
     def check(self, sources: Sequence[str], *, first_line: int = 1) -> None:
         """Refuses a source that is too long to translate whole."""
@@ -152,14 +152,17 @@ class Generator:
             stops.add(vocabulary.special[markers[1]])
         return stops | vocabulary.line_breaks if self.one_line else stops
 
-    @functools.cached_property
-    def _examples(self) -> list[int]:
-        """The examples as they were trained on, each ended in a way that an untuned model will copy."""
-        encode, examples = self.encoder.vocabulary.encode, self.model.examples
-        plain_lines = self.one_line and self.encoder.template.style == "plain"
-        ending = encode("\n\n") if plain_lines else [self.encoder.stop, *encode("\n")]
-        shown = zip(self.encoder.prompt_lists([source for source, _ in examples]), examples, strict=True)
-        return [token for prompt, (_, target) in shown for token in (*prompt[1:], *encode(target), *ending)]
+    def _examples(self, direction: Direction) -> list[int]:
+        """A direction's examples as they were trained on, each ended in a way that an untuned model will copy."""
+        if direction not in self._shown:
+            encode, template = self.encoder.vocabulary.encode, self.encoder.template.toward(direction)
+            ending = encode("\n\n") if self.one_line and not template.opening else [self.encoder.stop, *encode("\n")]
+            self._shown[direction] = []
+            for pair in (Pair(*example) for example in self.model.examples):  # type: ignore[arg-type]
+                if not template.other_directions or self.encoder.template.direction_of(pair) == direction:
+                    [prompt] = self.encoder.prompt_lists([pair.source], template)
+                    self._shown[direction] += [*prompt[template.bos :], *encode(pair.target), *ending]
+        return self._shown[direction]
 
 
 def _common_length(rows: list[list[int]]) -> int:

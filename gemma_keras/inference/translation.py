@@ -1,145 +1,179 @@
-"""The one path from a source text to a checked translation, for the commands and for Python.
+"""The one path from a source text to a checked translation, for the commands, the server and Python.
 
 A source is cut into pieces, and each is translated with its matches and terms in its prompt. Most come out right. One
 that does not is searched for again under constraints, and whatever is still wrong then is reported.
 """
 
 import dataclasses
-import enum
 import functools
-import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from gemma_keras.config import DecodeConfig
 from gemma_keras.corpus.pairs import Pair
-from gemma_keras.inference import phrases
-from gemma_keras.inference.generator import LONGEST_SOURCE, Generator, Translation
+from gemma_keras.inference.checking import Checked, Checker, Problem
+from gemma_keras.inference.generator import LONGEST_SOURCE, Generator, Translation, longest_first
 from gemma_keras.inference.requests import Constraints, Request
 from gemma_keras.model.loaded import LoadedModel
-from gemma_keras.text import codes, degenerate, segments
-from gemma_keras.text.glossary import Term
+from gemma_keras.text import segments
 
-_MOST_CODES = 64
-_NO_LOOPS = Constraints(repetition_penalty=1.2, no_repeat_ngram_size=4, prompt_repeats=False)
+__all__ = ["Checked", "Pipeline", "Problem", "Task"]
 
 
-class Problem(enum.Enum):
-    """Why a translation needs a look. Each value completes "3 of 20 lines ..."."""
+@dataclasses.dataclass(eq=False)
+class Task:
+    """A source on its way. `parts` are the translations of its pieces so far, by index, and `result` is the whole."""
 
-    EMPTY = "got an empty translation"
-    LOOPING = "repeat themselves, also with a stricter search"
-    TOO_SHORT = "are far shorter than their source, also with a stricter search"
-    CUT_OFF = "hit the length cap and are cut off; raise --max_new_tokens"
-    CODES_GUESSED = "had tags or placeholders added or removed, since the model could not get them right; check them"
-    MISSED_TERMS = "miss a term of the glossary"
-    TOO_LONG = "hold a sentence longer than any that the model was trained on; check them"
+    pair: Pair
+    line: int
+    split: segments.Segments
+    n_best: int = 1
+    parts: dict[int, Checked] = dataclasses.field(default_factory=dict)
+    result: Checked | None = None
 
 
-class Checked(NamedTuple):
-    """A translation, with what is wrong with it. `missed` are those of the source's `terms` that it does not obey."""
+class _Piece(NamedTuple):
+    """`draft` is what the first search gave, once there is to be a second."""
 
-    text: str
-    problems: frozenset[Problem] = frozenset()
-    terms: Sequence[Term] = ()
-    missed: Sequence[Term] = ()
-    from_memory: bool = False
+    task: Task
+    place: int
+    pair: Pair
+    draft: Translation | None = None
 
 
 class Pipeline:
-    """With `reuse`, an exact match from the memory is returned as it is."""
+    """With `reuse`, an exact match from the memory is returned as it is.
+
+    `translate` does it all. To add to a running batch, `submit` what `prepare` gives, and call `step` while any is
+    `pending`.
+    """
 
     def __init__(self, model: LoadedModel, config: DecodeConfig, *, reuse: bool = True) -> None:
-        self._model, self._reuse, self._glossary = model, reuse, model.resources.glossary
+        self.model, self._reuse = model, reuse
         self._generator = Generator(model, config)
-        self._render = model.resources.renderer(self._generator.encoder, model.max_seq_len)
+        self._checker = Checker(self._generator)
+        self._pieces: dict[Request, _Piece] = {}
+        self._retries: list[Request] = []
+        self._finished: list[Task] = []
 
     def translate(
         self, sources: Sequence[str | Pair], *, first_line: int = 1, on_done: Callable[[int], object] = lambda _: None
     ) -> list[Checked]:
         """A translation for each source; a blank source gets a blank one. `on_done` hears how many more are done."""
-        pairs = [source._replace(target="") if isinstance(source, Pair) else Pair(source, "") for source in sources]
-        self.check([pair.source for pair in pairs], first_line=first_line)
-        splits = [self._split(pair) for pair in pairs]
-        pieces = [
-            (line, pair._replace(source=piece))
-            for line, (pair, split) in enumerate(zip(pairs, splits, strict=True), first_line)
-            for piece in split.pieces
-        ]
-        results = iter(self._translate_pieces(pieces, _in_proportion(on_done, len(pairs), len(pieces))))
-        return [
-            self._joined(pair, split, list(itertools.islice(results, len(split.pieces))))
-            for pair, split in zip(pairs, splits, strict=True)
-        ]
+        tasks = [self.prepare(source, line) for line, source in enumerate(sources, first_line)]
+        self.submit(tasks)
+        try:
+            while self.pending:
+                # Second searches wait for each other, since a step costs little more with many than with one.
+                on_done(len(self.step(retry=not self._generator.engine.pending)))
+        finally:
+            self.cancel(set(tasks))
+        return [task.result for task in tasks if task.result]
 
     def check(self, sources: Sequence[str], *, first_line: int = 1) -> None:
         """Refuses a source with a piece that is too long to translate."""
         for line, source in enumerate(sources, first_line):
-            for piece in self._split(Pair(source, "")).pieces if 4 * len(source) > LONGEST_SOURCE else ():
-                self._generator.check([piece], first_line=line)
+            if 4 * len(source) > LONGEST_SOURCE:
+                self.prepare(source, line)
 
-    def _translates(self, pair: Pair) -> bool:
-        return not pair.whole_prompt and self._generator.encoder.template.translates
-
-    def _split(self, pair: Pair) -> segments.Segments:
+    def prepare(self, source: str | Pair, line: int = 1, *, n_best: int = 1) -> Task:
+        """Cuts a source into pieces, and checks their lengths. Plain text is in the model's first direction."""
+        pair = source._replace(target="") if isinstance(source, Pair) else Pair(source, "", *self.model.directions[0])
         if not pair.source.strip():
-            return segments.Segments([], lambda _: "")
-        if not self._translates(pair) or self._remembered(pair):
-            return segments.Segments([pair.source], next)
-        return segments.split(pair.source.strip(), self._model.network.template.source_lang, self._model.long_source)
+            split = segments.Segments([], lambda _: "")
+        elif not self._checker.translates(pair) or self._remembered(pair):
+            split = segments.Segments([pair.source], next)
+        else:
+            language = self.model.network.template.direction_of(pair).source_lang
+            split = segments.split(pair.source.strip(), language, self.model.long_source)
+        for piece in split.pieces:
+            self._generator.check([piece], first_line=line)
+        return Task(pair, line, split, n_best)
 
-    def _joined(self, pair: Pair, split: segments.Segments, parts: list[Checked]) -> Checked:
-        text, terms = split.join(part.text for part in parts), self._glossary.find(pair.source)
-        missed = self._glossary.missed(terms, text)
-        problems = frozenset([Problem.MISSED_TERMS] if missed else []).union(*(part.problems for part in parts))
-        return Checked(text, problems, terms, missed, bool(parts) and all(part.from_memory for part in parts))
+    def submit(self, tasks: Sequence[Task]) -> None:
+        new = {}
+        for task in tasks:
+            if not task.split.pieces:
+                self._join(task)
+            for place, text in enumerate(task.split.pieces):
+                piece = _Piece(task, place, task.pair._replace(source=text))
+                if found := self._remembered(piece.pair):
+                    self._keep(piece, found)
+                else:
+                    new[self._checker.request(piece.pair, task.line, task.n_best)] = piece
+        self._pieces |= new
+        self._generator.engine.submit(longest_first(new))
+
+    @property
+    def pending(self) -> int:
+        """How many pieces are being translated, with the tasks that `step` has yet to return."""
+        return len(self._pieces) + len(self._finished)
+
+    @property
+    def width(self) -> int:
+        """How many pieces a step works on."""
+        return self._generator.engine.width
+
+    def step(self, *, retry: bool = True) -> list[Task]:
+        """Runs each search once, and returns the tasks that are finished. Without `retry`, second searches wait."""
+        if retry and self._retries:
+            self._stricter.engine.submit(self._retries, ahead=True)
+            self._retries = []
+        for generator in self._generators():
+            for result in generator.engine.step():
+                self._receive(self._pieces.pop(result.request), generator.read(result))
+        finished, self._finished = self._finished, []
+        return finished
+
+    def cancel(self, tasks: Collection[Task]) -> None:
+        """Drops the tasks, and frees their rows."""
+        dropped = [request for request, piece in self._pieces.items() if piece.task in tasks]
+        for generator in self._generators():
+            generator.engine.cancel(dropped)
+        for request in dropped:
+            del self._pieces[request]
+        self._retries = [request for request in self._retries if request in self._pieces]
+        self._finished = [task for task in self._finished if task not in tasks]
+
+    def warm_up(self) -> None:
+        """Compiles the searches now, so that the first sources do not wait for that."""
+        self._stricter.engine.warm_up(Constraints(banned=[[0, 0]]))
+        if self._stricter is not self._generator:
+            self._generator.engine.warm_up()
 
     def _remembered(self, pair: Pair) -> Checked | None:
-        target = self._model.resources.memory.exact(pair.source) if self._reuse else None
-        if not target or not codes.are_kept(pair.source, target):
-            return None
-        missed = self._glossary.missed(self._glossary.find(pair.source), target)
-        return None if missed else Checked(target, from_memory=True)
+        return self._checker.remembered(pair) if self._reuse else None
 
-    def _translate_pieces(self, pieces: list[tuple[int, Pair]], on_done: Callable[[int], object]) -> list[Checked]:
-        """`pieces` come with the numbers of their lines."""
-        done = {index: found for index, (_, pair) in enumerate(pieces) if (found := self._remembered(pair))}
-        on_done(len(done))
-        requests = {index: self._request(*piece) for index, piece in enumerate(pieces) if index not in done}
-        drafts = dict(zip(requests, self._generator.run(list(requests.values()), on_done), strict=True))
-        faulty = [index for index, draft in drafts.items() if any(self._faults(pieces[index][1], draft))]
-        retries = [self._stricter_request(*pieces[index], drafts[index]) for index in faulty]
-        for index, retried in zip(faulty, self._stricter.run(retries) if retries else (), strict=True):
-            others = (retried._replace(text=text) for text in retried.alternatives)
-            drafts[index] = min(
-                [retried, *others, drafts[index]], key=functools.partial(self._faults, pieces[index][1])
-            )
-        done |= {index: self._finished(pieces[index][1], draft) for index, draft in drafts.items()}
-        return [done[index] for index in range(len(pieces))]
+    def _receive(self, piece: _Piece, draft: Translation) -> None:
+        if piece.draft:
+            draft = self._checker.best(piece.pair, draft, piece.draft)
+        elif any(self._checker.faults(piece.pair, draft)):
+            self._retries.append(self._checker.stricter_request(piece.pair, piece.task.line, draft))
+            self._pieces[self._retries[-1]] = piece._replace(draft=draft)
+            return
+        self._keep(piece, self._checker.finished(piece.pair, draft))
 
-    def _request(self, line: int, pair: Pair) -> Request:
-        """The length cap follows the source alone, whatever else its prompt shows."""
-        bare, rendered = self._generator.request(pair, line), self._render(pair)
-        if rendered == pair.source:
-            return bare
-        return dataclasses.replace(self._generator.request(pair._replace(source=rendered), line), cap=bare.cap)
+    def _keep(self, piece: _Piece, checked: Checked) -> None:
+        piece.task.parts[piece.place] = checked
+        if len(piece.task.parts) == len(piece.task.split.pieces):
+            self._join(piece.task)
 
-    def _faults(self, pair: Pair, draft: Translation) -> tuple[int, ...]:
-        """Counts of what a stricter search might mend, the gravest first, so that a better draft compares less."""
-        missed = len(self._glossary.missed(self._glossary.find(pair.source), draft.text))
-        if not self._translates(pair):
-            return (missed,)
-        surplus = codes.surplus(pair.source, draft.text)
-        lost_codes = not codes.are_kept(pair.source, codes.remove(draft.text, surplus))
-        return len(self._degenerate(pair, draft)), lost_codes, missed, len(surplus)
+    def _join(self, task: Task) -> None:
+        parts, glossary = [task.parts[place] for place in sorted(task.parts)], self._checker.glossary(task.pair)
+        text, *others = (
+            task.split.join(dict(enumerate(part.alternatives, 1)).get(rank, part.text) for part in parts)
+            for rank in range(task.n_best)
+        )
+        terms = glossary.find(task.pair.source)
+        missed = glossary.missed(terms, text)
+        problems = frozenset([Problem.MISSED_TERMS] if missed else []).union(*(part.problems for part in parts))
+        from_memory = bool(parts) and all(part.from_memory for part in parts)
+        task.result = Checked(text, problems, terms, missed, from_memory, [each for each in others if each != text])
+        self._finished.append(task)
 
-    def _degenerate(self, pair: Pair, draft: Translation) -> set[Problem]:
-        capped = draft.cut_off and self._generator.config.max_new_tokens
-        if not draft.text:
-            return {Problem.EMPTY}
-        if degenerate.loops(draft.text, pair.source):
-            return {Problem.LOOPING}
-        return {Problem.TOO_SHORT} if not capped and degenerate.is_too_short(draft.text, pair.source) else set()
+    def _generators(self) -> list[Generator]:
+        """Those that have been made."""
+        return list(dict.fromkeys([self._generator, vars(self).get("_stricter", self._generator)]))
 
     @functools.cached_property
     def _stricter(self) -> Generator:
@@ -147,53 +181,4 @@ class Pipeline:
         config = self._generator.config
         if config.decoding != "greedy":
             return self._generator
-        return Generator(self._model, dataclasses.replace(config, decoding="beam"))
-
-    def _stricter_request(self, line: int, pair: Pair, draft: Translation) -> Request:
-        """Requires the codes and the terms, and bans the loop or the invented codes that the draft has."""
-        vocabulary, source, translates = self._generator.encoder.vocabulary, pair.source, self._translates(pair)
-        required = (
-            phrases.for_codes(source, vocabulary) if translates and len(codes.find(source)) <= _MOST_CODES else []
-        )
-        for term in reversed(self._glossary.find(pair.source)):
-            used = self._glossary.form_used(term, draft.text)
-            required.append(
-                phrases.for_term([*term.targets, *filter(None, [used])], vocabulary, verbatim=term.verbatim)
-            )
-            if not used and translates:
-                # A model copies a foreign word in its source, so the term takes the place of the model's own word.
-                source = source[: term.start] + term.targets[0] + source[term.start + len(term.source) :]
-        invented = {code.text for code in codes.surplus(pair.source, draft.text) if code.text not in pair.source}
-        texts = (space + text for text in sorted(invented) for space in ("", " ") if translates)
-        guard = _NO_LOOPS if translates and degenerate.loops(draft.text, pair.source) else Constraints()
-        request = self._request(line, pair._replace(source=source))
-        constraints = dataclasses.replace(
-            guard or request.constraints, required=required, banned=phrases.spellings(texts, vocabulary)
-        )
-        return dataclasses.replace(request, constraints=constraints, n_best=self._generator.config.beam_size)
-
-    def _finished(self, pair: Pair, draft: Translation) -> Checked:
-        text, problems = draft.text, {Problem.CUT_OFF} if draft.cut_off else set()
-        if self._model.tuned and draft.prompt_tokens > self._model.max_seq_len:
-            problems.add(Problem.TOO_LONG)
-        if not self._translates(pair):
-            return Checked(text, frozenset(problems if text else problems | {Problem.EMPTY}))
-        if not codes.are_kept(pair.source, text):
-            text = codes.remove(text, codes.surplus(pair.source, text))
-            text = text if codes.are_kept(pair.source, text) else codes.place(pair.source, text)
-            problems.add(Problem.CODES_GUESSED)
-        return Checked(text, frozenset(problems | self._degenerate(pair, draft)))
-
-
-def _in_proportion(on_done: Callable[[int], object], sources: int, pieces: int) -> Callable[[int], None]:
-    """Turns counts of finished pieces into counts of sources."""
-    finished = told = 0
-
-    def count(more: int) -> None:
-        nonlocal finished, told
-        finished += more
-        due = sources * finished // pieces if pieces else sources
-        on_done(due - told)
-        told = due
-
-    return count
+        return Generator(self.model, dataclasses.replace(config, decoding="beam"))

@@ -8,6 +8,7 @@ import jax
 from gemma_keras.config import DEFAULT_LENGTH, DecodeConfig
 from gemma_keras.data.resources import Resources
 from gemma_keras.model.network import Network
+from gemma_keras.text.languages import Direction
 
 # For a model whose training text is unknown.
 LONG_SOURCE = 400
@@ -20,11 +21,12 @@ class LoadedModel:
     Attributes:
         tuned: whether it has learnt to stop. If not, it is stopped at the end of a line, unless its examples go on.
         adapters: whether the network's adapters apply. Without them it is the base model.
-        examples: `(source, target)` pairs shown before each prompt.
+        examples: pairs shown before each prompt of their direction: two texts, and maybe their languages.
         max_seq_len: the longest pair that it was trained on.
         long_source: the characters from which a source is cut into sentences.
         resources: its memory and its glossary.
         decoding: the search to use where the settings name none.
+        asked: the directions that it was loaded for, if they are not just those of its template.
     """
 
     network: Network
@@ -35,6 +37,11 @@ class LoadedModel:
     long_source: int = LONG_SOURCE
     resources: Resources = dataclasses.field(default_factory=Resources)
     decoding: str = "greedy"
+    asked: Sequence[Direction] = ()
+
+    @property
+    def directions(self) -> Sequence[Direction]:
+        return self.asked or self.network.template.directions
 
     def with_own_search(self, config: DecodeConfig) -> DecodeConfig:
         return dataclasses.replace(config, decoding=config.decoding or self.decoding)

@@ -29,9 +29,9 @@ def start_if_needed(wandb: WandbConfig, job_type: str, *configs: Any) -> trackin
     return tracking.Tracker()
 
 
-def name(wandb: WandbConfig, data: DataConfig, direction: Direction) -> str:
+def name(wandb: WandbConfig, data: DataConfig, *directions: Direction) -> str:
     """What a job's artifacts are called, before `_train`, `_valid` or `_model`."""
-    languages = short_name(f"_{direction.source_lang}_{direction.target_lang}")
+    languages = short_name("_" + "_".join(dict.fromkeys(sum(directions, ())) if len(directions) > 1 else directions[0]))
     stem = wandb.artifact_name or short_name(data.data).removesuffix("_train").removesuffix(f"_{languages}")
     return f"{stem}_{languages}"
 

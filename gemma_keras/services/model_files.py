@@ -9,6 +9,7 @@ _TOKENIZERS = ("tokenizer.model", "tokenizer.json", "assets/tokenizer/vocabulary
 _SETTINGS = (
     *("*config.json", "preprocessor.json", "metadata.json", "task.json", "*_converter.json"),
     *("special_tokens_map.json", "added_tokens.json", "chat_template.*", "gemma_keras_template.json"),
+    "sentencepiece.bpe.model",
 )
 _WEIGHT_FORMATS = (("*.weights.h5", "*.weights.json"), ("*.safetensors", "*.safetensors.index.json"))
 _OTHER_RUNTIMES = (".gguf", ".bin", ".pt", ".pth", ".ckpt", ".onnx", ".tflite", ".task", ".litertlm", ".sbs")

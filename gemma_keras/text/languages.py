@@ -40,6 +40,14 @@ def parse_directions(text: str) -> tuple[Direction, ...]:
     return tuple(dict.fromkeys(Direction(*sides).normalised() for sides in entries))
 
 
+def only_direction(directions: Sequence[Direction]) -> Direction:
+    if len(directions) > 1:
+        raise UserError(
+            f"Which direction: {', '.join(map(str, directions))}? Name it with --source_lang and --target_lang."
+        )
+    return directions[0]
+
+
 def spell_directions(directions: Iterable[Direction]) -> str:
     return ",".join(map(str, directions))
 
@@ -64,6 +72,7 @@ def _listed(flag: str | None) -> list[str]:
     return [normalise(part) for part in ([",".join(parts)] if qualified else parts)]
 
 
+@functools.lru_cache(maxsize=4096)
 def normalise(tag_or_name: str) -> str:
     """The BCP 47 tag for `EN-US`, `eng_Latn`, `pt_BR`, `English` or `français`."""
     tag = parse(tag_or_name)

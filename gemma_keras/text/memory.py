@@ -54,6 +54,10 @@ class Memory:
         best = process.extract(source, list(candidates), scorer=fuzz.ratio, limit=count, score_cutoff=LEAST_SIMILARITY)
         return [Match(found, self.targets[found], similarity) for found, similarity, _ in best]
 
+    def nearest_target(self, source: str) -> str:
+        """What a translator could copy: the best match's target, or with no match the source itself."""
+        return next((match.target for match in self.matches(source, 1)), source)
+
     def share_with_close_match(self) -> float:
         """The share of the sources that have a close match among the others, on an even sample."""
         sample = list(self.targets)[:: len(self) // _LOOK_UPS + 1]

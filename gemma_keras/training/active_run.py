@@ -5,6 +5,7 @@ import dataclasses
 import glob
 import logging
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
@@ -98,12 +99,12 @@ class ActiveRun(contextlib.ExitStack):
         if not self.folder.has_whole_weights():
             self.folder.remove(runs.WEIGHTS)
         self.folder.write_text(runs.FLAGS, flagfile.render(self.record.settings))
-        run_folder.write_base_files(self.folder, network, job.data.sample, job.data.resources.memory)
+        run_folder.write_base_files(self.folder, network, job.data.sample, job.data.resources)
         if job.data.dropped:
             with self.folder.dropped().publish() as staged:
                 (staged / runs.DROPPED).write_bytes(job.data.dropped)
 
-    def publish(self, direction: Direction) -> None:
+    def publish(self, directions: Sequence[Direction]) -> None:
         """Marks the run as finished, and uploads its model to W&B."""
         if self._idle or not sharding.is_leader():
             return
@@ -120,7 +121,7 @@ class ActiveRun(contextlib.ExitStack):
         )
         self.tracker.log_folder(
             local,
-            name=f"{artifacts.name(self.settings.wandb, self.settings.data, direction)}_model",
+            name=f"{artifacts.name(self.settings.wandb, self.settings.data, *directions)}_model",
             kind="model",
             metadata={"base": record.base, "template": record.template, "data": record.data, **folder.weights_facts()},
             aliases=["best"],
@@ -187,7 +188,9 @@ class ActiveRun(contextlib.ExitStack):
                 "validation_pairs": len(data.validation_pairs),
                 "validation_sha256": data.validation and data.validation.fingerprint(),
                 "with_inline_codes": data.with_inline_codes,
-                "cleans_codes": self.settings.data.cleans_codes,
+                "split_version": self.settings.data.format_version,
+                "suspect_pairs": data.suspect,
+                "close_matches": data.sample.share_with_close_match(),
                 "decides_vocabulary": job.stored.generated or job.stored.trimmed_from is not None,
             },
             settings=flags,

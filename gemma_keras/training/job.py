@@ -9,13 +9,16 @@ import numpy as np
 
 from gemma_keras import flagfile
 from gemma_keras.config import TrainSettings
+from gemma_keras.data.packing import DEFAULT_TEMPERATURE
 from gemma_keras.data.pipeline import PackedRows
+from gemma_keras.data.template import Template
 from gemma_keras.data.training_data import TrainingData
 from gemma_keras.errors import UserError
 from gemma_keras.model import devices, kernels
 from gemma_keras.model.lora import Lora
 from gemma_keras.model.network import Network
 from gemma_keras.model.stored import StoredModel
+from gemma_keras.text.languages import spell_directions
 from gemma_keras.training import optimizers
 from gemma_keras.training.trainer import Trainer
 
@@ -54,6 +57,16 @@ class Job:
     def rows_a_step(self) -> int:
         return self.batch_size * self.accumulation_steps
 
+    def mixture(self) -> list[str]:
+        """A line for each direction, if there are several: its pairs, and how often an epoch shows each."""
+        tokens, directions = self.data.train, self.data.template.directions
+        counts, seen = (np.bincount(tokens.directions, each, len(directions)) for each in (None, self.rows.weights))
+        return [
+            f"{direction}: {count:,} pairs, each seen {total / max(count, 1):.2g} times an epoch"
+            for direction, count, total in zip(directions, counts, seen, strict=True)
+            if len(directions) > 1
+        ]
+
     def build_model(self) -> Trainer:
         """The compiled model on its mesh, with no weights loaded yet."""
         self.mesh.activate()
@@ -85,7 +98,10 @@ def resolve(
         raise UserError(
             "--early_stopping needs validation data. Pass --validation_data, or text with a --validation_fraction."
         )
-    rows = PackedRows(data.train, length=data.max_seq_len, packing=training.packing, seed=settings.data.seed)
+    temperature = training.direction_temperature or DEFAULT_TEMPERATURE
+    rows = PackedRows(
+        data.train, length=data.max_seq_len, packing=training.packing, seed=settings.data.seed, temperature=temperature
+    )
     lora = stored.choose_lora(settings.tuning)
     dtype = settings.model.dtype or earlier_flags.get("dtype") or backend.default_dtype
     batch_size = (
@@ -104,14 +120,14 @@ def resolve(
     schedule = optimizers.Schedule(rate, steps, training.warmup_fraction, training.schedule)
     validations = min(max(steps // 50, steps // steps_an_epoch, 1), 10)
     # One pair for each 25 trained on keeps the verdict, which translates each twice, near a tenth of the run.
-    sample_pairs = min(max(int(steps / steps_an_epoch * len(data.train) / 25), 32), 500)
+    sample_pairs = max(min(int(steps / steps_an_epoch * len(data.train) / 25), 500), 32 * len(template.directions))
     # A trained weight comes with a gradient and AdamW's two moments, all in float32.
     size = np.dtype(dtype).itemsize if lora else 16
     chosen = {"dtype": dtype, "batch_size": batch_size, "epochs": epochs, "learning_rate": rate}
-    chosen |= {"prefix": template.prefix, "suffix": template.suffix, "template": template.style}
-    chosen |= {"max_seq_len": data.max_seq_len, "matches": template.matches or None}
+    chosen |= _as_flags(template) | {"direction_temperature": temperature if template.other_directions else None}
+    chosen |= {"max_seq_len": data.max_seq_len}
     chosen |= {"lora_rank": lora.rank, "lora_alpha": lora.alpha or None}
-    flags = flagfile.flatten(*settings.groups()) | template.direction._asdict() | chosen
+    flags = flagfile.flatten(*settings.groups()) | chosen
     return Job(
         stored=stored,
         data=data,
@@ -136,3 +152,16 @@ def resolve(
         keep_checkpoints=monitor.keep_checkpoints,
         flags={name: value for name, value in flags.items() if value is not None},
     )
+
+
+def _as_flags(template: Template) -> dict[str, Any]:
+    several = bool(template.other_directions)
+    return {
+        "source_lang": None if several else template.source_lang,
+        "target_lang": None if several else template.target_lang,
+        "directions": spell_directions(template.directions) if several else None,
+        "prefix": template.prefix_pattern or template.prefix,
+        "suffix": template.suffix_pattern or template.suffix,
+        "template": template.style,
+        "matches": template.matches or None,
+    }

@@ -81,5 +81,7 @@ def _announce(job: Job, model: Trainer, run: ActiveRun, start: int) -> None:
         f"{len(job.data.train):,} pairs, {job.steps:,} steps of {job.rows_a_step} rows. "
         f"The run folder is {run.folder.location}."
     )
+    for line in job.mixture():
+        logger.info("  %s", line)
     if start:
         logger.info("Resuming from the checkpoint of step %d.", start)

@@ -13,11 +13,28 @@ from gemma_keras.text.languages import Direction
 from gemma_keras.training.trainer import Trainer
 
 # The flags that decide a run's losses and its best weights. Any other may change, and a run may be made longer.
-_FLAGS_OF_TOKENS = ("seed", "prefix", "suffix", "template", "max_seq_len", "trim_vocabulary", "matches")
+_FLAGS_OF_TOKENS: tuple[str, ...] = (
+    "seed",
+    "prefix",
+    "suffix",
+    "template",
+    "max_seq_len",
+    "trim_vocabulary",
+    "matches",
+)
+_FLAGS_OF_TOKENS += ("directions", "data_weights")
 _FIXED_FLAGS = (
     *_FLAGS_OF_TOKENS,
     *("dtype", "lora_rank", "lora_alpha", "lora_targets", "quantize", "packing", "validation_pairs"),
-    *("optimizer", "learning_rate", "warmup_fraction", "schedule", "weight_decay", "clip_norm"),
+    *(
+        "optimizer",
+        "learning_rate",
+        "warmup_fraction",
+        "schedule",
+        "weight_decay",
+        "clip_norm",
+        "direction_temperature",
+    ),
 )
 READS_DIFFERENTLY = (
     "its TMX or XLIFF data now reads differently, because inline codes and placeholders are kept "
@@ -41,16 +58,23 @@ def run_folder(settings: TrainSettings) -> str:
 
 
 class _Version1Data(DataConfig):
-    """Under format version 1, --clean kept the pairs whose codes disagree."""
+    """Under format version 1, --clean kept the pairs whose codes disagree, and the split did not look for mirrors."""
 
-    cleans_codes = False
+    format_version = 1
 
 
 def continuing(settings: TrainSettings, earlier: runs.RunRecord | None) -> TrainSettings:
-    """The settings with which a resumed run cleans its data as it did at its start."""
-    if earlier is None or earlier.data.get("cleans_codes"):
+    """The settings with which a resumed run goes on as it began, where defaults or rules have changed since."""
+    if earlier is None:
         return settings
-    return dataclasses.replace(settings, data=_Version1Data(**dataclasses.asdict(settings.data)))
+
+    def with_earlier(group: Any, name: str) -> Any:
+        own = getattr(group, name)
+        return dataclasses.replace(group, **{name: earlier.settings.get(name) if own is None else own})
+
+    data = settings.data if earlier.data.get("split_version") else _Version1Data(**dataclasses.asdict(settings.data))
+    prompt, training = with_earlier(settings.prompt, "template"), with_earlier(settings.training, "learning_rate")
+    return dataclasses.replace(settings, data=data, prompt=prompt, training=training)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -63,7 +63,7 @@ class Validation:
         self.state["pending"] = True
         try:
             measured = tokens.select(np.arange(min(len(tokens), self.job.validation_pairs)))
-            loss = scoring.mean_loss(model, measured, raise_if_signalled)
+            loss, losses = scoring.losses_by_direction(model, measured, raise_if_signalled)
             check_finite({"step": step, "val_loss": loss})
             generator = Generator(model, DecodeConfig(decoding="greedy"), raise_if_signalled)
             render = self.job.data.resources.renderer(network.encoder, model.max_seq_len)
@@ -75,9 +75,21 @@ class Validation:
         record = {"val_loss": loss, "val_perplexity": math.exp(min(loss, 700))}
         if outputs:
             record["val_chrf"] = scores.chrf(outputs, [pair.target for pair in self.samples])
+        if network.template.other_directions:
+            record |= self._by_direction(losses, outputs)
         self._keep_if_best(network, step, loss)
         if sharding.is_leader():
             self._show(step, record, outputs)
+        return record
+
+    def _by_direction(self, losses: dict[int, float], outputs: list[str]) -> StepMetrics:
+        template = self.job.data.template
+        record = {f"val_loss/{template.directions[index]}": loss for index, loss in losses.items()}
+        for direction in template.directions:
+            own = [place for place, pair in enumerate(self.samples) if template.direction_of(pair) == direction]
+            if own:
+                references = [self.samples[place].target for place in own]
+                record[f"val_chrf/{direction}"] = scores.chrf([outputs[place] for place in own], references)
         return record
 
     def _keep_if_best(self, network: Network, step: int, loss: float) -> None:
@@ -99,6 +111,8 @@ class Validation:
         if rows:
             lines[0] += f", chrF {record['val_chrf']:.1f} on {len(rows)} pairs"
             self.tracker.log_table("samples", ["step", "source", "reference", "output"], rows, step)
+        if losses := [f"{key[9:]} {value:.4f}" for key, value in record.items() if key.startswith("val_loss/")]:
+            lines.append(f"  loss by direction: {', '.join(losses)}")
         lines += [f"  {printable(source, 100)}  →  {printable(output, 100)}" for _, source, _, output in rows[:_SHOWN]]
         logger.info("%s", "\n".join(lines))
         vertex.report_metric("val_loss", record["val_loss"], step)

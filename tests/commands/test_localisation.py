@@ -8,7 +8,7 @@ import pytest
 import gemma_keras
 from gemma_keras.commands import translate
 from gemma_keras.data.vocabulary import Vocabulary
-from gemma_keras.inference.generator import Generator
+from gemma_keras.inference.engine import Engine
 from gemma_keras.inference.translation import Checked, Pipeline
 from tests.commands_run import ROOT, SMALL, losses, write_tsv
 from tests.servers import wandb_server
@@ -34,13 +34,13 @@ def run(cli, home):
 @pytest.fixture
 def prompts(monkeypatch, run):
     """The text of each prompt that reaches the engine."""
-    seen, real, vocabulary = [], Generator.run, Vocabulary((run / "tokenizer.model").read_bytes())
+    seen, real, vocabulary = [], Engine.submit, Vocabulary((run / "tokenizer.model").read_bytes())
 
-    def spy(self, requests, *rest):
+    def spy(self, requests, **rest):
         seen.extend(vocabulary.decode(request.prompt) for request in requests)
-        return real(self, requests, *rest)
+        return real(self, requests, **rest)
 
-    monkeypatch.setattr(Generator, "run", spy)
+    monkeypatch.setattr(Engine, "submit", spy)
     return seen
 
 

@@ -9,11 +9,11 @@ from gemma_keras.data.tokens import Tokens
 LENGTH = 32
 
 
-def tokens_of(examples):
+def tokens_of(examples, **labels):
     """From `(prompt, target)` lists of ids."""
     ids = [token for prompt, target in examples for token in prompt + target]
     mask = [bit for prompt, target in examples for bit in [0] * len(prompt) + [1] * len(target)]
-    return Tokens.from_lengths(ids, np.array(mask, np.int8), np.array([len(p + t) for p, t in examples]))
+    return Tokens.from_lengths(ids, np.array(mask, np.int8), np.array([len(p + t) for p, t in examples]), **labels)
 
 
 def random_examples(count):
@@ -91,3 +91,37 @@ def test_a_prompts_last_token_is_never_shared(examples, shared):
     tokens = tokens_of(examples)
     assert tokens.shared_length() == shared
     assert collections.Counter(unpack(PackedRows(tokens, length=8).dataset(2))) == frozen(examples)
+
+
+def distinct_examples(count, start):
+    return [
+        ([*start, 1000 + number, *prompt[3:]], target) for number, (prompt, target) in enumerate(random_examples(count))
+    ]
+
+
+def test_a_row_holds_one_direction_with_its_own_shared_start_and_a_small_one_is_sampled_up():
+    large, small = distinct_examples(160, [2, 5, 6]), distinct_examples(40, [2, 7, 8, 9, 4])
+    tokens = tokens_of(large + small, directions=[0] * 160 + [1] * 40)
+
+    rows = PackedRows(tokens, length=LENGTH + 4)
+
+    assert collections.Counter(unpack(rows.dataset(4))) == frozen(large + 2 * small)
+    x = next(rows.dataset(rows.plan.rows).as_numpy_iterator())[0]
+    starts = {tuple(ids[segments == 0]) for ids, segments in zip(x["token_ids"], x["segment_ids"], strict=True)}
+    assert starts == {(2, 5, 6), (2, 7, 8, 9, 4)}
+    assert collections.Counter(unpack(PackedRows(tokens, length=LENGTH + 4, temperature=1).dataset(4))) == frozen(
+        large + small
+    )
+
+
+def test_whole_weights_are_exact_and_a_fraction_draws_other_pairs_in_each_epoch():
+    examples = distinct_examples(200, [2])
+    whole = PackedRows(tokens_of(examples, weights=[3] * 50 + [1] * 150), length=LENGTH)
+    assert collections.Counter(unpack(whole.dataset(4))) == frozen(3 * examples[:50] + examples[50:])
+
+    half = PackedRows(tokens_of(examples, weights=0.5), length=LENGTH)
+    steps = half.plan.steps(4)
+    epochs = [unpack(half.dataset(4, steps=(n + 1) * steps, start_step=n * steps)) for n in range(3)]
+    assert [len(epoch) for epoch in epochs] == [100] * 3
+    assert len(set().union(*epochs)) > 150
+    assert unpack(half.dataset(4, steps=3 * steps)) == [pair for epoch in epochs for pair in epoch]

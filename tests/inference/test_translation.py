@@ -5,7 +5,9 @@ import pytest
 import gemma_keras
 from gemma_keras.config import DecodeConfig
 from gemma_keras.data.resources import Resources
+from gemma_keras.inference.engine import Engine
 from gemma_keras.inference.generator import Generator, Translation
+from gemma_keras.inference.requests import Result
 from gemma_keras.inference.translation import Pipeline, Problem
 from gemma_keras.model.loaded import LoadedModel
 from gemma_keras.text import codes
@@ -37,11 +39,15 @@ def scripted(network, monkeypatch):
     def script(*answers):
         left, asked = iter(answers), []
 
-        def run(self, requests, on_done=None):
-            asked.extend(requests)
-            return [Translation(next(left)) for _ in requests]
+        def step(self):
+            # In the order of the lines, and of the sentences in each.
+            waiting = sorted(self._waiting, key=lambda request: request.line)
+            asked.extend(waiting)
+            self.cancel(waiting)
+            return [Result(request, []) for request in waiting]
 
-        monkeypatch.setattr(Generator, "run", run)
+        monkeypatch.setattr(Engine, "step", step)
+        monkeypatch.setattr(Generator, "read", lambda *_: Translation(next(left)))
         return asked
 
     return script
@@ -113,7 +119,7 @@ GOOD = "Les enfants sont allés au marché avec {name} ce matin."
 def test_a_bad_output_is_tried_again_and_reported_if_it_stays_bad(network, scripted, bad, problem):
     asked = scripted(GOOD, bad, bad, GOOD, bad)
     first, mended, stuck = pipeline(network).translate([SOURCE] * 3)
-    assert first == mended == (GOOD, frozenset(), [], [], False)
+    assert first == mended == (GOOD, frozenset(), [], [], False, [])
     assert problem in stuck.problems
     assert codes.are_kept(SOURCE, stuck.text)
     assert [bool(request.constraints.required) for request in asked] == [False] * 3 + [True] * 2

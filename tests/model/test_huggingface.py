@@ -168,9 +168,24 @@ def test_chat_goes_by_the_chat_template_or_the_name(tmp_path):
     assert not opened(tmp_path).chat
     assert opened(tmp_path, location="hf://google/gemma-3-1b-it").chat
     (tmp_path / "tokenizer_config.json").write_text('{"chat_template": "{{ messages }}"}')
+    assert not opened(tmp_path).chat
+    (tmp_path / "tokenizer_config.json").write_text('{"chat_template": "<start_of_turn>{{ messages }}"}')
     assert opened(tmp_path).chat
     (tmp_path / "tokenizer_config.json").rename(tmp_path / "chat_template.jinja")
     assert opened(tmp_path).chat
+
+
+def test_a_ready_made_translator_is_known_by_its_name_or_its_chat_template(tmp_path):
+    names = {
+        "google/translategemma-4b-it": "translategemma",
+        "xiaomi-research/MiLMMT-46-1B-v0.1@main": "milmmt",
+        "ModelSpace/GemmaX2-28-2B-v0.1": "gemmax2",
+        "xiaomi-research/MiLMMT-46-1B-Pretrain": None,
+        "milmmt/gemma-3-1b-pt": None,
+    }
+    assert {name: opened(tmp_path, location=f"hf://{name}").translator for name in names} == names
+    (tmp_path / "chat_template.jinja").write_text("<start_of_turn>{{ content['source_lang_code'] }}")
+    assert opened(tmp_path).translator == "translategemma"
 
 
 def test_a_tokenizer_json_alone_tokenises_as_the_sentencepiece_file_did(tmp_path):

@@ -23,7 +23,7 @@ def weighted_tokens(model, count=7):
     """Pairs of uneven lengths, with fractional weights."""
     [(_, tokens)] = tokenise(tiny_models.PAIRS[:count], model.network.encoder)
     weights = tokens.mask * np.random.default_rng(0).uniform(0.2, 2, len(tokens.mask))
-    return Tokens(tokens.ids, weights.astype(np.float32), tokens.offsets)
+    return Tokens.from_lengths(tokens.ids, weights.astype(np.float32), tokens.lengths)
 
 
 def padded(tokens):

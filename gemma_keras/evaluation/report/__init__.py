@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-from gemma_keras.evaluation.comparison import METRIC_LABELS, Comparison, signed
+from gemma_keras.evaluation.comparison import COPY_LABELS, METRIC_LABELS, Comparison, signed
 from gemma_keras.evaluation.faults import Kind
 from gemma_keras.evaluation.lengths import quality_by_length
 from gemma_keras.evaluation.report.curves import FRAME, training_charts
@@ -16,6 +16,7 @@ from gemma_keras.evaluation.writing import direction, html_lang
 from gemma_keras.text.languages import english_name
 
 MAX_CHARACTERS = 600
+_NAMED_DIRECTIONS = 2
 # Control characters are not valid HTML, and a lone surrogate cannot be written as UTF-8.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
 _FAULT_MEANINGS = {
@@ -47,8 +48,8 @@ def render_report(
     page = environment.get_template("report.html").render(
         comparison=comparison,
         task=_task(comparison),
-        source_lang=html_lang(comparison.source_lang),
-        target_lang=html_lang(comparison.target_lang),
+        languages=[tuple(map(html_lang, each)) for each in comparison.directions],
+        copy_labels=COPY_LABELS,
         metric_labels=METRIC_LABELS,
         resamples=RESAMPLES,
         fault_meanings=_FAULT_MEANINGS,
@@ -66,4 +67,6 @@ def render_report(
 def _task(comparison: Comparison) -> str:
     if not comparison.translation:
         return "Prompt to response"
-    return f"{english_name(comparison.source_lang)} to {english_name(comparison.target_lang)}"
+    if len(comparison.parts) > _NAMED_DIRECTIONS:
+        return f"{len(comparison.parts)} directions"
+    return ", ".join(" to ".join(map(english_name, each)) for each in comparison.by_direction)

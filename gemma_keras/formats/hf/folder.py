@@ -13,6 +13,7 @@ from huggingface_hub import split_state_dict_into_shards_factory
 from safetensors import safe_open
 from safetensors.numpy import save_file
 
+from gemma_keras.data.template import TURN_MARKERS
 from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.errors import UserError
 from gemma_keras.formats import files
@@ -48,23 +49,25 @@ def open_folder(folder: Path, location: str) -> StoredModel:
     config = hf_config.to_keras(settings, location)
     template = files.stored_template(folder)
     # Our exports have a chat template even when they were tuned without turns.
-    chat = template.style == "chat" if template else _has_chat_template(folder)
+    chat_template = "" if template else _chat_template(folder)
+    # Some only pass the text through.
+    chat = bool(template.opening) if template else any(begin in chat_template for begin, _ in TURN_MARKERS)
     stored = StoredModel(
         location=location,
         config=config,
         vocabulary=Vocabulary(_tokenizer(folder, config["config"]["vocabulary_size"], location)),
         reader=_Checkpoint(folder, hf_config.text_type(settings), location).read,
         chat=chat or (not template and files.named_as_instruction_tuned(location)),
+        translator="translategemma" if "source_lang_code" in chat_template else files.named_translator(location),
         template=template,
     )
     return files.scale_queries(stored, hf_config.query_factor(settings))
 
 
-def _has_chat_template(folder: Path) -> bool:
+def _chat_template(folder: Path) -> str:
     settings = folder / "tokenizer_config.json"
-    return any(folder.glob("chat_template.*")) or bool(
-        settings.exists() and files.read_json(settings).get("chat_template")
-    )
+    own = "".join(path.read_text("utf-8", "replace") for path in folder.glob("chat_template.*"))
+    return own or str(settings.exists() and files.read_json(settings).get("chat_template"))
 
 
 def _tokenizer(folder: Path, rows: int, location: str) -> bytes:

@@ -106,6 +106,8 @@ def token_ids(model: ExportedModel) -> dict[str, Any]:
 def write(model: ExportedModel, folder: Path) -> None:
     vocabulary = model.stored.vocabulary
     tokenizer = tokenizer_json(vocabulary)
+    if not model.bos:
+        tokenizer["post_processor"] = None
     (folder / "tokenizer.model").write_bytes(vocabulary.proto)
     (folder / "tokenizer.json").write_bytes(json.dumps(tokenizer, ensure_ascii=False).encode())
     settings = {
@@ -113,7 +115,7 @@ def write(model: ExportedModel, folder: Path) -> None:
         "tokenizer_class": "PreTrainedTokenizerFast",
         **{f"{role}_token": f"<{role}>" for role in ("bos", "eos", "pad")},
         "unk_token": tokenizer["model"]["unk_token"],
-        "add_bos_token": True,
+        "add_bos_token": model.bos,
         "add_eos_token": False,
         "clean_up_tokenization_spaces": False,
         "padding_side": "left",

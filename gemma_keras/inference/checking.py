@@ -1,0 +1,132 @@
+"""What can be wrong with the translation of one piece of text, and the stricter request that may mend it."""
+
+import dataclasses
+import enum
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gemma_keras.corpus.pairs import Pair
+from gemma_keras.inference import phrases
+from gemma_keras.inference.generator import Generator, Translation
+from gemma_keras.inference.requests import Constraints, Request
+from gemma_keras.text import codes, degenerate
+from gemma_keras.text.glossary import Glossary, Term
+
+_MOST_CODES = 64
+_NO_LOOPS = Constraints(repetition_penalty=1.2, no_repeat_ngram_size=4, prompt_repeats=False)
+
+
+class Problem(enum.Enum):
+    """Why a translation needs a look. Each value completes "3 of 20 lines ..."."""
+
+    EMPTY = "got an empty translation"
+    LOOPING = "repeat themselves, also with a stricter search"
+    TOO_SHORT = "are far shorter than their source, also with a stricter search"
+    CUT_OFF = "hit the length cap and are cut off; raise --max_new_tokens"
+    CODES_GUESSED = "had tags or placeholders added or removed, since the model could not get them right; check them"
+    MISSED_TERMS = "miss a term of the glossary"
+    TOO_LONG = "hold a sentence longer than any that the model was trained on; check them"
+
+
+class Checked(NamedTuple):
+    """A translation, with what is wrong with it. `missed` are those of the source's `terms` that it does not obey."""
+
+    text: str
+    problems: frozenset[Problem] = frozenset()
+    terms: Sequence[Term] = ()
+    missed: Sequence[Term] = ()
+    from_memory: bool = False
+    alternatives: Sequence[str] = ()
+
+
+class Checker:
+    """Makes the requests for pieces of text, and judges what comes back. Each piece is the source of a pair."""
+
+    def __init__(self, generator: Generator) -> None:
+        self._generator, self._model, self._template = generator, generator.model, generator.encoder.template
+        self._render = self._model.resources.renderer(generator.encoder, self._model.max_seq_len)
+
+    def translates(self, pair: Pair) -> bool:
+        return not pair.whole_prompt and self._template.translates
+
+    def glossary(self, pair: Pair) -> Glossary:
+        return self._model.resources.glossary(self._template.direction_of(pair))
+
+    def remembered(self, pair: Pair) -> Checked | None:
+        """The memory's exact match, unless it breaks the codes or the glossary."""
+        target = self._model.resources.memory(self._template.direction_of(pair)).exact(pair.source)
+        if not target or not codes.are_kept(pair.source, target) or self._missed(pair, target):
+            return None
+        return Checked(target, from_memory=True)
+
+    def request(self, pair: Pair, line: int, n_best: int = 1) -> Request:
+        """The length cap follows the source alone, whatever else its prompt shows."""
+        bare, rendered = self._generator.request(pair, line, n_best=n_best), self._render(pair)
+        if rendered == pair.source:
+            return bare
+        request = self._generator.request(pair._replace(source=rendered), line, n_best=n_best)
+        return dataclasses.replace(request, cap=bare.cap)
+
+    def faults(self, pair: Pair, draft: Translation) -> tuple[int, ...]:
+        """Counts of what a stricter search might mend, the gravest first, so that a better draft compares less."""
+        missed = len(self._missed(pair, draft.text))
+        if not self.translates(pair):
+            return (missed,)
+        surplus = codes.surplus(pair.source, draft.text)
+        lost_codes = not codes.are_kept(pair.source, codes.remove(draft.text, surplus))
+        return len(self._degenerate(pair, draft)), lost_codes, missed, len(surplus)
+
+    def stricter_request(self, pair: Pair, line: int, draft: Translation) -> Request:
+        """Requires the codes and the terms, and bans the loop or the invented codes that the draft has."""
+        vocabulary, glossary = self._generator.encoder.vocabulary, self.glossary(pair)
+        source, translates = pair.source, self.translates(pair)
+        with_codes = translates and len(codes.find(source)) <= _MOST_CODES
+        required = phrases.for_codes(source, vocabulary) if with_codes else []
+        for term in reversed(glossary.find(pair.source)):
+            used = glossary.form_used(term, draft.text)
+            forms = [*term.targets, *filter(None, [used])]
+            required.append(phrases.for_term(forms, vocabulary, verbatim=term.verbatim))
+            if not used and translates:
+                # A model copies a foreign word in its source, so the term takes the place of the model's own word.
+                source = source[: term.start] + term.targets[0] + source[term.start + len(term.source) :]
+        invented = {code.text for code in codes.surplus(pair.source, draft.text) if code.text not in pair.source}
+        texts = (space + text for text in sorted(invented) for space in ("", " ") if translates)
+        guard = _NO_LOOPS if translates and degenerate.loops(draft.text, pair.source) else Constraints()
+        request = self.request(pair._replace(source=source), line, self._generator.config.beam_size)
+        constraints = dataclasses.replace(
+            guard or request.constraints, required=required, banned=phrases.spellings(texts, vocabulary)
+        )
+        return dataclasses.replace(request, constraints=constraints)
+
+    def best(self, pair: Pair, retried: Translation, draft: Translation) -> Translation:
+        others = (retried._replace(text=text) for text in retried.alternatives)
+        return min([retried, *others, draft], key=functools.partial(self.faults, pair))
+
+    def finished(self, pair: Pair, draft: Translation) -> Checked:
+        """The draft with its codes put right and its problems named, and those of its alternatives that are sound."""
+        text, problems = draft.text, {Problem.CUT_OFF} if draft.cut_off else set()
+        if self._model.tuned and draft.prompt_tokens > self._model.max_seq_len:
+            problems.add(Problem.TOO_LONG)
+        if not self.translates(pair):
+            problems |= set() if text else {Problem.EMPTY}
+        else:
+            problems |= self._degenerate(pair, draft)
+            if not codes.are_kept(pair.source, text):
+                text = codes.remove(text, codes.surplus(pair.source, text))
+                text = text if codes.are_kept(pair.source, text) else codes.place(pair.source, text)
+                problems.add(Problem.CODES_GUESSED)
+        others = [other for other in draft.alternatives if not any(self.faults(pair, draft._replace(text=other)))]
+        return Checked(text, frozenset(problems), alternatives=[other for other in others if other != text])
+
+    def _missed(self, pair: Pair, text: str) -> list[Term]:
+        glossary = self.glossary(pair)
+        return glossary.missed(glossary.find(pair.source), text)
+
+    def _degenerate(self, pair: Pair, draft: Translation) -> set[Problem]:
+        capped = draft.cut_off and self._generator.config.max_new_tokens
+        if not draft.text:
+            return {Problem.EMPTY}
+        if degenerate.loops(draft.text, pair.source):
+            return {Problem.LOOPING}
+        return {Problem.TOO_SHORT} if not capped and degenerate.is_too_short(draft.text, pair.source) else set()

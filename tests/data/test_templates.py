@@ -1,0 +1,75 @@
+"""Prompts that name their languages, and those of the ready-made translators."""
+
+import json
+
+import pytest
+
+from gemma_keras import Pair, UserError
+from gemma_keras.config import PromptConfig
+from gemma_keras.data.encoder import Encoder
+from gemma_keras.data.template import Template
+from gemma_keras.data.tokens import tokenise
+from tests import tiny_models
+
+TRANSLATEGEMMA = (
+    "<bos><start_of_turn>user\nYou are a professional English (en) to Portuguese (pt-BR) translator. Your goal is to "
+    "accurately convey the meaning and nuances of the original English text while adhering to Portuguese grammar, "
+    "vocabulary, and cultural sensitivities.\nProduce only the Portuguese translation, without any additional "
+    "explanations or commentary. Please translate the following English text into Portuguese:\n\n\n"
+    "{target_lang}<end_of_turn>\n<start_of_turn>model\nOi<end_of_turn>"
+)
+
+
+def encoder(**flags):
+    vocabulary = tiny_models.vocabulary()
+    return Encoder(vocabulary, Template.choose(PromptConfig(**flags), vocabulary, chat=False))
+
+
+@pytest.mark.parametrize(
+    ("flags", "second", "wanted"),
+    [
+        ({"template": "translategemma"}, "en:pt-BR", TRANSLATEGEMMA),
+        (
+            {"template": "milmmt"},
+            "zh-TW:tl",
+            "Translate this from Chinese (Traditional) to Tagalog:\n"
+            "Chinese (Traditional): {target_lang}\nTagalog:Oi<eos>",
+        ),
+        (
+            {"template": "gemmax2"},
+            "zh:bn",
+            "<bos>Translate this from Chinese to Bengali:\nChinese: {target_lang}\nBengali:Oi<eos>",
+        ),
+        (
+            {"prefix": "{source_lang_code} {x}<end_of_turn>", "suffix": "<end_of_turn>{target_lang}="},
+            "de-CH:ja",
+            "<bos>de-CH {x}<end_of_turn>{target_lang}<end_of_turn>Japanese=Oi<eos>",
+        ),
+        ({}, "fr:en", "<bos>Translate this into English:\n{target_lang}\nOi<eos>"),
+    ],
+)
+def test_each_pair_gets_its_directions_prompt_in_training_and_in_translating(flags, second, wanted):
+    own = encoder(directions=f"en:fr,{second}", **flags)
+    # A source stays text, even where it looks like a variable.
+    pairs = [Pair("Hi", "Salut"), Pair("{target_lang}", "Oi", *second.split(":"))]
+
+    [(_, tokens)] = tokenise(pairs, own)
+
+    ids, mask = (array[tokens.offsets[1] :] for array in (tokens.ids, tokens.mask))
+    assert own.vocabulary.spell(ids) == wanted
+    assert own.prompt_lists([pairs[1].source], own.template.for_pair(pairs[1])) == [ids[mask == 0].tolist()]
+    assert "French" in own.vocabulary.spell(tokens.ids[: tokens.offsets[1]])
+    assert tokens.directions.tolist() == [0, 1]
+    assert Template(**json.loads(json.dumps(own.template.as_record()))) == own.template
+
+
+def test_a_prefix_that_cannot_tell_the_targets_apart_is_refused():
+    encoder(directions="en:fr,de:fr", prefix="En français : ")
+    with pytest.raises(UserError, match=r"Put \{target_lang\} in --prefix"):
+        encoder(target_lang="fr,de", prefix="Translate: ")
+
+
+def test_a_plain_template_keeps_the_record_of_format_version_1():
+    assert list(encoder().template.as_record()) == [
+        *("prefix", "suffix", "opening", "closing", "stop_token", "source_lang", "target_lang")
+    ]
