@@ -11,7 +11,7 @@ from gemma_keras import flagfile
 from gemma_keras.config import TrainSettings
 from gemma_keras.data.packing import DEFAULT_TEMPERATURE
 from gemma_keras.data.pipeline import PackedRows
-from gemma_keras.data.template import Template
+from gemma_keras.data.template import Template, translation_prefix
 from gemma_keras.data.training_data import TrainingData
 from gemma_keras.errors import UserError
 from gemma_keras.model import devices, kernels
@@ -160,7 +160,8 @@ def _as_flags(template: Template) -> dict[str, Any]:
         "source_lang": None if several else template.source_lang,
         "target_lang": None if several else template.target_lang,
         "directions": spell_directions(template.directions) if several else None,
-        "prefix": template.prefix_pattern or template.prefix,
+        "prefix": template.prefix_pattern
+        or (None if several and template.prefix == translation_prefix(template.target_lang) else template.prefix),
         "suffix": template.suffix_pattern or template.suffix,
         "template": template.style,
         "matches": template.matches or None,
