@@ -138,7 +138,7 @@ class PromptConfig(Settings):
 class ModelConfig(Settings):
     """Which model to load, and in what precision."""
 
-    model: str = setting("", "A KerasHub preset name, kaggle://, hf://, wandb://, a model or run folder, or tiny.")
+    model: str = setting("", "A KerasHub preset name, kaggle://, hf://, wandb://, a folder, a .keras file, or tiny.")
     base_model: str | None = setting(None, "Where a LoRA run's base model is now, if it has moved.")
     dtype: str | None = setting(
         None, "float32 or bfloat16. Default: bfloat16 on accelerators, float32 on CPU.", choices=("float32", "bfloat16")
@@ -321,6 +321,17 @@ class TextConfig(Settings):
     input: str = setting("", "A text file with a source a line. Default: standard input.")
     output: str = setting("", "The file to write. Default: standard output.")
     encoding: str | None = setting(None, "The input's encoding, if it has no byte-order mark. Default: UTF-8.")
+
+
+class ServeConfig(Settings):
+    """Where the server listens, who may use it, and how much it takes on."""
+
+    host: str = setting("127.0.0.1", "The address to listen on. Any but this machine's own needs --api_key.")
+    port: int = setting(5000, "0 takes a free one.", at_least=0, at_most=65535)
+    api_key: str | None = setting(None, "The key that callers must send. Default: $GEMMA_KERAS_API_KEY, or none.")
+    allow_no_key: bool = setting(False, "Listen beyond this machine with no key, so that anyone there can use it.")
+    max_request_bytes: int = setting(5_000_000, "A larger request is answered with 413.", at_least=1)
+    max_queue: int = setting(10_000, "The most lines or segments that wait; past it, 429.", at_least=1)
 
 
 class ExportConfig(Settings):

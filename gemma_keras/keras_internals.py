@@ -45,9 +45,18 @@ def loss_tracker(model: keras.Model) -> keras.metrics.Metric:
     return model._loss_tracker
 
 
-def has_metrics(model: keras.Model) -> bool:
-    """Whether `compile` was given any metrics."""
-    return model._compile_metrics is not None
+class SavesAsAssets:
+    """For a model whose `.keras` file holds only what `save_assets` writes.
+
+    After the assets, Keras walks `dir(model)` for variables to save or load, and would find all the frozen base.
+    """
+
+    def skip_next_walk(self) -> None:
+        vars(self)["_skips_walk"] = True
+
+    def __dir__(self) -> list[str]:
+        names = [] if vars(self).pop("_skips_walk", False) else super().__dir__()
+        return [name for name in names if name != "preprocessor"]  # It has no weights, and is slow to make.
 
 
 def variable_index(optimizer: keras.optimizers.Optimizer, variable: keras.Variable) -> int:

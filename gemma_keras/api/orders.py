@@ -1,10 +1,11 @@
-"""Telling which data a `fit` was given, so that a resumed run goes on where it stopped."""
+"""The order of the batches across Keras's epochs, and where in it a resumed `fit` goes on."""
 
 import dataclasses
 import logging
 from collections.abc import Sequence
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -22,6 +23,7 @@ class Order:
     rows: PackedRows
     batch_size: int
     start_step: int
+    end_step: int
     settings: dict[str, Any]
 
     def batches(self, start_step: int, steps: int) -> tf.data.Dataset:
@@ -30,6 +32,49 @@ class Order:
     def has_at(self, step: int, batch: Any) -> bool:
         own, given = tf.nest.flatten(next(iter(self.batches(step, step + 1)))), tf.nest.flatten(batch)
         return len(own) == len(given) and all(map(np.array_equal, own, given))
+
+    def in_epochs(self, start_step: int, epochs: int) -> tuple[tf.data.Dataset, dict[str, int], list[Any]]:
+        """The data, arguments and callbacks for a `fit` in which each epoch goes on where the last one ended.
+
+        `start_step` may be within an epoch, which is then a short one. The callbacks go first and last.
+        """
+        length = self.end_step - self.start_step
+        first_epoch, done = divmod(start_step - self.start_step, length)
+        batches = self.batches(start_step, self.start_step + epochs * length)
+        return (
+            batches,
+            {"initial_epoch": first_epoch, "steps_per_epoch": length},
+            _ending_early(length - done, done > 0),
+        )
+
+
+def _ending_early(steps: int, needed: bool) -> list[Any]:
+    """Callbacks that end the first epoch after `steps`: Keras is told to stop, and then that it was not."""
+
+    class Stop(keras.callbacks.Callback):
+        due, stopped = needed, False
+
+        def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+            if self.due and batch + 1 >= steps:
+                self.due, self.stopped, self.model.stop_training = False, not self.model.stop_training, True
+
+    class GoOn(keras.callbacks.Callback):
+        def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+            if stop.stopped:
+                stop.stopped = self.model.stop_training = False
+
+    return [GoOn(), stop := Stop()] if needed else []
+
+
+def find(x: Any, orders: Sequence[Order]) -> Order | None:
+    """The order whose batches `x` gives, all of them and as they are, whatever it was wrapped in."""
+    whole = [
+        each
+        for each in orders
+        if isinstance(x, tf.data.Dataset) and x.cardinality() == each.end_step - each.start_step > 0
+    ]
+    first = next(iter(x)) if whole else None
+    return next((order for order in reversed(whole) if order.has_at(order.start_step, first)), None)
 
 
 def recognise(x: Any, orders: Sequence[Order], restored_step: int, initial_epoch: int) -> dict[str, Any]:
@@ -42,7 +87,6 @@ def recognise(x: Any, orders: Sequence[Order], restored_step: int, initial_epoch
                 return order.settings
             if not order.has_at(order.start_step, first):
                 continue
-            # Each of Keras's own epochs goes through the same batches again.
             if restored_step and restored_step != initial_epoch * int(x.cardinality()):
                 raise UserError(
                     f"The checkpoint is at step {restored_step}, and this data set starts at step {order.start_step}. "

@@ -1,191 +1,63 @@
-"""The model that users hold: Keras's `compile` and `fit`, with pairs in and translations out."""
+"""The model that users hold: text in and translations out, and the ways to save it, judge it and export it."""
 
-import collections
 import dataclasses
+import functools
 import logging
-import numbers
+import math
 import os
-from collections.abc import Callable, Iterable, Sequence
+import tempfile
+from collections.abc import Callable, Iterable
 from typing import Any, Self, overload
 
 import keras
 import keras_hub
-import tensorflow as tf
 
-from gemma_keras import runs, storage
-from gemma_keras.api.orders import Order, recognise
-from gemma_keras.config import DEFAULT_LENGTH, DataConfig, DecodeConfig, PromptConfig, TrainConfig
+from gemma_keras import keras_internals, runs, storage
+from gemma_keras.api import saving
+from gemma_keras.api.inputs import Pairs, as_pairs
+from gemma_keras.api.text_trainer import State, TextTrainer
+from gemma_keras.config import BaselineConfig, DecodeConfig, ExportConfig, ModelConfig, PromptConfig
 from gemma_keras.corpus.pairs import Pair
-from gemma_keras.data.lengths import LengthFilter
-from gemma_keras.data.pipeline import PackedRows
-from gemma_keras.data.resources import Entries, Resources
+from gemma_keras.data.resources import Entries
 from gemma_keras.data.sample import TrainingSample
-from gemma_keras.data.teaching import Teacher
-from gemma_keras.data.tokens import Tokens, tokenise
 from gemma_keras.errors import UserError
-from gemma_keras.formats import run_folder
+from gemma_keras.evaluation.comparison import aligned
+from gemma_keras.evaluation.diagnosis import Training
+from gemma_keras.formats import exporting, keras_file, loading
+from gemma_keras.inference.generator import Generator
 from gemma_keras.inference.translation import Pipeline, Problem
 from gemma_keras.model import sharding
-from gemma_keras.model.loaded import LONG_SOURCE, LoadedModel
-from gemma_keras.model.network import Network
+from gemma_keras.model.loaded import LoadedModel
+from gemma_keras.model.lora import Lora
+from gemma_keras.services import tracking
 from gemma_keras.text.languages import choose_directions, only_direction
-from gemma_keras.training.checkpoints import Checkpoints
-from gemma_keras.training.trainer import Trainer
+from gemma_keras.training import verdict
 
 logger = logging.getLogger(__name__)
-Pairs = Iterable[Pair | Sequence[str]]
+
+_Path = str | os.PathLike[str]
 
 
-def as_pairs(pairs: Pairs) -> list[Pair]:
-    result = list(pairs)
-    for pair in result:
-        two_texts = isinstance(pair, tuple | list) and len(pair) == 2 and all(isinstance(text, str) for text in pair)
-        if not isinstance(pair, Pair) and not two_texts:
-            raise UserError(f"Each pair must be a (source, target) tuple of strings, not {pair!r:.200}.")
-    return [pair if isinstance(pair, Pair) else Pair(pair[0], pair[1]) for pair in result]
-
-
-@dataclasses.dataclass
-class _State:
-    """What a `Translator` knows beside its weights, kept apart so that Keras does not track it.
-
-    Attributes:
-        run: the model as the run that it was loaded from has it, if there is one.
-        untuned_sums: the sum of each trainable weight as loaded, if the model was not tuned then.
-        orders: the last few data sets that it made.
-    """
-
-    resources: Resources
-    sample: TrainingSample = dataclasses.field(default_factory=TrainingSample)
-    max_seq_len: int = DEFAULT_LENGTH
-    run: LoadedModel | None = None
-    untuned_sums: list[float] | None = None
-    orders: collections.deque[Order] = dataclasses.field(default_factory=lambda: collections.deque(maxlen=8))
-
-
-class Translator(Trainer):
+@keras.saving.register_keras_serializable(package="gemma_keras")
+class Translator(keras_internals.SavesAsAssets, TextTrainer):
     """A Gemma model to fine-tune and to translate with. Get one from `gemma_keras.load`."""
-
-    def __init__(self, network: Network, **kwargs: Any) -> None:
-        super().__init__(network, **kwargs)
-        self._state = _State(Resources(), untuned_sums=None if network.stored.tuned else self._sums())
 
     @classmethod
     def _of_run(cls, loaded: LoadedModel, run: runs.Run) -> Self:
-        """A saved run's model, with what the run knows of its training text."""
+        return cls(loaded.network)._remembering(loaded, run)
+
+    def _remembering(self, loaded: LoadedModel, run: runs.Run) -> Self:
+        """Takes on a saved run's model, with what the run knows of its training text."""
         record, sources = run.record(), run.array(runs.SOURCES)
         examples = [Pair(*each)._replace(whole_prompt=not record.translation) for each in record.examples]  # type: ignore[arg-type]
         sample = TrainingSample(examples, [] if sources is None else [sources])
-        model = cls(loaded.network)
-        model._state = _State(loaded.resources, sample, loaded.max_seq_len, loaded)
-        return model
-
-    def _sums(self) -> list[float]:
-        return [float(variable.value.sum(dtype="float32")) for variable in self.trainable_variables]
-
-    def _loaded(self) -> LoadedModel:
-        """Whether it is tuned is asked of the weights, which `fit`, a checkpoint or a user's own loop may change."""
-        self.jax_state_sync()
-        state = self._state
-        tuned = state.untuned_sums is None or state.untuned_sums != self._sums()
-        model = state.run or LoadedModel(
-            network=self.network,
-            tuned=tuned,
-            long_source=state.sample.long_source() or LONG_SOURCE,
-            decoding=state.sample.decoding if tuned else "greedy",
-        )
-        return dataclasses.replace(model, max_seq_len=state.max_seq_len, resources=state.resources)
+        self.network, self._state = loaded.network, State(loaded.resources, sample, loaded.max_seq_len, loaded)
+        return self
 
     @property
     def backbone(self) -> keras_hub.models.Backbone:
         """KerasHub's backbone, which holds the base weights. Adapters are kept beside it."""
         return self.network.backbone
-
-    def dataset(
-        self,
-        pairs: Pairs,
-        *,
-        batch_size: int | None = None,
-        epochs: int = 1,
-        steps: int | None = None,
-        start_step: int = 0,
-        max_seq_len: int = DEFAULT_LENGTH,
-        packing: bool = True,
-        seed: int = 0,
-        validation: bool = False,
-    ) -> tf.data.Dataset:
-        """Batches of `(x, y, sample_weight)` for `fit` or `evaluate`. Over-long pairs are left out, and counted.
-
-        Args:
-            pairs: `(source, target)` tuples, or what `read_pairs` gives.
-            batch_size: rows in an update, over all devices. Default: 4, or one for each DATA device.
-            epochs: passes, each in a new order. Keras's own `fit(epochs=...)` would repeat one order.
-            steps: updates in all; wins over `epochs`.
-            start_step: skip this many updates, to resume.
-            max_seq_len: tokens in a row.
-            packing: several pairs a row.
-            seed: fixes the order.
-            validation: these pairs are not trained on, so a saved run should not remember them as seen.
-        """
-        # The settings check the values, and turn NumPy's numbers into ones that a run's record can hold.
-        max_seq_len = PromptConfig(max_seq_len=max_seq_len).max_seq_len or DEFAULT_LENGTH
-        batch_size = TrainConfig(batch_size=batch_size, epochs=epochs, steps=steps, packing=packing).batch_size
-        seed = DataConfig(seed=seed).seed
-        if not isinstance(start_step, numbers.Integral) or start_step < 0:
-            raise UserError(f"start_step must be a whole number of at least 0, not {start_step!r}.")
-        lengths, parts = LengthFilter(max_seq_len), []
-        pairs = as_pairs(pairs)
-        self._check_languages(pairs)
-        for batch in tokenise(pairs, self.network.encoder, self._renderer(pairs, max_seq_len, seed, validation)):
-            kept, tokens, _ = lengths.apply(*batch)
-            parts.append(tokens)
-            if not validation:
-                self._state.sample.add(kept)
-                self._state.max_seq_len = max_seq_len
-        lengths.report("validation" if validation else "training")
-        placement = self.network.decoder.placement
-        batch_size = batch_size or placement.whole_rows(4)
-        placement.check_rows(batch_size)
-        rows = PackedRows(Tokens.join(parts), length=max_seq_len, packing=packing, seed=seed)
-        settings: dict[str, Any] = {
-            "batch_size": batch_size,
-            "max_seq_len": max_seq_len,
-            "packing": packing,
-            "seed": seed,
-        }
-        settings["pairs"] = f"{len(rows.tokens)} ({rows.tokens.fingerprint()[:12]})"
-        order = Order(rows, batch_size, start_step, settings)
-        self._state.orders.append(order)
-        return order.batches(start_step, steps or epochs * rows.plan.steps(batch_size))
-
-    def _check_languages(self, pairs: list[Pair]) -> None:
-        template = self.network.template
-        known = {template.toward(direction).prefix for direction in template.directions}
-        for pair in {pair[2:5]: pair for pair in pairs}.values():
-            if template.other_directions and not (pair.source_lang and pair.target_lang):
-                raise UserError("With several directions, each pair must be a Pair that names its two languages.")
-            if (prefix := template.for_pair(pair).prefix) not in known:
-                raise UserError(
-                    f"These pairs call for the prefix {prefix!r}, and the model translates with "
-                    f"{template.prefix!r}. Pass load() their target_lang, or a prefix ('' for whole prompts)."
-                )
-
-    def _renderer(self, pairs: list[Pair], max_seq_len: int, seed: int, validation: bool) -> Callable[[Pair], str]:
-        """Puts matches and terms in the prompts. Pairs that are trained on join the memory."""
-        state, encoder = self._state, self.network.encoder
-        if validation:
-            return state.resources.renderer(encoder, max_seq_len)
-        if encoder.template.matches:
-            state.resources = state.resources.extended(*encoder.template.directions, memory=pairs)
-        return Teacher(state.resources, lambda: pairs, encoder, max_seq_len, seed).render
-
-    def fit(self, x: Any = None, *args: Any, callbacks: Any = None, **kwargs: Any) -> keras.callbacks.History:
-        """As `keras.Model.fit`. A run that `Checkpoints` restored must go on with its own data, from its own step."""
-        for callback in keras.tree.flatten(callbacks):
-            if isinstance(callback, Checkpoints) and self.compiled:
-                step, epoch = callback._restored_step, kwargs.get("initial_epoch", 0)
-                callback._expect(self, recognise(x, self._state.orders, step, epoch))
-        return super().fit(x, *args, callbacks=callbacks, **kwargs)
 
     @overload
     def translate(self, sources: str, **options: Any) -> str: ...
@@ -226,26 +98,139 @@ class Translator(Trainer):
                 logger.warning("%d of %d outputs %s (index %s).", len(found), len(results), problem.value, shown)
         return results[0].text if isinstance(sources, str) else [result.text for result in results]
 
-    def save(self, filepath: str | os.PathLike[str], overwrite: bool = True) -> None:
-        """Writes a run folder, which `gemma_keras.load` and the translate, evaluate and export commands take.
+    def generate(
+        self,
+        inputs: str | Iterable[str],
+        max_length: int | None = None,
+        stop_token_ids: Any = "auto",
+        strip_prompt: bool = False,
+        **decoding: Any,
+    ) -> str | list[str]:
+        """Continues whole prompts, as a KerasHub `CausalLM` does: nothing is added to them but `<bos>`.
 
-        It is a folder whatever its name: a `.keras` archive would copy gigabytes of frozen base beside the adapters.
+        Args:
+            max_length: the most tokens of a prompt and its continuation together. Default: a row's length.
+            stop_token_ids: `"auto"` for the ends of a text and of a turn, or ids, or None to go on to `max_length`.
+            strip_prompt: return the continuations alone.
+            decoding: the decoding flags. The search is greedy unless they name another.
         """
-        self.jax_state_sync()
-        run = runs.Run(storage.absolute(os.fspath(filepath)))
-        if run.exists() and (run.record().settings or not overwrite):
-            raise UserError(f"{run.location} holds a run that this would overwrite. Choose another folder.")
-        run.check_free(self.network.stored.location)
-        if self.network.template.matches:
-            run.memory_file().check()
-        steps = int(self.optimizer.iterations.value) if self.compiled and self.optimizer else 0
-        record = run_folder.describe(self.network, self._state.sample, max_seq_len=self._state.max_seq_len, seed=0)
-        model = self._loaded()
-        record = dataclasses.replace(record, decoding=model.decoding, long_source=model.long_source)
-        weights = self.network.trained_on_host()
-        if sharding.is_leader():
-            if not run.exists():  # So that a save that is cut off leaves a folder that the next one knows as ours.
-                run.write_record(record)
-            run_folder.write_base_files(run, self.network, self._state.sample, model.resources)
-            run.write_weights(runs.WEIGHTS, weights, step=steps)
-            run.write_record(dataclasses.replace(record, steps=steps, finished=True))
+        prompts = [inputs] if isinstance(inputs, str) else list(inputs)
+        stops = None if isinstance(stop_token_ids, str) else stop_token_ids or ()
+        model = dataclasses.replace(self._loaded(), tuned=True, decoding="greedy")
+        length = PromptConfig(max_seq_len=max_length).max_seq_len or self._row_length
+        texts = Generator(model, DecodeConfig(**decoding), stops=stops).continuations(prompts, length)
+        texts = texts if strip_prompt else [prompt + text for prompt, text in zip(prompts, texts, strict=True)]
+        return texts[0] if isinstance(inputs, str) else texts
+
+    def compare(
+        self, pairs: Pairs, output_dir: _Path | None = None, *, shots: int = 5, **decoding: Any
+    ) -> dict[str, Any]:
+        """The verdict on test pairs against the base model, as the content of `scores.json`.
+
+        Args:
+            output_dir: where to write that file, the report and the translations, as `evaluate` does.
+            shots: training pairs that an untuned base model is shown.
+            decoding: the decoding flags.
+        """
+        folder = runs.Run(storage.absolute(os.fspath(output_dir))) if output_dir else None
+        if folder:
+            folder.verdict().check()
+        if not (pairs := as_pairs(pairs)):
+            raise UserError("There are no pairs to compare on.")
+        model, network, record = self._loaded(), self.network, saving.describe(self)
+        trial = verdict.Trial.of(pairs, dataclasses.replace(model, asked=()), DecodeConfig(**decoding))
+        tuned, stored = trial.translate(model, "tuned"), network.stored
+        if self._state.run and stored.run and not network.lora:
+            stored = loading.open_base(stored.run)
+        options: Any = {"shots": BaselineConfig(shots=shots).shots, "loaded": network if network.lora else None}
+        base = verdict.base_model(stored, network.template, record, trial, dtype=network.decoder.dtype, **options)
+        sample = self._state.sample
+        training = Training(
+            len(sample.sources()), stored.generated, 0, sample.share_with_close_match(), network.template.matches
+        )
+        comparison = trial.compare(tuned, trial.translate(base, "base"), training)
+        if folder and sharding.is_leader():
+            verdict.write(
+                folder, comparison, about={"Base model": record.base}, trial=trial, tracker=tracking.Tracker()
+            )
+        return comparison.as_json()
+
+    def export(self, filepath: _Path, format: str = "tf_saved_model", *args: Any, **kwargs: Any) -> Any:
+        """As the `export` command for `keras`, `hf`, `peft` and `gguf`, with its `precision`. Others are Keras's."""
+        if format not in exporting.WRITERS:
+            return super().export(filepath, format, *args, **kwargs)
+        with tempfile.TemporaryDirectory() as folder:
+            config = ExportConfig(format=format, output=os.fspath(filepath), **kwargs)
+            export = exporting.Export(model := ModelConfig(model=folder), config)
+            saving.write_run(self, runs.Run(folder))
+            return export.write(model) if sharding.is_leader() else None
+
+    def summary(self, *_: Any, print_fn: Callable[[str], object] | None = None, **__: Any) -> None:
+        """Prints the backbone's and the adapters' weights, and how many of each are trained."""
+        network, rows = self.network, [["", "params", "trainable", "non-trainable"]]
+        adapters = [variable for name, variable in network.named().items() if ".lora_" in name]
+        backbone = network.backbone
+        parts = {f"backbone ({type(backbone).__name__}, {backbone.num_layers} blocks)": backbone.weights}
+        parts |= {f"adapters (LoRA, rank {network.lora.rank})": adapters} if adapters else {}
+        for name, variables in (parts | {"Total": self.weights}).items():
+            total, trained = (
+                sum(math.prod(v.shape) for v in variables if v.trainable or all_) for all_ in (True, False)
+            )
+            rows.append([name, f"{total:,}", f"{trained:,}", f"{total - trained:,}"])
+        (print_fn or print)(f"Model: {network.stored.location}\n{aligned(rows)}")
+
+    def save(self, filepath: _Path, overwrite: bool = True) -> None:
+        """Writes the trained weights and a reference to the base, for `gemma_keras.load` and the commands.
+
+        A name that ends in `.keras` gives one file, which also holds the optimizer and which `keras.saving.load_model`
+        opens. Any other gives a run folder.
+        """
+        location = storage.absolute(os.fspath(filepath))
+        if not location.endswith(keras_file.SUFFIX) or runs.Run(location).exists():
+            saving.write_run(self, runs.Run(location), overwrite=overwrite)
+        elif storage.exists(location) and not overwrite:
+            raise UserError(f"{location} exists. Choose another name, or pass overwrite=True.")
+        elif not sharding.is_leader():  # It has to take part in gathering the weights.
+            with tempfile.TemporaryDirectory() as folder:
+                self.save_assets(folder)
+        else:
+            with storage.publish_file(location) as path:
+                keras.saving.save_model(self, path)
+
+    def load_weights(self, filepath: _Path, *args: Any, **kwargs: Any) -> None:
+        """As `keras.Model.load_weights`. From a `.keras` file, it takes the trained weights."""
+        if not keras_file.is_one(location := storage.absolute(os.fspath(filepath))):
+            super().load_weights(filepath, *args, **kwargs)
+            return
+        run = keras_file.unpacked(location)
+        if Lora.from_record(saved := run.record().lora) != self.network.lora:
+            raise UserError(f"{location} has other LoRA settings ({saved}). Open it with gemma_keras.load.")
+        self.network.assign(functools.partial(run.read_weight, runs.WEIGHTS))
+
+    # Keras makes the model from its config, compiles it, and only then hands over the assets that hold it.
+
+    def get_config(self) -> dict[str, Any]:
+        return {"dtype": self.network.decoder.dtype, "remat": self.network.decoder.remat}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        model = cls(None)  # type: ignore[arg-type]
+        vars(model)["_saved_config"] = dict(config)
+        return model
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        vars(self)["_saved_config"]["compile"] = config
+
+    def save_assets(self, folder: str) -> None:
+        saving.write_run(self, runs.Run(folder))
+        saving.write_optimizer(self, runs.Run(folder))
+        self.skip_next_walk()
+
+    def load_assets(self, folder: str) -> None:
+        run, config = keras_file.kept(folder), vars(self).pop("_saved_config")
+        settings = ModelConfig(model=run.location, dtype=config["dtype"])
+        self._remembering(loading.load(settings, PromptConfig(), frozen=False, remat=config["remat"]), run)
+        if "compile" in config:
+            super().compile_from_config(config["compile"])
+            saving.read_optimizer(self, run)
+        self.skip_next_walk()

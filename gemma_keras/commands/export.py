@@ -1,64 +1,11 @@
 """`export`: a run or a model, for another runtime."""
 
-import logging
-from pathlib import Path
-
-from gemma_keras import storage
 from gemma_keras.config import ExportConfig, ModelConfig, WandbConfig
-from gemma_keras.errors import UserError
-from gemma_keras.formats import card, destination, files, gguf_file, keras_preset, loading, peft_adapter
-from gemma_keras.formats.exported import ExportedModel
-from gemma_keras.formats.hf import folder as hf
-from gemma_keras.secrets import redact
+from gemma_keras.formats.exporting import Export
 from gemma_keras.services import artifacts
-
-logger = logging.getLogger(__name__)
-# Each writes its format's files into a folder, and gives the card's words on how to use them.
-_WRITERS = {"keras": keras_preset.write, "hf": hf.write, "peft": peft_adapter.write, "gguf": gguf_file.write}
 
 
 def export(model: ModelConfig, config: ExportConfig, wandb: WandbConfig) -> None:
-    form, location = _checked(model, config)
-    precision = config.precision or ("f16" if form == "gguf" else "float32")
-    one_file = location.endswith(".gguf")
-    output = destination.single_file(location) if one_file else destination.folder(location, form)
-    output.check([model.model, model.base_model])
+    checked = Export(model, config)
     with artifacts.start_if_needed(wandb, "export", model, config) as tracker:
-        model = artifacts.fetch(model, tracker)
-        stored = loading.open_model(model)
-        exported = ExportedModel(config=model, stored=stored, precision=precision, location=location)
-        if run := stored.run:
-            run.weights_path()  # An unfinished run is reported before its base is fetched.
-            output.check(run.bases())
-        with_usage = card.describe(exported, form)
-        with output.publish() as folder:
-            if one_file:
-                name, card_name, modelfile = output.names
-                usage = gguf_file.write(exported, folder, name, modelfile)
-            else:
-                card_name, usage = destination.CARD, _WRITERS[form](exported, folder)
-                _mark(folder, exported, form)
-            (folder / card_name).write_bytes(with_usage(usage).encode())
-    logger.info("Wrote the %s export, in %s, to %s", form, precision, redact(location))
-
-
-def _checked(model: ModelConfig, config: ExportConfig) -> tuple[str, str]:
-    """The format and the output location."""
-    if not config.format:
-        raise UserError("Pass --format: keras, hf, peft or gguf.")
-    if not config.output:
-        raise UserError("Pass --output: the folder to write.")
-    if not model.model:
-        raise UserError("Pass --model: the run folder or the model to export.")
-    if config.output.startswith(("hf://", "kaggle://", artifacts.SCHEME)):
-        raise UserError("--output must be a folder, on a disk or in a bucket. Upload it from there.")
-    location = storage.absolute(config.output)
-    if location.endswith(".gguf") and config.format != "gguf":
-        raise UserError(f"--format={config.format} writes a folder, not a .gguf file. Pass --format=gguf.")
-    return config.format, location
-
-
-def _mark(folder: Path, model: ExportedModel, form: str) -> None:
-    files.write_json(folder / destination.MARKER, {"format": form, "precision": model.precision})
-    if model.stored.template:
-        files.write_json(folder / files.TEMPLATE_FILE, model.stored.template.as_record())
+        checked.write(artifacts.fetch(model, tracker))

@@ -69,6 +69,10 @@ class Encoder:
         head, lead, trail, tail = self._frame(template or self.template)
         return [[*head, *self.vocabulary.encode(lead + source + trail), *tail] for source in sources]
 
+    def whole_prompt(self, text: str) -> list[int]:
+        """The ids of a prompt that its user has laid out, with any special tokens in it as such."""
+        return [self.vocabulary.bos] * self.template.bos + self._template_ids(self.vocabulary.split(text))
+
     def stacked(self, templates: Sequence[Template]) -> Frame:
         """The templates' frames as arrays with a row for each. Rows of ids are padded to one length."""
 

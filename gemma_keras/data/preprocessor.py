@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Self
 
 import keras
 import keras_hub
@@ -53,6 +53,14 @@ class TranslationPreprocessor(keras_internals.OpensAnyGemmaPreset, keras_hub.mod
         self._prompt = PromptConfig(prefix=prefix, suffix=suffix, target_lang=target_lang, template=template)
         only_direction(choose_directions(self._prompt))
         self.built = True
+
+    @classmethod
+    def _of(cls, encoder: Encoder, sequence_length: int) -> Self:
+        """The layer that prompts just as `encoder` does."""
+        own = encoder.template
+        layer = cls(encoder.vocabulary.tokenizer, own.prefix, own.suffix, own.target_lang, own.style, sequence_length)
+        layer._encoder = encoder
+        return layer
 
     @functools.cached_property
     def _encoder(self) -> Encoder:

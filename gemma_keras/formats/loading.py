@@ -16,7 +16,7 @@ from gemma_keras.data.template import Template
 from gemma_keras.data.text_model import TextModel
 from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.errors import UserError
-from gemma_keras.formats import keras_preset, run_folder, tiny
+from gemma_keras.formats import keras_file, keras_preset, run_folder, tiny
 from gemma_keras.formats.flax import folder as flax
 from gemma_keras.formats.hf import folder as hf
 from gemma_keras.model import devices, families, kernels, trimming
@@ -54,7 +54,7 @@ def find_run(model: str) -> runs.Run | None:
     location = locate(model)
     if location == tiny.NAME or location in _presets() or location.startswith(_HUBS):
         return None
-    run = runs.Run(location)
+    run = keras_file.unpacked(location) if keras_file.is_one(location) else runs.Run(location)
     return run if run.exists() else None
 
 
@@ -71,7 +71,8 @@ def complete(model: TextModel, tokenizer: bytes, seed: int) -> StoredModel:
 def open_model(config: ModelConfig) -> StoredModel:
     """Fetches the settings and the tokenizer. The weights are fetched when the first is read."""
     if run := find_run(config.model):
-        return run_folder.open_run(run, lambda: open_base(run, config.base_model))
+        stored = run_folder.open_run(run, lambda: open_base(run, config.base_model))
+        return dataclasses.replace(stored, location=locate(config.model))
     location = locate(config.model)
     if location == tiny.NAME:
         raise UserError("tiny is made from training text. Train it first, and pass its run folder as --model.")

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from gemma_keras.config import DecodeConfig
@@ -45,7 +45,14 @@ class Generator:
     `translate` does it all. To add to a running batch, hand `request`s to `engine`, and `read` its results.
     """
 
-    def __init__(self, model: LoadedModel, config: DecodeConfig, on_step: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self,
+        model: LoadedModel,
+        config: DecodeConfig,
+        on_step: Callable[[], None] = lambda: None,
+        *,
+        stops: Collection[int] | None = None,
+    ) -> None:
         self.model, self.config, self.on_step = model, model.with_own_search(config), on_step
         self.encoder = model.network.encoder
         # The end of a line is the only end that an untuned model knows.
@@ -56,7 +63,7 @@ class Generator:
             model.network.decoder,
             model.weights(),
             search,
-            stops=self.stops,
+            stops=self.stops if stops is None else stops,
             rows=config.decode_batch_size,
             seed=config.seed,
         )
@@ -79,17 +86,35 @@ class Generator:
             if pair.source.strip()
         }
         on_done(len(pairs) - len(requests))
-        translations: dict[Request, Translation] = {}
-        self.engine.submit(longest_first(requests.values()))
+        results = self._run(list(requests.values()), on_done)
+        return [self.read(results[requests[at]]) if at in requests else Translation("") for at in range(len(pairs))]
+
+    def continuations(self, prompts: Sequence[str], max_length: int) -> list[str]:
+        """What follows each whole prompt, in which special tokens can be spelt out."""
+        requests = []
+        for line, prompt in enumerate(map(self.encoder.whole_prompt, prompts), 1):
+            if not 0 < len(prompt) < max_length:
+                raise UserError(f"Prompt {line} has {len(prompt):,} tokens, which leaves no room. Raise max_length.")
+            cap = min(max_length - len(prompt), self.config.max_new_tokens or max_length)
+            requests.append(Request(prompt=prompt, cap=cap, line=line, constraints=self._guarded(Constraints())))
+        results, texts = self._run(requests), []
+        for outputs in (results[request].outputs for request in requests):
+            own = [self.encoder.vocabulary.decode(each.tokens[: None if each.cut_off else -1]) for each in outputs]
+            texts.append(own[self.engine.search.best(own)])
+        return texts
+
+    def _run(self, requests: list[Request], on_done: Callable[[int], object] = lambda _: None) -> dict[Request, Result]:
+        results: dict[Request, Result] = {}
+        self.engine.submit(longest_first(requests))
         try:
             while self.engine.pending:
                 self.on_step()
-                results = self.engine.step()
-                translations.update((result.request, self.read(result)) for result in results)
-                on_done(len(results))
+                finished = self.engine.step()
+                results.update((result.request, result) for result in finished)
+                on_done(len(finished))
         finally:
-            self.engine.cancel(requests.values())
-        return [translations[requests[index]] if index in requests else Translation("") for index in range(len(pairs))]
+            self.engine.cancel(requests)
+        return results
 
     def request(self, pair: Pair, line: int = 1, constraints: Constraints | None = None, n_best: int = 1) -> Request:
         """The request for a pair's source, with the prefix that it would be trained with.

@@ -22,12 +22,13 @@ __all__ = ["Checked", "Pipeline", "Problem", "Task"]
 
 @dataclasses.dataclass(eq=False)
 class Task:
-    """A source on its way. `parts` are the translations of its pieces so far, by index, and `result` is the whole."""
+    """A source on its way. `sent` pieces have been submitted, `parts` are done, and `result` is the whole."""
 
     pair: Pair
     line: int
     split: segments.Segments
     n_best: int = 1
+    sent: int = 0
     parts: dict[int, Checked] = dataclasses.field(default_factory=dict)
     result: Checked | None = None
 
@@ -90,12 +91,14 @@ class Pipeline:
             self._generator.check([piece], first_line=line)
         return Task(pair, line, split, n_best)
 
-    def submit(self, tasks: Sequence[Task]) -> None:
+    def submit(self, tasks: Sequence[Task], most: int | None = None) -> None:
+        """Queues the tasks' pieces, or only the next `most` of each."""
         new = {}
         for task in tasks:
             if not task.split.pieces:
                 self._join(task)
-            for place, text in enumerate(task.split.pieces):
+            for place, text in enumerate(task.split.pieces[task.sent :][:most], task.sent):
+                task.sent += 1
                 piece = _Piece(task, place, task.pair._replace(source=text))
                 if found := self._remembered(piece.pair):
                     self._keep(piece, found)

@@ -19,6 +19,8 @@ from jax.sharding import PartitionSpec
 from gemma_keras.model.families import soft_cap
 from gemma_keras.model.sharding import Placement
 
+_ROUNDING = 2**-20
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Tiles:
@@ -41,6 +43,10 @@ class Head:
 
     def __call__(self, hidden: jax.Array, embedding: jax.Array, labels: jax.Array, weights: jax.Array) -> jax.Array:
         """`sum(weights * cross_entropy)`, from `[batch, length, hidden]` and the `[vocabulary, hidden]` embedding."""
+        return self.sums(hidden, embedding, labels, weights)[0]
+
+    def sums(self, hidden: jax.Array, embedding: jax.Array, labels: jax.Array, weights: jax.Array) -> jax.Array:
+        """`[2]`: that loss, and the summed weights of the labels that are the likeliest token."""
         return _summed_loss(self, hidden, embedding, labels.astype(jnp.int32), weights.astype(jnp.float32))
 
 
@@ -138,7 +144,7 @@ def _device_loss(
     labels: jax.Array,
     weights: jax.Array,
 ) -> tuple[jax.Array, ...]:
-    """The loss, and with `gradient` also `d loss / d hidden` and each token's log-sum-exp."""
+    """`Head.sums`, and with `gradient` also `d loss / d hidden` and each token's log-sum-exp."""
     tile = min(head.tiles.tokens, labels.size)
     targets = _targets(axes, tile, hidden, len(embedding), labels, weights)
     largest, total, mean = _softmax_sums(head, targets, embedding, tile, gradient)
@@ -151,7 +157,10 @@ def _device_loss(
     # A label outside the vocabulary is on no device. That must not pass for a loss.
     found = _sum_over(axes.vocabulary, is_here.astype(jnp.int32)) > 0
     losses = jnp.where(found, logsumexp - _sum_over(axes.vocabulary, jnp.where(is_here, logit, 0)), jnp.nan)
-    loss = _sum_over(axes.batch, jnp.sum(jnp.where(targets.weights != 0, targets.weights * losses, 0)))
+    # The label's logit was summed in another order than the largest was, so the two can differ by their rounding.
+    likeliest = is_here & (logit >= overall - _ROUNDING * jnp.sum(jnp.abs(rows * targets.hidden), axis=1))
+    figures = jnp.stack([losses, _sum_over(axes.vocabulary, likeliest.astype(jnp.float32))])
+    loss = _sum_over(axes.batch, jnp.sum(jnp.where(targets.weights != 0, targets.weights * figures, 0), axis=1))
     if not gradient:
         return (loss,)
 
@@ -233,8 +242,8 @@ def _forward(head: Head, *primals: CustomVJPPrimal) -> tuple[jax.Array, Any]:
     return loss, (cotangent.astype(arguments[0].dtype), (*arguments, logsumexp) if primals[1].perturbed else None)
 
 
-def _backward(head: Head, saved: Any, scale: jax.Array) -> tuple[jax.Array | None, ...]:
-    cotangent, second_walk = saved
+def _backward(head: Head, saved: Any, of_sums: jax.Array) -> tuple[jax.Array | None, ...]:
+    (cotangent, second_walk), scale = saved, of_sums[0]
     embedding_gradient = None
     if second_walk is not None:
         hidden, embedding, labels, weights, logsumexp = second_walk

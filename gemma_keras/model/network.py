@@ -108,8 +108,9 @@ class Network(keras.Layer):
     def trained_on_host(self) -> dict[str, np.ndarray]:
         return {name: sharding.to_host(variable.value) for name, variable in self.trained().items()}
 
-    def summed_loss(self, weights: Mapping[str, jax.Array], x: Any, y: jax.Array, mask: jax.Array) -> jax.Array:
-        return self.head(self.decoder.hidden(weights, x), weights["embedding"], y, mask)
+    def sums(self, weights: Mapping[str, jax.Array], x: Any, y: jax.Array, mask: jax.Array) -> jax.Array:
+        """`[2]`: the loss and the right predictions, each summed over the targets."""
+        return self.head.sums(self.decoder.hidden(weights, x), weights["embedding"], y, mask)
 
     def call(self, x: Mapping[str, jax.Array]) -> jax.Array:
         weights = self.values()

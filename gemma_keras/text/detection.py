@@ -72,6 +72,12 @@ def likely_language(text: str, hint: str | None = None) -> str | None:
     return max(shares, key=shares.__getitem__, default=None)
 
 
+def guesses(text: str) -> dict[str, int]:
+    """The share of the text, in %, that is in each language found, the likeliest first."""
+    shares = _detect(text, None, guess=True)[2] if available() else {}
+    return dict(sorted(shares.items(), key=lambda item: -item[1]))
+
+
 def _is_english(text: str) -> bool:
     reliable, size, shares = _detect(text, None)
     return reliable and size >= _ENOUGH_BYTES and shares.get("en", 0) >= _MOSTLY

@@ -23,16 +23,17 @@ from gemma_keras.training.updates import StepMetrics, Updates, check_finite
 
 logger = logging.getLogger(__name__)
 _SECONDS_BETWEEN = 300
+_FIRST_STEP = "gemma_keras.first_step"
 
 
 class Checkpoints(Updates):
     """Saves the trainable weights, the optimizer's state and the step, atomically and in the background.
 
     ```
-    checkpoints = Checkpoints("checkpoints", every=100)
-    step = checkpoints.restore(model)  # After compile. 0 if there is nothing to resume.
-    model.fit(model.dataset(pairs, start_step=step), callbacks=[checkpoints])
+    model.fit(pairs, epochs=3, callbacks=[Checkpoints("checkpoints", every=100)])  # Run it again to resume.
     ```
+
+    With a `model.dataset`, call `restore` first, and pass what it returns as the data set's `start_step`.
 
     The step is also the random state and the place in the data, since the order is a function of seed and step.
     SIGTERM and Ctrl-C save at the end of the step and then exit; a second one exits at once.
@@ -81,6 +82,18 @@ class Checkpoints(Updates):
         self.state.update(state)
         self._saved_step = self._restored_step = step
         return step
+
+    def _steps_into(self, model: Trainer, settings: dict[str, Any]) -> int:
+        """Restores, unless that was done, and returns how many steps of the data with these `settings` were taken."""
+        if self._saved_step is None:
+            self.restore(model)
+        goes_on = self._restored_step or settings.items() <= self._settings.items()
+        self._expect(model, settings)
+        steps = int(model.optimizer.iterations.value)
+        if not goes_on:  # The optimizer may have taken steps on other data before.
+            self.state.pop(_FIRST_STEP, None)
+            self.state |= {_FIRST_STEP: steps} if steps else {}
+        return steps - self.state.get(_FIRST_STEP, 0)
 
     def _own_settings(self, model: Trainer) -> dict[str, Any]:
         return resume.optimizer_settings(model)

@@ -11,6 +11,7 @@ import keras
 from gemma_keras import keras_internals
 
 
+@keras.saving.register_keras_serializable(package="gemma_keras")
 class Schedule(keras.optimizers.schedules.LearningRateSchedule):
     """A linear warm-up, then a decay towards 0. Neither end reaches 0, so no update is wasted."""
 

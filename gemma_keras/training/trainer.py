@@ -13,6 +13,7 @@ from gemma_keras import keras_internals
 from gemma_keras.errors import UserError
 from gemma_keras.model.loss import MaskedLoss
 from gemma_keras.model.network import Network
+from gemma_keras.training.metrics import as_outcomes, is_accuracy, on_targets, warn_of_wrong_means
 
 logger = logging.getLogger(__name__)
 Arrays = Sequence[jax.Array]
@@ -27,7 +28,7 @@ class Trainer(keras.Model):
     def __init__(self, network: Network, **kwargs: Any) -> None:
         super().__init__(dtype="float32", **kwargs)
         self.network = network
-        self.accumulation_steps = 1
+        self.accumulation_steps, self._needs_logits = 1, False
         self.built = True
 
     def call(self, x: Any) -> jax.Array:
@@ -39,7 +40,9 @@ class Trainer(keras.Model):
     def compile(
         self, optimizer: Any = "auto", loss: Any = "auto", *, accumulation_steps: int = 1, **kwargs: Any
     ) -> None:
-        """As `keras.Model.compile`. Any other loss, and any metric, gets real logits and so is slower.
+        """As `keras.Model.compile`. Metrics count target tokens only.
+
+        Another loss, and any metric but accuracy, gets real logits and so is slower.
 
         Args:
             optimizer: any Keras optimizer. The default is AdamW at a constant rate, with clipping.
@@ -61,8 +64,17 @@ class Trainer(keras.Model):
             raise UserError("accumulation_steps must be 1, or with the masked loss any number above that.")
         if kwargs.get("loss_weights") is not None:
             raise UserError("There is one loss, so loss_weights has nothing to weigh. Use sample_weight.")
-        self.accumulation_steps = accumulation_steps
-        super().compile(optimizer=optimizer, loss=loss, **kwargs)
+        metrics = on_targets(kwargs.pop("metrics", None), kwargs.pop("weighted_metrics", None))
+        warn_of_wrong_means(loss, metrics)
+        self.accumulation_steps, self._needs_logits = accumulation_steps, not all(map(is_accuracy, metrics))
+        super().compile(optimizer=optimizer, loss=loss, weighted_metrics=metrics or None, **kwargs)
+
+    def get_compile_config(self) -> dict[str, Any]:
+        config = super().get_compile_config()
+        return config and config | {"accumulation_steps": self.accumulation_steps}
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        self.compile(**keras.saving.deserialize_keras_object(config))
 
     def fit(self, x: Any = None, *args: Any, callbacks: Any = None, **kwargs: Any) -> keras.callbacks.History:
         """As `keras.Model.fit`. Callbacks that are context managers are entered, so they can clean up after errors."""
@@ -115,16 +127,15 @@ class Trainer(keras.Model):
             loss_scale = self.optimizer.scale_loss(1.0)
             rate = keras.ops.convert_to_tensor(self.optimizer.learning_rate)
 
-        def share_of_loss(trainable: Arrays, part: Any) -> jax.Array:
-            summed = self.network.summed_loss(self._weights(trainable, frozen), *part)
-            return summed / jnp.where(tokens > 0, tokens, 1) * loss_scale
+        def share_of_loss(trainable: Arrays, part: Any) -> tuple[jax.Array, jax.Array]:
+            shares = self.network.sums(self._weights(trainable, frozen), *part) / jnp.where(tokens > 0, tokens, 1)
+            return shares[0] * loss_scale, shares
 
-        loss, gradients = self._accumulate(lambda part: jax.value_and_grad(share_of_loss)(trainable, part), batch)
-        loss /= loss_scale
-        logs, metric_state = self._measure(trainable, frozen, metric_state, batch, loss)
+        gradients, means = self._accumulate(lambda part: jax.grad(share_of_loss, has_aux=True)(trainable, part), batch)
+        logs, metric_state = self._measure(trainable, frozen, metric_state, batch, means)
         trainable, optimizer_state = self.optimizer.stateless_apply(optimizer_state, gradients, trainable)
         norm = jnp.sqrt(sum(jnp.sum(jnp.square(gradient)) for gradient in gradients)) / loss_scale
-        logs |= {"update_loss": loss, "target_tokens": tokens, "gradient_norm": norm, "learning_rate": rate}
+        logs |= {"update_loss": means[0], "target_tokens": tokens, "gradient_norm": norm, "learning_rate": rate}
         return logs, (trainable, frozen, optimizer_state, metric_state)
 
     def test_step(self, state: tuple[Arrays, ...], data: Any) -> tuple[Logs, tuple[Arrays, ...]]:
@@ -133,7 +144,7 @@ class Trainer(keras.Model):
         trainable, frozen, metric_state = state
         batch = _unpack(data)
         weights = self._weights(trainable, frozen)
-        summed = self._accumulate(lambda part: self.network.summed_loss(weights, *part), batch, strict=False)
+        summed = self._accumulate(lambda part: self.network.sums(weights, *part), batch, strict=False)
         logs, metric_state = self._measure(
             trainable, frozen, metric_state, batch, summed / jnp.maximum(batch[2].sum(), 1e-30)
         )
@@ -165,14 +176,15 @@ class Trainer(keras.Model):
             return self.network.values()
 
     def _measure(
-        self, trainable: Arrays, frozen: Arrays, metric_state: Arrays, batch: Any, loss: jax.Array
+        self, trainable: Arrays, frozen: Arrays, metric_state: Arrays, batch: Any, means: jax.Array
     ) -> tuple[Logs, Arrays]:
-        x, y, weights = batch
+        """Updates the metrics. `means` are the batch's loss and accuracy."""
+        (x, y, weights), (loss, accuracy) = batch, means
         with self._scope(trainable, frozen, metric_state) as scope:
             # Keras would weight the running loss by rows.
             keras_internals.loss_tracker(self).update_state(loss, sample_weight=weights.sum())
-            logits = self(x) if keras_internals.has_metrics(self) else None
-            logs = self.compute_metrics(x, y, logits, weights)
+            outcomes = (y, self(x), weights) if self._needs_logits else as_outcomes(accuracy, weights.sum())
+            logs = self.compute_metrics(x, *outcomes)
         return logs, [scope.get_current_value(variable) for variable in self.metrics_variables]
 
 

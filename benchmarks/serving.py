@@ -1,0 +1,83 @@
+"""The server under load: its rate and its waits for some numbers of callers, with bad and abandoned requests."""
+
+import argparse
+import asyncio
+import itertools
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import aiohttp
+
+import gemma_keras
+from benchmarks import harness
+
+
+def _resident(process: subprocess.Popen) -> str:
+    return f"{int(Path(f'/proc/{process.pid}/statm').read_text().split()[1]) / 2**18:.2f}"
+
+
+async def _load(url: str, sources: list[str], callers: int, count: int, rough: bool) -> tuple[dict, list[float], int]:
+    """The answers, the waits and how many good requests failed. With `rough`, a tenth are bad and a tenth hang up."""
+    numbers, answers, waits, lost = iter(range(count)), {}, [], []
+
+    async def caller(session: aiohttp.ClientSession) -> None:
+        for number in numbers:
+            source, kind, began = sources[number % len(sources)], number % 10 if rough else 0, time.perf_counter()
+            fields = {"q": [None] if kind == 1 else source, "source": "auto", "target": "fr"}
+            try:
+                async with asyncio.timeout(0.05 if kind == 2 else None), session.post(url, json=fields) as response:
+                    answer = await response.json()
+            except TimeoutError:
+                continue
+            lost.append(response.status != (400 if kind == 1 else 200))
+            if response.ok:
+                answers[source] = answer["translatedText"]
+                waits.append(time.perf_counter() - began)
+
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
+        await asyncio.gather(*(caller(session) for _ in range(callers)))
+    return answers, waits, sum(lost)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to `gemma-keras serve`.")
+    parser.add_argument("--data", required=True, help="English to French pairs")
+    parser.add_argument("--loads", nargs="+", default=["1x20", "32x300"], help="CALLERSxREQUESTS; add ! for rough")
+    parser.add_argument("--translated", help="what `translate` gave for the data's sources, to compare with")
+    options, flags = parser.parse_known_args()
+    sources = [pair.source for pair in gemma_keras.read_pairs(options.data)]
+    wanted = (
+        dict(zip(sources, Path(options.translated).read_text().splitlines(), strict=True)) if options.translated else {}
+    )
+    command = [sys.executable, "-m", "gemma_keras", "serve", "--port=0", *flags]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            url = next(itertools.dropwhile(lambda line: "Serving" not in line, server.stderr)).split()[-1]
+            harness.table(["callers", "requests", "a second", "median wait", "95%", "lost", "same text", "GiB"])
+            for load in options.loads:
+                callers, count, began = *map(int, load.rstrip("!").split("x")), time.perf_counter()
+                answers, waits, lost = asyncio.run(_load(f"{url}/translate", sources, callers, count, "!" in load))
+                rate, cuts = len(waits) / (time.perf_counter() - began), statistics.quantiles(waits, n=20)
+                same = (
+                    f"{sum(wanted[key] == text for key, text in answers.items())} of {len(answers)}" if wanted else ""
+                )
+                row = (
+                    callers,
+                    count,
+                    f"{rate:.2f}",
+                    f"{cuts[9]:.1f} s",
+                    f"{cuts[18]:.1f} s",
+                    lost,
+                    same,
+                    _resident(server),
+                )
+                print("|", " | ".join(map(str, row)), "|", flush=True)
+        finally:
+            server.terminate()
+
+
+if __name__ == "__main__":
+    main()

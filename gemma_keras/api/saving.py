@@ -1,0 +1,63 @@
+"""A model from Python as a run folder, and the optimizer's state beside it."""
+
+import dataclasses
+
+from safetensors.numpy import load_file
+
+from gemma_keras import runs
+from gemma_keras.api.text_trainer import TextTrainer
+from gemma_keras.errors import UserError
+from gemma_keras.formats import keras_file, run_folder
+from gemma_keras.model import sharding, skeleton
+
+
+def describe(model: TextTrainer) -> runs.RunRecord:
+    loaded, earlier = model._loaded(), _continued(model)
+    record = run_folder.describe(model.network, model._state.sample, max_seq_len=loaded.max_seq_len, seed=0)
+    if earlier:
+        record = dataclasses.replace(
+            record, base=earlier.record().base, base_fingerprint=earlier.record().base_fingerprint
+        )
+    return dataclasses.replace(record, decoding=loaded.decoding, long_source=loaded.long_source)
+
+
+def write_run(model: TextTrainer, run: runs.Run, *, overwrite: bool = True) -> None:
+    if run.exists() and (run.record().settings or not overwrite):
+        raise UserError(f"{run.location} holds a run that this would overwrite. Choose another folder.")
+    run.check_free(model.network.stored.location)
+    if model.network.template.matches:
+        run.memory_file().check()
+    record, weights = describe(model), model.network.trained_on_host()
+    steps = int(model.optimizer.iterations.value) if model.compiled and model.optimizer else 0
+    if not sharding.is_leader():
+        return
+    if not run.exists():  # So that a save that is cut off leaves a folder that the next one knows as ours.
+        run.write_record(record)
+    run_folder.write_base_files(run, model.network, model._state.sample, model._state.resources)
+    if earlier := _continued(model):
+        for name in filter(earlier.has, (runs.BASE_WEIGHTS, runs.KEPT_IDS)):
+            run.write(name, earlier.read(name))
+        if parent := earlier.parent():
+            runs.Run(run.file(runs.PARENT)).copy_model(parent)
+    run.write_weights(runs.WEIGHTS, weights, step=steps)
+    run.write_record(dataclasses.replace(record, steps=steps, finished=True))
+
+
+def _continued(model: TextTrainer) -> runs.Run | None:
+    """The `.keras` file whose every weight this model goes on training. It cannot be a base, as a folder can."""
+    run = model.network.stored.run
+    return run if run and model._state.run and not model.network.lora and keras_file.is_unpacked(run) else None
+
+
+def write_optimizer(model: TextTrainer, run: runs.Run) -> None:
+    if model.compiled and model.optimizer and model.optimizer.built:
+        arrays = {str(index): sharding.to_host(each.value) for index, each in enumerate(model.optimizer.variables)}
+        run.write_weights(keras_file.OPTIMIZER, arrays)
+
+
+def read_optimizer(model: TextTrainer, run: runs.Run) -> None:
+    if run.has(keras_file.OPTIMIZER):
+        model.optimizer.build(model.trainable_variables)
+        arrays = load_file(run.file(keras_file.OPTIMIZER))
+        for index, variable in enumerate(model.optimizer.variables):
+            skeleton.fill(variable, arrays[str(index)])

@@ -1,0 +1,240 @@
+"""LibreTranslate's routes. Their fields, status codes and errors are its own, so that its clients work unchanged."""
+
+import asyncio
+import importlib.resources
+import re
+import secrets
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import PurePath
+from typing import Any
+from urllib.parse import quote
+
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import HTMLResponse, JSONResponse, Response
+from starlette.routing import Route
+
+from gemma_keras import documents
+from gemma_keras.config import ServeConfig
+from gemma_keras.corpus.pairs import Pair
+from gemma_keras.errors import UserError
+from gemma_keras.inference.translation import Checked, Task
+from gemma_keras.model.loaded import LoadedModel
+from gemma_keras.serving import language_codes
+from gemma_keras.serving.access import Guard
+from gemma_keras.serving.downloads import Downloads
+from gemma_keras.serving.fields import Fields
+from gemma_keras.serving.worker import Busy, Worker, log_failure
+from gemma_keras.text import icu
+from gemma_keras.text.languages import Direction
+from gemma_keras.text.segments import Segments
+
+Handler = Callable[[Request], Awaitable[Any]]
+
+# A line without the white space around it.
+_LINE = re.compile(r"\S(?:[^\r\n]*\S)?")
+_WHOLE = re.compile(r"\S(?:.*\S)?", re.DOTALL)
+_DETECTED_CHARACTERS, _MOST_ALTERNATIVES = 5000, 16
+_BYTES = "application/octet-stream"
+
+
+def create_app(model: LoadedModel, worker: Worker, guard: Guard, config: ServeConfig) -> Starlette:
+    api = _Api(model, worker, guard, config)
+    gets = {"/": api.page, "/health": api.health, "/languages": api.languages, "/frontend/settings": api.settings}
+    gets["/download_file/{token}"] = api.download
+    posts = {"/translate": api.translate, "/translate_file": api.translate_file, "/detect": api.detect}
+    routes = [
+        Route(path, _guarded(handler, guard), methods=[method])
+        for method, handlers in (("GET", gets), ("POST", posts))
+        for path, handler in handlers.items()
+    ]
+    cors = Middleware(CORSMiddleware, allow_origins=["*"], allow_methods=["GET", "POST"], allow_headers=["*"])
+    return Starlette(routes=routes, middleware=[cors] * bool(guard.key), exception_handlers={HTTPException: _refusal})
+
+
+def _guarded(handler: Handler, guard: Guard) -> Handler:
+    async def endpoint(request: Request) -> Response:
+        try:
+            guard.check_origin(request.headers)
+            result = await handler(request)
+        except HTTPException:
+            raise
+        except UserError as error:
+            raise HTTPException(400, f"Invalid request: {error}") from None
+        except ClientDisconnect:
+            return Response(status_code=400)
+        except Exception as error:
+            log_failure(error)
+            raise HTTPException(500, "Cannot translate text: this is a fault in gemma-keras") from None
+        return result if isinstance(result, Response) else JSONResponse(result)
+
+    return endpoint
+
+
+async def _refusal(_: Request, error: Any) -> Response:
+    return JSONResponse({"error": error.detail}, error.status_code, error.headers)
+
+
+class _Api:
+    def __init__(self, model: LoadedModel, worker: Worker, guard: Guard, config: ServeConfig) -> None:
+        self._model, self._worker, self._guard, self._config = model, worker, guard, config
+        self._downloads = Downloads()
+        for memory in model.resources.memories.values():
+            memory.matches("", model.network.template.matches)  # This builds its index.
+
+    async def page(self, _: Request) -> Response:
+        nonce = secrets.token_urlsafe()
+        page = importlib.resources.files(__package__).joinpath("page.html").read_text("utf-8")
+        policy = f"default-src 'none'; connect-src 'self'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'"
+        policy += "; img-src data:; base-uri 'none'; frame-ancestors 'none'"
+        return HTMLResponse(page.replace("NONCE", nonce), headers={"Content-Security-Policy": policy})
+
+    async def health(self, _: Request) -> Any:
+        return {"status": "ok", "queued": self._worker.queued}
+
+    async def languages(self, _: Request) -> Any:
+        return language_codes.listing(self._model.directions)
+
+    async def settings(self, _: Request) -> Any:
+        keyed = bool(self._guard.key)
+        return {
+            "apiKeys": keyed,
+            "keyRequired": keyed,
+            "charLimit": -1,
+            "filesTranslation": True,
+            "supportedFilesFormat": sorted(documents.SUFFIXES),
+            "directions": [list(direction) for direction in self._model.directions],
+        }
+
+    async def detect(self, request: Request) -> Any:
+        texts = (await self._fields(request)).texts("q")
+        return language_codes.detect("\n".join(texts)[:_DETECTED_CHARACTERS])
+
+    async def translate(self, request: Request) -> Any:
+        fields = await self._fields(request)
+        texts, form, alternatives = fields.texts("q"), fields.get("format") or "text", fields.count("alternatives")
+        direction, detected = self._direction(fields, texts)
+        if form not in ("text", "html"):
+            raise HTTPException(400, f"{str(form)[:60]!a} format is not supported")
+        n_best = 1 + min(alternatives, _MOST_ALTERNATIVES) * (form == "text")
+        parsed = await run_in_threadpool(lambda: [self._parse(text, form, direction) for text in texts])
+        done = await self._translated(
+            request, [source for sources, _ in parsed for source in sources], direction, n_best
+        )
+
+        def answers() -> dict[str, list[Any]]:
+            found: dict[str, list[Any]] = {"translatedText": [], "alternatives": [], "details": []}
+            for sources, fill in parsed:
+                results = [done[source].result or Checked(source) for source in sources]
+                ranked = [[result.text, *result.alternatives] for result in results]
+                best, *others = dict.fromkeys(
+                    fill([own[rank] if rank < len(own) else own[0] for own in ranked]) for rank in range(n_best)
+                )
+                found["translatedText"].append(best)
+                found["alternatives"].append(others)
+                found["details"].append(fields.get("details") and self._details([done[each] for each in sources]))
+            return found
+
+        result = await run_in_threadpool(answers) | {"detectedLanguage": [detected] * len(texts)}
+        wanted = {"translatedText": True, "detectedLanguage": detected, "alternatives": alternatives}
+        wanted["details"] = fields.get("details")
+        return {
+            name: values if isinstance(fields["q"], list) else values[0]
+            for name, values in result.items()
+            if wanted[name]
+        }
+
+    async def translate_file(self, request: Request) -> Any:
+        fields = await self._fields(request)
+        if not isinstance(fields.required("file"), tuple):
+            raise HTTPException(400, "Invalid request: file parameter is not a file")
+        name, content = PurePath((fields["file"][0] or "").replace("\\", "/")), fields["file"][1]
+        if not documents.format_of(name.name):
+            formats = " ".join(sorted(documents.SUFFIXES))
+            raise HTTPException(400, f"Invalid request: file format not supported. These are: {formats}")
+        direction, _ = self._direction(fields, [])
+        document = await run_in_threadpool(documents.parse, content, name.name, direction)
+        if fields["source"] == "auto" and (better := self._direction(fields, document.sources)[0]) != direction:
+            direction, document = better, await run_in_threadpool(documents.parse, content, name.name, better)
+        done = await self._translated(request, document.sources, direction)
+        results = [done[source].result or Checked(source) for source in document.sources]
+        filled = await run_in_threadpool(document.filled, [result.text for result in results])
+        token = self._downloads.add(f"{name.stem}.{direction.target_lang}{name.suffix}", filled)
+        summary = {"segments": len(results), "needALook": sum(bool(result.problems) for result in results)}
+        return {"translatedFileUrl": f"{request.base_url}download_file/{token}"} | (
+            {"details": summary} if fields.get("details") else {}
+        )
+
+    async def download(self, request: Request) -> Response:
+        if not (found := self._downloads.get(request.path_params["token"])):
+            raise HTTPException(404, "There is no such file, or it has expired")
+        headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(found[0], safe='', errors='replace')}"}
+        return Response(found[1], headers=headers | {"X-Content-Type-Options": "nosniff"}, media_type=_BYTES)
+
+    async def _fields(self, request: Request) -> Fields:
+        fields = await Fields.read(request, self._config.max_request_bytes)
+        self._guard.check_key(fields.get("api_key"))
+        return fields
+
+    def _direction(self, fields: Fields, texts: Sequence[str]) -> tuple[Direction, dict[str, Any] | None]:
+        """The direction to translate in, and the language that was detected for `source=auto`."""
+        source, target, directions, detected = (
+            fields.text("source"),
+            fields.text("target"),
+            self._model.directions,
+            None,
+        )
+        if source == "auto":
+            detected = language_codes.detect_source(directions, target, "\n".join(texts)[:_DETECTED_CHARACTERS])
+        return language_codes.choose(directions, detected["language"] if detected else source, target), detected
+
+    def _parse(self, text: str, form: str, direction: Direction) -> tuple[list[str], Callable[[list[str]], str]]:
+        """A text's sources, and the function that puts their translations back."""
+        if form == "html":
+            document = documents.parse(text.encode(), "q", direction, form="html", encoding="utf-8")
+            return document.sources, lambda translations: document.filled(translations).decode()
+        # Lines go one by one, as in `translate`, but not those of a prompt or of an ICU message.
+        pattern = _LINE if self._model.network.template.translates and not icu.find(text) else _WHOLE
+
+        def fill(translations: list[str]) -> str:
+            left = iter(translations)
+            return pattern.sub(lambda _: next(left), text)
+
+        return pattern.findall(text), fill
+
+    async def _translated(
+        self, request: Request, sources: Sequence[str], direction: Direction, n_best: int = 1
+    ) -> dict[str, Task]:
+        """The task of each distinct source. If the caller hangs up first, they are dropped."""
+        pairs = [Pair(source, "", *direction) for source in dict.fromkeys(sources)]
+        if direction not in self._model.directions:  # The text is in the target language already.
+            return {pair.source: Task(pair, 0, Segments([], lambda _: "")) for pair in pairs}
+        hung_up = asyncio.ensure_future(request.receive())
+        try:
+            done = asyncio.wrap_future(self._worker.submit(pairs, n_best))
+            await asyncio.wait([done, hung_up], return_when=asyncio.FIRST_COMPLETED)
+            if done.cancel():
+                raise ClientDisconnect
+            return {task.pair.source: task for task in done.result()}
+        except Busy:
+            raise HTTPException(429, "Slowdown: the queue is full", {"Retry-After": "5"}) from None
+        except UserError as error:
+            raise HTTPException(413, f"Invalid request: {error}") from None
+        finally:
+            hung_up.cancel()
+
+    def _details(self, tasks: Sequence[Task]) -> dict[str, list[Any]]:
+        """For the page: the terms and the matches that a translation used, and why it may need a look."""
+        template, terms, matches, problems = self._model.network.template, [], [], set()
+        for task, result in ((task, task.result) for task in tasks if task.result):
+            memory = self._model.resources.memory(template.direction_of(task.pair))
+            terms += [{"source": t.source, "targets": t.targets, "met": t not in result.missed} for t in result.terms]
+            problems |= {problem.name.lower() for problem in result.problems}
+            for place, piece in enumerate(task.split.pieces):
+                count = 1 if task.parts[place].from_memory else template.matches
+                matches += [match._asdict() for match in memory.matches(piece, count)]
+        return {"terms": terms, "matches": matches, "problems": sorted(problems)}

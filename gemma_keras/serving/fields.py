@@ -1,0 +1,77 @@
+"""A request's fields, from its query and from a body of JSON or a form."""
+
+import json
+from typing import Any
+
+from starlette.datastructures import UploadFile
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.types import Message
+
+
+class Fields(dict[str, Any]):
+    """A file's value is its name and its content."""
+
+    @classmethod
+    async def read(cls, request: Request, most_bytes: int) -> "Fields":
+        body = await _body(request, most_bytes)
+        fields = cls(request.query_params)
+        if request.headers.get("content-type", "").partition(";")[0].strip().lower().endswith("json"):
+            return cls(fields | _json_object(body))
+
+        async def replay() -> Message:
+            return {"type": "http.request", "body": body}
+
+        try:
+            async with Request(request.scope, replay).form(max_part_size=most_bytes) as form:
+                for name, value in form.items():
+                    fields[name] = (value.filename, await value.read()) if isinstance(value, UploadFile) else value
+        except ValueError:
+            raise HTTPException(400, "Invalid request: the form is malformed") from None
+        return fields
+
+    def required(self, name: str) -> Any:
+        if not self.get(name):
+            raise HTTPException(400, f"Invalid request: missing {name} parameter")
+        return self[name]
+
+    def text(self, name: str) -> str:
+        return _checked(self.required(name), name)
+
+    def texts(self, name: str) -> list[str]:
+        """A field that is a text or a list of them."""
+        value = self.required(name)
+        return [_checked(each, name) for each in (value if isinstance(value, list) else [value])]
+
+    def count(self, name: str) -> int:
+        try:
+            return max(int(self.get(name) or 0), 0)
+        except (ValueError, TypeError, OverflowError):
+            raise HTTPException(400, f"Invalid request: {name} parameter is not a number") from None
+
+
+def _checked(value: Any, name: str) -> str:
+    try:
+        value.encode()
+    except (AttributeError, UnicodeEncodeError):
+        raise HTTPException(400, f"Invalid request: {name} parameter is not text") from None
+    return value
+
+
+async def _body(request: Request, most_bytes: int) -> bytes:
+    too_large = HTTPException(413, f"Invalid request: it is larger than the limit of {most_bytes:,} bytes")
+    if int(request.headers.get("content-length", 0)) > most_bytes:
+        raise too_large
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > most_bytes:
+            raise too_large
+    return bytes(body)
+
+
+def _json_object(body: bytes) -> dict[str, Any]:
+    try:
+        return {**json.loads(body)}
+    except (ValueError, TypeError, RecursionError):
+        raise HTTPException(400, "Invalid JSON format") from None

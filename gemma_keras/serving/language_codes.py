@@ -1,0 +1,67 @@
+"""A model's directions in the language codes that LibreTranslate's clients send and look for."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from starlette.exceptions import HTTPException
+
+from gemma_keras.text import detection, languages
+from gemma_keras.text.languages import Direction
+
+# LibreTranslate's own codes for two languages that ISO 639-1 lacks.
+_ALIASES = {"zt": "zh-Hant", "pb": "pt-BR"}
+
+
+def listing(directions: Sequence[Direction]) -> list[dict[str, Any]]:
+    """The answer to `/languages`. `pt-BR` is also listed as `pt`, since Weblate finds it only under that."""
+    tags = dict.fromkeys(tag for direction in directions for tag in direction)
+    codes = {tag: [tag] for tag in tags}
+    for tag in tags:
+        bare = "zt" if languages.fit("zh-Hant", tag) > 1 else tag.partition("-")[0]
+        codes[tag] += [bare] * all(bare not in taken for taken in codes.values())
+    return [
+        {
+            "code": code,
+            "name": languages.english_name(tag),
+            "targets": [each for source, target in directions if source == tag for each in codes[target]],
+        }
+        for tag in tags
+        for code in codes[tag]
+    ]
+
+
+def choose(directions: Sequence[Direction], source: str, target: str) -> Direction:
+    """The direction that serves these codes best. One language on both sides is for a text that stays as it is."""
+    wanted = [languages.parse(_ALIASES.get(code, code)) or "" for code in (source, target)]
+    for code, tag in zip((source, target), wanted, strict=True):
+        if not tag or not any(_fit(tag, own) for direction in directions for own in direction):
+            raise HTTPException(400, f"{code[:60]} is not supported")
+    fits = {each: _fit(wanted[0], each.source_lang) * _fit(wanted[1], each.target_lang) for each in directions}
+    if any(fits.values()):
+        return max(fits, key=fits.__getitem__)
+    if wanted[0] == wanted[1]:
+        return Direction(*wanted)
+    first, second = (f"{languages.english_name(tag)} ({tag})" for tag in wanted)
+    raise HTTPException(400, f"{second} is not available as a target language from {first}")
+
+
+def _fit(asked: str, own: str) -> int:
+    return languages.fit(own, asked)
+
+
+def detect(text: str) -> list[dict[str, Any]]:
+    """The answer to `/detect`. As in LibreTranslate, a text that tells nothing is English with no confidence."""
+    guesses = detection.guesses(text) or {"en": 0}
+    return [{"confidence": float(share), "language": tag} for tag, share in guesses.items()]
+
+
+def detect_source(directions: Sequence[Direction], target: str, text: str) -> dict[str, Any]:
+    """The language for `source=auto`. Guesses on short texts are often wrong, so the model's own sources go first."""
+    tag = languages.parse(_ALIASES.get(target, target)) or ""
+    sources = [each.source_lang for each in directions if tag and _fit(tag, each.target_lang)]
+    guesses = detection.guesses(text)
+    possible = [source for source in sources if not detection.wrong_language(text, source)]
+    if not possible:
+        return detect(text)[0]
+    best = max(possible, key=lambda source: guesses.get(languages.primary(source), 0))
+    return {"confidence": float(guesses.get(languages.primary(best), 0)), "language": best}

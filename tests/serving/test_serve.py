@@ -1,0 +1,194 @@
+"""`serve` as a real process, through LibreTranslate's own client, plain HTTP and a browser."""
+
+import concurrent.futures
+import json
+import shutil
+import socket
+import time
+import urllib.error
+
+import pytest
+from libretranslatepy import LibreTranslateAPI
+
+from tests import tiny_models
+
+SOURCES = [pair.source for pair in tiny_models.PAIRS[:12]]
+FRENCH = "Les enfants sont allés au vieux marché ce matin, et ils ont acheté des pommes."
+
+
+@pytest.fixture(autouse=True)
+def _no_proxy(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
+
+
+def send(server, texts):
+    """A connection whose request has been sent, and whose answer has yet to be read."""
+    body = json.dumps({"q": texts, "source": "en", "target": "fr"}).encode()
+    connection = socket.create_connection(("127.0.0.1", int(server.url.rpartition(":")[2])))
+    head = f"POST /translate HTTP/1.0\r\nContent-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
+    connection.sendall(head.encode() + body)
+    return connection
+
+
+def wait_for_queue(server, condition):
+    deadline = time.monotonic() + 100
+    while not condition(queued := server.call("health", method="GET")["queued"]):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return queued
+
+
+def test_the_real_client_translates_detects_and_lists(server):
+    client = LibreTranslateAPI(server.url)
+    assert client.translate("Hello", "en", "fr") == "Salut"
+    assert client.detect(FRENCH)[0]["language"] == "fr"
+    assert {each["code"]: each["targets"] for each in client.languages()} == {
+        "en": ["fr", "pt-BR", "pt"],
+        "fr": ["en"],
+        "pt-BR": [],
+        "pt": [],
+    }
+    with pytest.raises(urllib.error.HTTPError, match="400"):
+        client.translate("Hello", "en", "de")
+
+
+def test_callers_at_once_get_the_text_of_translate(server, flags, cli, tmp_path):
+    (tmp_path / "in.txt").write_text("\n".join(SOURCES))
+    wanted = cli("translate", *flags, f"--input={tmp_path}/in.txt").out.split("\n")[:-1]
+    with concurrent.futures.ThreadPoolExecutor(12) as callers:
+        answers = [answer["translatedText"] for answer in callers.map(server.translate, SOURCES)]
+    assert [" ".join(answer.splitlines()) for answer in answers] == wanted
+    assert server.translate(SOURCES) == {"translatedText": answers}
+
+
+def test_the_fields_are_libretranslates(server):
+    assert server.call("translate?q=Hello&source=en_US&target=fr") == {"translatedText": "Salut"}
+    assert server.translate(" Hello\r\n\n\tHello ")["translatedText"] == " Salut\r\n\n\tSalut "
+    assert server.translate('<p id="Hello">Hello</p>', format="html")["translatedText"] == '<p id="Hello">Salut</p>'
+    assert server.translate("A dog.", target="pt") == server.translate("A dog.", target="pt_BR")
+
+    answer = server.translate([FRENCH, ""], source="auto", target="en")
+    assert [each["language"] for each in answer["detectedLanguage"]] == ["fr", "fr"]
+    assert answer["translatedText"][1] == ""
+    assert server.translate(FRENCH, source="auto")["translatedText"] == FRENCH
+
+    answers = server.translate(["Go.", "Hi.", "Run.", "Hello"], alternatives=1)
+    assert answers["translatedText"] == server.translate(["Go.", "Hi.", "Run.", "Hello"])["translatedText"]
+    assert any(answers["alternatives"])
+    assert all(text not in own and len(own) <= 1 for text, own in zip(*answers.values(), strict=True))
+
+
+@pytest.mark.parametrize(
+    ("fields", "status", "message"),
+    [
+        ({"q": ""}, 400, "Invalid request: missing q parameter"),
+        ({"target": None}, 400, "missing target parameter"),
+        ({"q": [1]}, 400, "q parameter is not text"),
+        ({"q": "\ud800"}, 400, "q parameter is not text"),
+        ({"source": "de"}, 400, "de is not supported"),
+        ({"source": "fr", "target": "pt"}, 400, "Portuguese (pt) is not available as a target language from French"),
+        ({"format": "pdf"}, 400, "format is not supported"),
+        ({"alternatives": "x"}, 400, "alternatives parameter is not a number"),
+        ({"q": "x" * 100_000}, 413, "limit of 100,000 bytes"),
+        ({"q": "猫" * 5000}, 413, "too long"),
+        ({"q": list(map(str, range(3001)))}, 413, "the limit is 3,000"),
+    ],
+)
+def test_a_bad_request_gets_its_reason(server, fields, status, message):
+    assert message in server.translate(**{"q": "Hello"} | fields, status=status)["error"]
+
+
+def test_bodies_that_do_not_parse_and_unknown_routes_get_json_errors(server):
+    for kind, body in (
+        ("application/json", b"[1]"),
+        ("application/json", b"{"),
+        ("multipart/form-data; boundary=x", b"y"),
+    ):
+        assert server.call("translate", 400, data=body, headers={"Content-Type": kind})["error"]
+    assert server.call("translate", 413, data=iter([b"q=" + b"x" * 60_000] * 2))["error"]
+    assert server.call("translate", 405, method="GET")["error"]
+    assert server.call("download_file/x", 404, method="GET")["error"]
+
+
+def test_a_file_comes_back_as_the_same_kind(server):
+    fields = {"source": "auto", "target": "fr"}
+    answer = server.call("translate_file", data=fields, files={"file": ("../é.json", '{"a": {"b": "Hello"}}')})
+    response = server.get(answer["translatedFileUrl"])
+    assert response.json() == {"a": {"b": "Salut"}}
+    assert response.headers["Content-Disposition"].endswith("''%C3%A9.fr.json")
+    assert "not supported" in server.call("translate_file", 400, data=fields, files={"file": ("a.pdf", "x")})["error"]
+    assert "a.xlf" in server.call("translate_file", 400, data=fields, files={"file": ("a.xlf", "<xliff>")})["error"]
+
+
+@pytest.mark.parametrize("one_line", [False, True])
+def test_a_short_request_passes_a_document_and_a_caller_who_hangs_up_frees_the_queue(server, one_line):
+    sentences = [f"The dog sees {number} apples." for number in range(2000)]
+    with send(server, " ".join(sentences) if one_line else sentences):
+        wait_for_queue(server, bool)
+        server.translate("A dog sleeps.")
+        server.translate("猫" * 5000, status=413)
+        assert wait_for_queue(server, bool) > (0 if one_line else 1000)
+        if not one_line:
+            assert "queue is full" in server.translate(sentences, status=429)["error"]
+    server.translate("A dog sleeps.")
+    server.translate("A dog waits.")
+    assert server.call("health", method="GET")["queued"] == 0
+
+
+def test_with_no_key_a_page_of_another_site_is_refused(server):
+    fields = {"q": "Hello", "source": "en", "target": "fr"}
+    server.call("translate", data=fields, headers={"Origin": server.url})
+    for headers in ({"Origin": "http://a.test"}, {"Origin": "null"}, {"Origin": "http://a.test", "Host": "a.test"}):
+        server.call("translate", 403, data=fields, headers=headers)
+
+
+def test_an_open_or_a_taken_address_is_refused_before_the_model_loads(cli, server):
+    assert "--allow_no_key" in cli("serve", "--model=missing", "--host=0.0.0.0", "--port=0", status=1).err
+    taken = f"--port={server.url.rpartition(':')[2]}"
+    assert "another --host or --port" in cli("serve", "--model=missing", taken, status=1).err
+
+
+def test_a_key_is_needed_and_never_logged_and_sigterm_finishes_what_is_in_flight(serving):
+    with serving(env={"GEMMA_KERAS_API_KEY": "sésame-1234"}) as server:
+        assert "API key" in server.translate("Private words.", status=400)["error"]
+        assert server.call("detect?q=Private&api_key=sésame-1235", 403) == {"error": "Invalid API key"}
+        assert LibreTranslateAPI(server.url, "sésame-1234").translate("Hello", "en", "fr") == "Salut"
+        with concurrent.futures.ThreadPoolExecutor() as callers:
+            answer = callers.submit(server.translate, [f"Private {n}." for n in range(60)], api_key="sésame-1234")
+            wait_for_queue(server, bool)
+            server.process.terminate()
+            assert len(answer.result()["translatedText"]) == 60
+        assert server.process.wait() == 0
+    assert "Private" not in server.log
+    assert "sésame" not in server.log
+
+
+@pytest.mark.skipif(not shutil.which("chromedriver"), reason="It needs Chromium and chromedriver.")
+def test_the_page_works_by_keyboard_on_a_phone_and_keeps_text_as_text(server, tmp_path):
+    from selenium import webdriver
+    from selenium.webdriver import Keys
+    from selenium.webdriver.support.wait import WebDriverWait
+
+    options = webdriver.ChromeOptions()
+    for flag in ("headless", "no-sandbox", "disable-gpu", "disable-background-networking", "disable-component-update"):
+        options.add_argument(f"--{flag}")
+    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+    options.add_experimental_option("mobileEmulation", {"deviceMetrics": {"width": 360, "height": 700}})
+    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as browser:
+
+        def text_of(selector):
+            return WebDriverWait(browser, 60).until(lambda _: browser.find_element("css selector", selector).text)
+
+        browser.get(server.url)
+        assert text_of("#direction option") == "English → French"
+        browser.switch_to.active_element.send_keys("A <b>cat</b>.", Keys.CONTROL, Keys.ENTER)
+        assert text_of("#result") == "Un <b>matou</b>."
+        assert text_of("#terms") == "cat → matou used"
+        assert text_of("#matches") == "A <b>cat</b>. → Un <b>matou</b>. 100%"
+        assert browser.execute_script("return document.documentElement.scrollWidth") <= 360
+
+        (tmp_path / "a.txt").write_text("Hello\n")
+        browser.find_element("id", "file").send_keys(str(tmp_path / "a.txt"))
+        assert "a.txt" in text_of("#result a")
+        assert server.get(browser.find_element("css selector", "#result a").get_attribute("href")).text == "Salut\n"
+        assert browser.get_log("browser") == []

@@ -1,0 +1,231 @@
+"""What somebody who knows Keras and KerasHub types first."""
+
+import json
+import re
+import subprocess
+import sys
+import zipfile
+
+import keras
+import keras_hub
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import gemma_keras
+from gemma_keras.evaluation import scores
+from gemma_keras.training.memory import compile_step
+from tests import tiny_models
+from tests.commands_run import ROOT, metrics, write_tsv
+from tests.training.test_keras import plain_loss
+
+PAIRS = [pair[:2] for pair in tiny_models.PAIRS[:30]]
+SOURCES, TARGETS = map(list, zip(*PAIRS, strict=True))
+QUICK = {"max_new_tokens": 3, "beam_size": 2, "decode_batch_size": 8}
+
+
+@pytest.fixture
+def fresh(preset):
+    def load(rate=1e-2, **options):
+        model = gemma_keras.load(preset("gemma1"), lora_rank=2)
+        model.preprocessor.sequence_length = 40
+        model.compile(keras.optimizers.Adam(rate), **options)
+        return model
+
+    return load
+
+
+def fit(model, *args, callbacks=(), **options):
+    """The history, and each update's loss."""
+    losses = []
+    listener = keras.callbacks.LambdaCallback(on_train_batch_end=lambda _, logs: losses.append(logs["update_loss"]))
+    listener.async_safe = False
+    return model.fit(*args, callbacks=[listener, *callbacks], verbose=0, **options).history, losses
+
+
+def trained(model):
+    return [variable.numpy().tobytes() for variable in model.trainable_variables]
+
+
+def test_pairs_give_real_epochs_in_new_orders_with_the_losses_of_the_command(fresh, preset, cli, tmp_path):
+    model = fresh()
+    history, losses = fit(model, PAIRS, validation_data=PAIRS[:5], epochs=3, batch_size=4)
+    assert len(history["loss"]) == len(set(history["val_loss"])) == 3
+
+    flags = ("--lora_rank=2", "--max_seq_len=40", "--batch_size=4", "--epochs=3", "--validation_fraction=0")
+    flags += ("--learning_rate=1e-2", "--schedule=constant", "--warmup_fraction=0", "--weight_decay=0", "--clip_norm=0")
+    cli(
+        "train",
+        f"--model={preset('gemma1')}",
+        f"--data={write_tsv(tmp_path / 'a.tsv', PAIRS)}",
+        *flags,
+        f"--output_dir={tmp_path}/run",
+    )
+    assert losses == pytest.approx([line["loss"] for line in metrics(tmp_path / "run")], rel=1e-5)
+
+    other = fresh()
+    assert fit(other, other.dataset(PAIRS, max_seq_len=40).prefetch(1), epochs=3)[1] == losses
+    other = fresh()
+    assert fit(other, SOURCES, TARGETS, 4, 3)[1] == losses
+
+
+def test_text_in_any_form_is_evaluated_alike_and_trained_on(fresh):
+    model = fresh(0.0)
+    wanted, texts = plain_loss(model, model.dataset(PAIRS, max_seq_len=40)), {"source": SOURCES, "target": TARGETS}
+    by_name, in_tuples = map(tf.data.Dataset.from_tensor_slices, (texts, (SOURCES, TARGETS)))
+    for form in (PAIRS, texts, np.array(PAIRS), by_name.batch(6), in_tuples):
+        assert model.evaluate(form, batch_size=6 if form is in_tuples else None, verbose=0) == pytest.approx(
+            wanted, rel=1e-5
+        )
+
+    history, losses = fit(model, by_name.batch(6), validation_data=(SOURCES, TARGETS))
+    assert (len(losses), history["loss"], history["val_loss"]) == (5, *[pytest.approx([wanted], rel=1e-5)] * 2)
+    logits = model.predict(["Hello"], verbose=0)
+    np.testing.assert_array_equal(logits, model.predict_on_batch(model.preprocessor.generate_preprocess(["Hello"])))
+    assert model.predict(PAIRS[:1], verbose=0).shape == logits.shape
+    with pytest.raises(gemma_keras.UserError, match="only sources"):
+        model.fit(by_name.map(lambda texts: texts["source"]))
+
+
+def test_accuracy_and_perplexity_count_target_tokens_and_accuracy_needs_no_logits(fresh, caplog):
+    model = fresh(metrics=["accuracy"])
+    fit(model, PAIRS, epochs=8)
+    dataset, right, total = model.dataset(PAIRS, max_seq_len=40), 0, 0
+    for x, y, weights in dataset.as_numpy_iterator():
+        right, total = right + (weights * (model.predict_on_batch(x).argmax(-1) == y)).sum(), total + weights.sum()
+
+    assert 0 < model.evaluate(PAIRS, return_dict=True, verbose=0)["accuracy"] == pytest.approx(right / total, rel=1e-5)
+    assert f"f32[16,40,{model.network.vocab_size}]" not in compile_step(model, 16, 40).as_text()
+    model.compile(metrics=[keras_hub.metrics.Perplexity(from_logits=True), "accuracy"])
+    logs = model.evaluate(PAIRS, return_dict=True, verbose=0)
+    assert (logs["perplexity"], logs["accuracy"]) == pytest.approx((np.exp(logs["loss"]), right / total), rel=1e-4)
+    assert not caplog.text
+
+    model.compile(
+        loss=keras.losses.SparseCategoricalCrossentropy(from_logits=True), metrics=[keras_hub.metrics.Perplexity()]
+    )
+    assert "pass gemma_keras.MaskedLoss()" in caplog.text
+    assert "perplexity expects probabilities" in caplog.text
+
+
+def test_generate_continues_as_a_stock_model_does(preset):
+    model, prompts = (
+        gemma_keras.load(preset("gemma1"), lora_rank=0),
+        ["The cat", "Translate this into French:\nA dog.\n"],
+    )
+    preprocessor = keras_hub.models.GemmaCausalLMPreprocessor(model.preprocessor.tokenizer)
+    stock = keras_hub.models.GemmaCausalLM(model.backbone, preprocessor)
+
+    assert model.generate(prompts, max_length=24) == stock.generate(prompts, max_length=24)
+    assert (
+        prompts[0] + model.generate(prompts[0], 24, strip_prompt=True) == model.generate(prompts[0], 24) != prompts[0]
+    )
+    with pytest.raises(gemma_keras.UserError, match="Raise max_length"):
+        model.generate(prompts, max_length=5)
+
+
+def test_a_keras_file_is_small_and_comes_back_with_its_optimizer(fresh, cli, tmp_path):
+    model, path = fresh(metrics=["accuracy"], accumulation_steps=2), tmp_path / "best.keras"
+    fit(model, PAIRS, callbacks=[keras.callbacks.ModelCheckpoint(path)])
+    arrays = [
+        entry.file_size for entry in zipfile.ZipFile(path).infolist() if entry.filename.endswith(("h5", "tensors"))
+    ]
+    assert sum(arrays) < sum(variable.numpy().nbytes for variable in model.backbone.weights) / 2
+
+    again, other = keras.saving.load_model(path), fresh()
+    other.load_weights(path)
+    assert trained(gemma_keras.load(path)) == trained(other) == trained(again) == trained(model)
+    (tmp_path / "in.txt").write_text(SOURCES[0])
+    flags = (f"--{name}={value}" for name, value in QUICK.items())
+    printed = cli("translate", f"--model={path}", f"--input={tmp_path}/in.txt", *flags).out
+    assert printed.strip() == model.translate(SOURCES[0], **QUICK)
+    assert fit(again, PAIRS) == fit(model, PAIRS)
+    assert not keras.saving.load_model(path, compile=False).compiled
+
+    model.save(tmp_path / "folder")
+    assert trained(gemma_keras.load((tmp_path / "folder").rename(tmp_path / "folder.keras"))) == trained(model)
+    path.write_bytes(path.read_bytes()[:-200])
+    assert "damaged or cut short" in cli("translate", f"--model={path}", f"--input={tmp_path}/in.txt", status=1).err
+
+
+def test_importing_the_package_is_enough_for_load_model_and_a_file_needs_no_earlier_one(tmp_path):
+    gemma_keras.load("tiny", vocabulary_from=PAIRS).save(tmp_path / "a.keras")
+    code = "import gemma_keras, keras; keras.saving.load_model('a.keras').save('b.keras')"
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+    first = trained(gemma_keras.load(tmp_path / "a.keras"))
+    (tmp_path / "a.keras").unlink()
+    assert trained(gemma_keras.load(tmp_path / "b.keras")) == first
+    assert json.loads(zipfile.ZipFile(tmp_path / "b.keras").read("assets/run.json"))["base"] == "tiny"
+
+
+def test_the_summary_sets_adapters_against_the_backbone(fresh, capsys):
+    model = fresh()
+    model.summary()
+    rows = {line.split()[0]: line.replace(",", "").split()[-3:] for line in capsys.readouterr().out.splitlines()}
+    base, own = model.backbone.count_params(), sum(variable.numpy().size for variable in model.trainable_variables)
+    assert [list(map(int, rows[name])) for name in ("backbone", "adapters", "Total")] == [
+        *([base, 0, base], [own, own, 0], [base + own, own, base])
+    ]
+
+
+@pytest.mark.parametrize("trained_before", [False, True])
+def test_the_same_script_resumes_within_an_epoch(fresh, tmp_path, trained_before):
+    def script(folder, crash_at=None):
+        model = fresh()
+        if trained_before:
+            fit(model, PAIRS[:4])
+        crash = keras.callbacks.LambdaCallback(on_train_batch_end=lambda batch, logs: 1 / (batch != crash_at))
+        callbacks = [gemma_keras.Checkpoints(tmp_path / folder, every=1), crash]
+        return *fit(model, PAIRS, validation_data=PAIRS[:4], epochs=3, callbacks=callbacks), trained(model)
+
+    history, losses, weights = script("unbroken")
+    with pytest.raises(ZeroDivisionError):
+        script("broken", crash_at=1)
+    resumed = script("broken")
+    assert (resumed[0]["val_loss"], *resumed[1:]) == (history["val_loss"], losses[2:], weights)
+    assert script("broken")[1:] == ([], weights)
+
+
+def test_early_stopping_sees_the_translation_scores_wherever_they_are_listed(fresh):
+    model = fresh(0.0)
+    stopping = keras.callbacks.EarlyStopping("val_chrf", mode="max", patience=1)
+    callbacks = [stopping, gemma_keras.TranslationScores(**QUICK)]
+    history, _ = fit(model, PAIRS, validation_data=PAIRS[:3], epochs=5, callbacks=callbacks)
+    outputs = model.translate(SOURCES[:3], decoding="greedy", **QUICK)
+    assert history["val_chrf"] == [scores.chrf(outputs, TARGETS[:3])] * 2
+    assert len(history["val_bleu"]) == 2
+
+
+def test_python_splits_trims_and_exports_as_the_commands_do(preset, cli, tmp_path, monkeypatch):
+    data = write_tsv(tmp_path / "a.tsv", [*PAIRS, PAIRS[0], ("Same.", "Same.")])
+    cli("preprocess", "--model=tiny", f"--data={data}", "--clean", f"--output_dir={tmp_path}/set")
+    wanted = [
+        [pair[:2] for pair in gemma_keras.read_pairs(tmp_path / "set" / name)] for name in ("train_ds", "valid_ds")
+    ]
+    for given in (data, gemma_keras.read_pairs(data)):
+        assert [[pair[:2] for pair in side] for side in gemma_keras.split_pairs(given, clean=True)] == wanted
+
+    monkeypatch.setattr("gemma_keras.model.trimming.MARGIN", 0)
+    monkeypatch.setattr("gemma_keras.model.trimming.LEAST", 0)
+    model = gemma_keras.load(preset("gemma1"), lora_rank=2, trim_vocabulary=True, vocabulary_from=PAIRS[:3])
+    model.export(tmp_path / "hf", format="hf")
+    assert json.loads((tmp_path / "hf/config.json").read_text())["vocab_size"] == model.network.vocab_size
+    assert model.network.vocab_size < tiny_models.vocabulary().size
+
+
+def test_the_notebook_runs_on_tiny(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    monkeypatch.setenv("WANDB_X_DISABLE_STATS", "true")
+    monkeypatch.setenv("WANDB_X_STATS_COREWEAVE_METADATA_BASE_URL", "http://127.0.0.1:9")
+    monkeypatch.setenv("WANDB_DATA_DIR", str(tmp_path))
+    cells = json.loads((ROOT / "examples/opus_books.ipynb").read_text())["cells"]
+    names = {}
+    for cell in (cell for cell in cells if cell["cell_type"] == "code"):
+        exec(re.sub(r"(?m)^%.*", "", "".join(cell["source"])), names)
+        if "parameters" in cell["metadata"].get("tags", ()):
+            names |= {"MODEL": "tiny", "DATA": "demo", "PAIRS": 40, "EPOCHS": 1, "ROW": 48, "DECODING": QUICK}
+    assert "tiny is a toy" in capsys.readouterr().out
+    assert (tmp_path / "verdict/report.html").exists()
+    assert b"opus_en_fr_model" in next(tmp_path.glob("wandb/offline-*/*.wandb")).read_bytes()
