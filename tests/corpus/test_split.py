@@ -168,7 +168,8 @@ def test_inspecting_a_text_file_imports_nothing_heavy(tmp_path):
     (tmp_path / "a.tsv").write_text(tsv(numbered(3)))
     program = (
         "import sys; from gemma_keras.config import DataConfig; from gemma_keras.corpus.inspection import describe;"
-        "describe(DataConfig(data=sys.argv[1]), ('en', 'fr')); print(*sys.modules)"
+        "from gemma_keras.text.languages import Direction;"
+        "describe(DataConfig(data=sys.argv[1]), Direction()); print(*sys.modules)"
     )
     run = subprocess.run(
         [sys.executable, "-c", program, tmp_path / "a.tsv"], capture_output=True, text=True, check=True

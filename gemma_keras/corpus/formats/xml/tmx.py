@@ -17,7 +17,7 @@ def read(name: str, units: Iterable[Unit], reading: Reading) -> Iterator[Pair]:
 
     @functools.lru_cache(maxsize=1024)
     def choose(labels: tuple[str, ...]) -> list[tuple[int, int, Use]]:
-        chosen = []
+        chosen: list[tuple[int, int, Use]] = []
         for direction in reading.directions:
             source_lang, target_lang = direction
             sources = _side(name, labels, source_lang, target_lang, "--source_lang")
