@@ -6,20 +6,18 @@ import itertools
 import logging
 import math
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from gemma_keras.config import DataConfig
 from gemma_keras.corpus.pairs import Pair, make_pair
+from gemma_keras.documents.files import MismatchError
 from gemma_keras.errors import UserError
 from gemma_keras.text import languages
 from gemma_keras.text.languages import Direction
 
 logger = logging.getLogger(__name__)
-
-
-class MismatchError(UserError):
-    """A sound file that holds no pairs of the kind asked for. In a folder or an archive it is passed over."""
+_STALE = "targets marked as stale or unconfirmed"
 
 
 class Use(NamedTuple):
@@ -43,6 +41,7 @@ class Reading:
         self.left_out: collections.Counter[str] = collections.Counter()
         self._first_left_out: dict[str, str] = {}
         self._other_languages: dict[str, None] = {}
+        self._keeps_stale = False
         self._aim(directions)
 
     def _aim(self, directions: Sequence[Direction]) -> None:
@@ -98,6 +97,30 @@ class Reading:
         self.left_out[what] += 1
         self._first_left_out.setdefault(what, origin)
         self._other_languages.update(dict.fromkeys(filter(None, in_languages)))
+
+    def drops_stale(self, origin: str) -> bool:
+        """Whether a target that its file marks as stale is left out. If so, it is counted."""
+        if not self._keeps_stale:
+            self.leave_out(_STALE, origin)
+        return not self._keeps_stale
+
+    def unless_all_stale(self, name: str, read: Callable[["Reading"], Iterator[Pair]]) -> Iterator[Pair]:
+        """The pairs of `read`. Some tools never clear the mark, so a file with only stale targets is read again."""
+        before, places = self.left_out.copy(), dict(self._first_left_out)
+        pairs = read(self)
+        if first := next(pairs, None):
+            yield first
+            yield from pairs
+        elif self.left_out[_STALE] > before[_STALE]:
+            self.left_out &= before
+            self._first_left_out.clear()
+            self._first_left_out.update(places)
+            self.note(name, "every target is marked as stale or unconfirmed, so all are kept; check them", warn=True)
+            self._keeps_stale = True
+            try:
+                yield from read(self)
+            finally:
+                self._keeps_stale = False
 
     def in_our_languages(self, name: str, pairs: Iterator[Pair]) -> Iterator[Pair]:
         """`pairs`, or an error that lists the languages of the input `name` if all it holds is in others."""

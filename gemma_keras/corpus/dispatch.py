@@ -1,115 +1,168 @@
 """Which reader takes a file, and which files of a folder or an archive belong to the corpus."""
 
 import functools
-import re
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 
 import filetype
 
-from gemma_keras.corpus import formats
+from gemma_keras.corpus import formats, names, strays
 from gemma_keras.corpus.context import MismatchError, Reading, listing
 from gemma_keras.corpus.files import archives
 from gemma_keras.corpus.files.input_file import InputFile
-from gemma_keras.corpus.formats import TABLE, WORKBOOK, Format, aligned, delimited
+from gemma_keras.corpus.formats import LINES, TABLE, WORKBOOK, Format, aligned, delimited, entries
+from gemma_keras.corpus.names import Match, Sides
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.errors import UserError
 
 Reader = Callable[[Reading], Iterator[Pair]]
 
-_NOT_DATA = re.compile(
-    r"(?i)(readme|licen[cs]e|copying|citation|changelog|notice|_about)\b.*"
-    r"|.*\.(md|html?|pdf|ya?ml|py|sh|ids|gguf|safetensors|keras|h5)"
-)
-_UNREADABLE_TYPES = ("pdf", "png", "jpg", "tar", "7z", "rar", "zst")
+_UNREADABLE_TYPES = ("pdf", "png", "jpg", "7z", "rar", "zst")
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 _FORMAT_NAMES = ", ".join(kind.name for kind in formats.FORMATS) + ", or two line-aligned files"
 _ARCHIVE_DEPTH = 2
+_NO_PAIRS = "files with no such pairs"
 
 
 def group_named(files: list[InputFile], reading: Reading) -> Iterator[tuple[list[InputFile], Reader]]:
-    """Files that the user named one by one, as they are read: each alone, but plain text with its translations."""
-    queue = [(file, _format(file, reading)) for file in files]
-    plain_files = sum(kind is None for _, kind in queue)
+    """Files that the user named one by one, as they are read: each alone, but one side with its translations."""
+    kinds = {file: _format(file, reading) for file in files}
+    queue, plain_files = list(files), sum(kinds[file] is LINES for file in files)
     while queue:
-        file, kind = queue.pop(0)
-        if not kind and queue and queue[0][1] is None:
-            group = [file, queue.pop(0)[0]]
-            while len(reading.directions) > 1 and queue and _is_another_language(*queue[0], group, reading):
-                group.append(queue.pop(0)[0])
-            yield group, functools.partial(aligned.read, group)
+        file, kind = queue[0], kinds[queue[0]]
+        group = _with_translations(list(itertools.takewhile(lambda each: kinds[each] is kind, queue)), kind, reading)  # noqa: B023
+        del queue[: len(group)]
+        if len(group) > 1:
+            yield group, functools.partial(_read_named, group, kind)
+        elif kind.read:
+            yield group, functools.partial(_read, file, kind)
         # A lone text file with no language in its name cannot be half of an aligned pair, so it can only be a table.
-        elif kind or delimited.has_columns(file) or (plain_files == 1 and not aligned.label(file, reading)):
-            yield [file], functools.partial(_read, file, kind or TABLE)
+        elif kind is LINES and (
+            delimited.has_columns(file) or (plain_files == 1 and not names.own_label(file, reading))
+        ):
+            yield group, functools.partial(_read, file, TABLE)
         else:
-            raise UserError(f"{file.name} holds one side only. Pass it with its translation, as --data=a.en,a.fr.")
+            example = "a.en,a.fr" if kind is LINES else f"en{file.suffix},fr{file.suffix}"
+            raise UserError(f"{file.name} holds one side only. Pass it with its translation, as --data={example}.")
 
 
-def _is_another_language(file: InputFile, kind: Format | None, group: list[InputFile], reading: Reading) -> bool:
-    return not kind and file not in group and aligned.stem(file, reading) == aligned.stem(group[0], reading)
+def _with_translations(files: list[InputFile], kind: Format, reading: Reading) -> list[InputFile]:
+    """The first of these files of one format, and those right after it that hold the same in other languages."""
+    if len(files) < 2 or not (kind.entries or kind is LINES):
+        return files[:1]
+    found, size = names.parse(files, reading, documents=kind is not LINES), 1
+    while size < len(files) and found[files[size]].loose == found[files[0]].loose and files[size] not in files[:size]:
+        size += 1
+    if not kind.read:
+        return files[: max(size, 2) if len(reading.directions) > 1 or kind is not LINES else 2]
+    matches = names.match(files[:size], reading, documents=True)
+    return files[: size if any(_holds_sides(match, kind) for match in matches) else 1]
+
+
+def _holds_sides(match: Match, kind: Format) -> bool:
+    return all(kind.is_one_side(file) for sides in match.sides for file in sides[:2])
+
+
+def _read_named(files: list[InputFile], kind: Format, reading: Reading) -> Iterator[Pair]:
+    found = names.parse(files, reading, documents=kind is not LINES)
+    if not (sides := names.sides_of_named(found, reading, documents=kind is not LINES)):
+        raise reading.missing_language(" with ".join(file.name for file in files), names.languages_in(found.values()))
+    yield from _read_sides(sides, kind, reading)
+
+
+def _read_sides(sides: Sequence[Sides], kind: Format, reading: Reading) -> Iterator[Pair]:
+    if not kind.entries:
+        return aligned.read(sides, reading)
+    return reading.unless_all_stale(sides[0].target.name, functools.partial(entries.joined, kind.entries, sides))
 
 
 def read_found(name: str, files: list[InputFile], reading: Reading) -> Iterator[Pair]:
-    """The pairs of a folder, a glob or a zip. Files that hold no such pairs are passed over, and reported."""
-    found = {file: _UNREADABLE if _NOT_DATA.fullmatch(file.plain_name) else _format(file, reading) for file in files}
-    plain = [file for file in files if found[file] is None]
-    groups = {group[0]: group for group in aligned.match(plain, reading)}
-    for translation in (file for group in groups.values() for file in group[1:]):
-        del found[translation]
+    """The pairs of a folder, a glob or an archive. Files that hold no such pairs are passed over, and reported."""
+    kinds = {file: _UNREADABLE if strays.is_stray(file) else _format(file, reading) for file in files}
     mismatches, has_pairs = [], False
-    for file, kind in found.items():
-        if file in groups:
-            pairs = aligned.read(groups[file], reading)
-        elif kind is not _UNREADABLE and (kind or delimited.has_columns(file)):
-            pairs = _read(file, kind or TABLE, reading)
-        else:
-            reading.leave_out("files with no such pairs", file.name)
+    for file, pairs in _readers(kinds, reading):
+        if pairs is None:
+            reading.leave_out(_NO_PAIRS, file.name)
             continue
         try:
-            first = next(pairs, None)
+            start = strays.start_of(pairs, file.name)
         except MismatchError as error:
             mismatches.append(error)
-            reading.leave_out("files with no such pairs", file.name)
+            reading.leave_out(_NO_PAIRS, file.name)
             reading.note(file.name, f"passed over: {error}")
             continue
-        if first:
-            has_pairs = True
-            yield first
-            yield from pairs
-    if has_pairs:
-        return
+        has_pairs |= bool(start)
+        yield from itertools.chain(start, pairs)
+    if not has_pairs:
+        raise _no_pairs(name, kinds, reading, mismatches)
+
+
+def _readers(kinds: dict[InputFile, Format], reading: Reading) -> Iterator[tuple[InputFile, Iterator[Pair] | None]]:
+    """Each file in order, with its pairs if it may have any. Files that are read together stand as their source."""
+    matched, in_use = dict[InputFile, list[Iterator[Pair]]](), set[InputFile]()
+    for kind in dict.fromkeys(kind for kind in kinds.values() if kind.entries or kind is LINES):
+        files = [file for file in kinds if kinds[file] is kind]
+        for match in names.match(files, reading, documents=kind is not LINES):
+            if _holds_sides(match, kind):
+                matched |= {file: matched.get(file, []) for file in match.files}
+                matched[match.sides[0].source].append(_read_sides(match.sides, kind, reading))
+                in_use.update(file for sides in match.sides for file in sides[:2])
+    for file, kind in kinds.items():
+        if file in in_use:
+            yield from ((file, pairs) for pairs in matched[file])
+        elif (
+            file in matched or kind is _UNREADABLE or not (kind.read or (kind is LINES and delimited.has_columns(file)))
+        ):
+            yield file, None
+        else:
+            yield file, _read(file, kind if kind.read else TABLE, reading)
+
+
+def _no_pairs(
+    name: str, kinds: dict[InputFile, Format], reading: Reading, mismatches: list[MismatchError]
+) -> UserError:
     if mismatches:
-        raise mismatches[0]
-    if len(present := {aligned.label(file, reading) for file in plain} - {""}) > 1:
-        raise reading.missing_language(name, sorted(present))
-    raise MismatchError(f"{name} holds no pairs in {_FORMAT_NAMES}. Its files: {listing(f.plain_name for f in files)}.")
+        return mismatches[0]
+    sides = [file for file, kind in kinds.items() if not kind.read]
+    found = names.parse(sides, reading, documents=LINES not in kinds.values())
+    present, shown = sorted(set(names.languages_in(found.values()))), listing(file.plain_name for file in kinds)
+    if any(reading.uses(first, second, name) for first, second in itertools.combinations(present, 2)):
+        return MismatchError(
+            f"{name} has files in both languages, but no two whose names differ only in that. Name them in twos, as "
+            f"--data=a.en,b.fr. Its files: {shown}."
+        )
+    if len(present) > 1:
+        return reading.missing_language(name, present)
+    return MismatchError(f"{name} holds no pairs in {_FORMAT_NAMES}. Its files: {shown}.")
 
 
 def _read(file: InputFile, kind: Format, reading: Reading) -> Iterator[Pair]:
-    yield from reading.in_our_languages(file.name, kind.read(file, reading))
+    pairs = reading.unless_all_stale(file.name, functools.partial(kind.read or _refuse, file))
+    yield from reading.in_our_languages(file.name, pairs)
 
 
-def _format(file: InputFile, reading: Reading) -> Format | None:
-    """None for plain lines of text, which may be one of two aligned files."""
+def _format(file: InputFile, reading: Reading) -> Format:
     head = file.head(512)
     file.check_expansion()
     # Excel also wraps a workbook with a password in its old format.
     if head.startswith(_OLD_OFFICE) or filetype.guess_extension(head) in _UNREADABLE_TYPES:
         return _UNREADABLE
-    if head.startswith(b"PK\x03\x04") or file.suffix in (".zip", ".xlsx"):
-        return _ZIP
+    if archives.is_archive(head) or file.suffix in (".zip", ".xlsx"):
+        return _ARCHIVE
     if head.startswith(b"version https://git-lfs"):
         raise UserError(f"{file.name} is a Git LFS pointer, and not the data. Fetch it with `git lfs pull`.")
-    if kind := formats.recognise(file):
-        return kind
     # `train.en` is one side even if it holds tabs, and `fra.txt` can be a table.
-    one_side = file.suffix[1:] and aligned.label(file, reading) == file.suffix[1:]
-    return TABLE if not one_side and delimited.has_columns(file) else None
+    one_side = file.suffix[1:] and names.own_label(file, reading) == file.suffix[1:]
+    # `.ts` is Qt's suffix and TypeScript's, and also the code of Tsonga.
+    if (kind := formats.recognise(file)) and not (kind is formats.OTHER_XML and reading.wants(file.suffix[1:])):
+        return kind
+    return TABLE if not one_side and delimited.has_columns(file) else LINES
 
 
-def _read_zip(file: InputFile, reading: Reading) -> Iterator[Pair]:
-    with file.seekable() as stream, archives.open_zip(file.name, stream) as archive:
+def _read_archive(file: InputFile, reading: Reading) -> Iterator[Pair]:
+    with archives.opened(file) as archive:
         if "xl/workbook.xml" in archive.namelist():
-            yield from WORKBOOK.read(file, reading)
+            yield from _read(file, WORKBOOK, reading)
             return
         if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
             raise MismatchError(f"{file.name} is an office document other than xlsx. Save it as xlsx or CSV.")
@@ -129,4 +182,4 @@ def _refuse(file: InputFile, _: Reading) -> Iterator[Pair]:
     raise MismatchError(f"{file.name} is not in a format that can be read. Unpack it, or save it as {_FORMAT_NAMES}.")
 
 
-_ZIP, _UNREADABLE = Format("zip", _read_zip), Format("unreadable", _refuse)
+_ARCHIVE, _UNREADABLE = Format("archive", _read_archive), Format("unreadable", _refuse)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from gemma_keras import plaintext, storage
-from gemma_keras.corpus import limits
+from gemma_keras.documents import limits
 
 _PATIENCE_SECONDS = 0.25
 _BYTES_A_READ = 1 << 16

@@ -14,7 +14,7 @@ from gemma_keras.corpus import dispatch
 from gemma_keras.corpus.context import Reading, listing, printable
 from gemma_keras.corpus.demo import DEMO_SIZE, demo_pairs
 from gemma_keras.corpus.dispatch import Reader
-from gemma_keras.corpus.files.archives import is_hidden
+from gemma_keras.corpus.files.archives import is_archive, is_hidden
 from gemma_keras.corpus.files.input_file import InputFile
 from gemma_keras.corpus.files.own_output import without_own_output
 from gemma_keras.corpus.formats import saved
@@ -111,8 +111,8 @@ def _locate_path(
     if not os.access(path, os.R_OK):
         raise UserError(f"Cannot read {name}: permission denied.")
     file = InputFile(printable(name), path, reading.config.encoding, selection)
-    if selection and not file.head(4).startswith(b"PK"):
-        raise UserError(f"{name} is not a workbook or a zip, so :{selection} chooses nothing in it.")
+    if selection and not is_archive(file.head(512)):
+        raise UserError(f"{name} is not a workbook or an archive, so :{selection} chooses nothing in it.")
     return file
 
 

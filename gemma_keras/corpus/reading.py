@@ -5,11 +5,11 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 
 from gemma_keras.config import DataConfig
-from gemma_keras.corpus import limits
 from gemma_keras.corpus.context import Reading
 from gemma_keras.corpus.dispatch import Reader
 from gemma_keras.corpus.locations import locate
 from gemma_keras.corpus.pairs import Pair
+from gemma_keras.documents import limits
 from gemma_keras.errors import UserError
 from gemma_keras.text.languages import Direction
 

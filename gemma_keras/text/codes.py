@@ -28,6 +28,7 @@ _CODE = re.compile(
         | [%\#]?\{{ (?:\ ?[$-]?\w[\w.\[\]-]*\ ?)? (?:![rsa])? (?::[^{{}}\s]*)?            # {{name}}  {{0:.1f}}
           (?:,\ *(?:number|date|time|-?\d+)\b[^{{}}\n]*)? \}}                             # {{day, date, short}}
         | %[A-Za-z_][{_WORD}]+%(?![{_WORD}%]) | %\#@\w+@ | %<PRI\w+>                      # %name%  %#@count@
+        | \$t\([^()\n]{{1,80}}\)                                                          # i18next's $t(key)
         | (?<![{_WORD}])\$[A-Za-z_][{_WORD}]*\$? | \$\(\w+\)                              # $NAME  $name$  $(NAME)
         | (?:(?<!\d)|(?<=%\d)) {_PRINTF} (?:[@diuoxXfFeEgGcspmr]|[A-Za-z](?![A-Za-z]))    # %s  %1$@  %Y
         | %[@sd](?![A-Za-z])                                                              # but not 50%off or 10%-a
@@ -189,6 +190,18 @@ def _nesting(codes: list[Code]) -> Counter[tuple[str, str]]:
     pairs = [(code, parent) for code, parent in zip(codes, parents(codes), strict=True) if code.closed_at is not None]
     closers = Counter((code.text, codes[code.closed_at or 0].text) for code, _ in pairs)
     return closers + Counter((code.text, codes[parent].text) for code, parent in pairs if parent is not None)
+
+
+def with_signs_doubled(source: str, output: str, signs: str) -> str:
+    """The output as a format string like its source, in which these signs stand twice to mean themselves.
+
+    A source that has such a sign outside its codes follows rules unknown here, and its output is left alone.
+    """
+    if not signs or set(signs) & set(blank(source, find(source))):
+        return output
+    extra = {code.start for code in surplus(source, output)}
+    visible = blank(output, [code for code in find(output) if code.start not in extra])
+    return "".join(character * (1 + (seen in signs)) for character, seen in zip(output, visible, strict=True))
 
 
 def place(source: str, output: str) -> str:

@@ -11,6 +11,8 @@ from gemma_keras.text import codes, icu, languages, words
 
 _UNSPACED = regex.compile(rf"[{words.UNSPACED}。！？」』）]")
 _LETTER = regex.compile(r"\p{L}")
+# A line that begins with a small letter goes on with the sentence before it.
+_NEW_LINE = regex.compile(r"\n\s*+(?!\p{Ll})")
 
 Join = Callable[[Iterator[str]], str]
 
@@ -23,9 +25,10 @@ class Segments(NamedTuple):
 
 
 def split(source: str, language: str, longest: int, *, counts: bool = False) -> Segments:
-    """Each branch of an ICU plural or select is a piece. So is each sentence, if there are over `longest` characters.
+    """Each branch of an ICU plural or select is a piece, and so is each line that starts a sentence.
 
-    `counts` says that the source is a plural's branch, in which `#` is the number.
+    A source of over `longest` characters is cut at every sentence. `counts` says that the source is a plural's
+    branch, in which `#` is the number.
     """
     choices = icu.find(source)
     names = (name for name in (f"{{n{number or ''}}}" for number in itertools.count()) if name not in source)
@@ -72,15 +75,18 @@ def _without_stray_braces(text: str) -> str:
 def _sentences(source: str, language: str, longest: int) -> Segments:
     """Never cuts inside a code or a pair of tags. White space, and a part with codes but no words, stay as they are."""
     found = codes.find(source)
-    cuts = [0, len(source)]
+    starts = {line.end() for line in _NEW_LINE.finditer(source)}
     if len(source) > longest:
+        boundaries = sentencex.get_sentence_boundaries(languages.primary(language), source)
+        starts |= {each["start_index"] for each in boundaries}
+    cuts = [0, len(source)]
+    if starts:
         inside = {
             place
             for code in found
             for place in range(code.start + 1, (code if code.closed_at is None else found[code.closed_at]).end)
         }
-        boundaries = sentencex.get_sentence_boundaries(languages.primary(language), source)
-        cuts[1:1] = sorted({each["start_index"] for each in boundaries} - inside - {0, len(source)})
+        cuts[1:1] = sorted(starts - inside - {0, len(source)})
     parts = [source[start:end] for start, end in itertools.pairwise(cuts)]
     wanted = [bool(part.strip()) and has_words(part) for part in parts]
 
@@ -98,5 +104,9 @@ def _sentences(source: str, language: str, longest: int) -> Segments:
 
 def has_words(text: str) -> bool:
     """Whether there is anything to translate: not so in a text that is all codes and punctuation."""
-    found = codes.find(text)
-    return not found or _LETTER.search(codes.blank(text, found)) is not None
+    return not codes.find(text) or has_letters(text)
+
+
+def has_letters(text: str) -> bool:
+    """Whether the text has a letter outside its codes."""
+    return _LETTER.search(codes.blank(text, codes.find(text))) is not None

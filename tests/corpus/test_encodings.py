@@ -7,8 +7,8 @@ import threading
 
 import pytest
 
-from gemma_keras.corpus import limits
 from gemma_keras.corpus.lines import read_lines
+from gemma_keras.documents import limits
 from gemma_keras.errors import UserError
 
 FRENCH = "L’été, ma sœur va à Nîmes."

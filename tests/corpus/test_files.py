@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from gemma_keras.corpus import limits
+from gemma_keras.documents import limits
 from gemma_keras.errors import UserError
 
 

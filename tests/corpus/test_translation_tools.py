@@ -1,6 +1,5 @@
 """TMX, XLIFF and gettext, as their tools write them."""
 
-import polib
 import pytest
 
 import gemma_keras
@@ -170,10 +169,7 @@ def test_po_plurals_follow_the_catalogue_s_rule(write, read):
     assert read("a.po", target_lang="ar") == [("file", "one"), ("files", "few")]
 
 
-def test_polib_is_never_given_lines_to_join(write, read, monkeypatch):
-    """It joins them in quadratic time, in strings and in comments alike."""
-    for handler in ("handle_mc", "handle_tc", "handle_gc"):
-        monkeypatch.setattr(polib._POFileParser, handler, lambda _: pytest.fail("polib had to join lines"))
+def test_po_strings_are_joined_and_comments_are_not(write, read):
     comments = '# a\n#. b\n#| msgid ""\n#| "c"\n#~ msgid ""\n#~ "d"\n#~ msgstr "e"\n\n'
     write("a.po", catalogue(comments + 'msgid "H"\n"i"\nmsgstr ""\n' + '"a\\\\"\n\n  "\\"b"\n' * 50))
     assert read("a.po") == [("Hi", 'a\\"b' * 50)]

@@ -6,15 +6,16 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 
-from gemma_keras.corpus import limits
 from gemma_keras.corpus.context import Reading
 from gemma_keras.corpus.files.input_file import InputFile
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.corpus.tables.rows import Row, open_table
+from gemma_keras.documents import limits
 from gemma_keras.errors import UserError
 
 _BARS = " ||| "
 _SEPARATORS = {"\t": "tabs", _BARS: "|||", ";": "semicolons", "|": "bars", ",": "commas"}
+_OMEGAT = (".txt", ".utf8", ".tab")
 _SAMPLE_LINES = 200
 _QUOTE_WINDOW = 20_000
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\W*')
@@ -38,7 +39,7 @@ def read(file: InputFile, reading: Reading) -> Iterator[Pair]:
         rows = _quoted_rows(file.name, lines, separator, 1)
     else:
         rows = _rows_quoted_or_not(file.name, lines, separator, reading)
-    if table := open_table(file.name, rows, reading):
+    if table := open_table(file.name, rows, reading, glossary=separator == "\t" and file.suffix in _OMEGAT):
         yield from table.pairs()
 
 

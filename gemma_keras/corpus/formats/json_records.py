@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from gemma_keras.corpus import limits
 from gemma_keras.corpus.context import Reading
 from gemma_keras.corpus.files.input_file import InputFile
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.corpus.tables.records import record_pairs
+from gemma_keras.documents import limits
 from gemma_keras.errors import UserError
 
 _GAP = re.compile(r"[\s,\ufeff]*")
@@ -26,6 +26,12 @@ def read(file: InputFile, reading: Reading) -> Iterator[Pair]:
         except UnicodeEncodeError:
             raise UserError(f"{pair.origin}: a \\uD800-\\uDFFF escape is half of a character. Remove it.") from None
         yield pair
+
+
+def is_one_object(file: InputFile) -> bool:
+    """Whether the file starts as a locale file does: as an object that neither wraps records nor is one of several."""
+    start = file.peek()
+    return start.lstrip().startswith("{") and not re.search(r'\A\s*\{\s*"[^"]*"\s*:\s*\[\s*\{|\}\s*\{\s*"', start)
 
 
 def _records(file: InputFile) -> Iterator[tuple[str, Any]]:

@@ -3,7 +3,7 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from gemma_keras.corpus.context import Reading, listing
@@ -27,6 +27,7 @@ _TEXT = _set(
 _LANGUAGE = _set("lang language locale code")
 # ASCII camelCase, digits and punctuation all part words.
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=\D)(?=\d)|[\W_]+")
+_QUALIFIED = re.compile(r"(.+?)\s*(?:[(\[]([^()\[\]]+)[)\]]| [-–] (.+))")
 _FIX = "Choose with --source_column and --target_column."
 
 
@@ -39,6 +40,8 @@ class ColumnName(NamedTuple):
     """The column gives each row's language, like `sourceLang`."""
     generic: bool = False
     """The name only says that there is text, like `sentence1`."""
+    qualified: bool = False
+    """The name says more than its language, like `English (master)`."""
 
 
 def words(name: str) -> list[str]:
@@ -67,20 +70,26 @@ def parse_name(name: str) -> ColumnName:
         # `source_id` and `line_no` are not Indonesian and Norwegian, but `text_id` beside `text_en` can be.
         if languages.parse(label) and (side is None or languages.recognise(label.lower())):
             return ColumnName(side, label)
+    if (parted := _QUALIFIED.fullmatch(name.strip())) and len(known := _recognised(parted.groups())) == 1:
+        return ColumnName(side, known[0], qualified=True)
     return ColumnName()
+
+
+def _recognised(labels: Iterable[str | None]) -> list[str]:
+    return [label for label in labels if label and languages.recognise(label)]
 
 
 def named_languages(names: Sequence[str]) -> list[str]:
     """The languages that columns are surely named after."""
-    labels = [parse_name(name).language for name in names]
-    return [label for label in labels if label and languages.recognise(label)]
+    return _recognised(parse_name(name).language for name in names)
 
 
 def by_language(names: Sequence[str], reading: Reading, origin: str) -> tuple[int | None, int | None]:
     labels = [parse_name(name).language or "" for name in names]
+    plain = ["" if parse_name(name).qualified else label for name, label in zip(names, labels, strict=True)]
 
     def find(wanted: str, other: str, side: str) -> int | None:
-        indices = languages.best_fits(labels, wanted, other)
+        indices = languages.best_fits(plain, wanted, other) or languages.best_fits(labels, wanted, other)
         if len(indices) > 1:
             on_side = [index for index in indices if parse_name(names[index]).side == side]
             indices = on_side or [index for index in indices if simplified(names[index]) not in ("id", "no")]

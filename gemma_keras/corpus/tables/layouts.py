@@ -6,7 +6,7 @@ from typing import Any
 
 from gemma_keras.corpus.context import MismatchError, Reading, Use, listing
 from gemma_keras.corpus.pairs import Pair
-from gemma_keras.corpus.tables import columns, prompts
+from gemma_keras.corpus.tables import columns, prompts, values
 from gemma_keras.corpus.tables.prompts import as_text
 from gemma_keras.text import languages
 
@@ -14,6 +14,7 @@ _CHATS = ("messages", "conversations", "conversation", "contents")
 _PROMPTS = ("instruction", "prompt", "question", "query")
 _CONTEXTS = ("input", "context")
 _RESPONSES = ("response", "completion", "output", "answer", "chosen", "target")
+_ENOUGH_ROWS = 10
 _PREPARED = ("source", "target", "source_lang", "target_lang", "whole_prompt")
 
 
@@ -28,12 +29,17 @@ class Layout:
     def __post_init__(self) -> None:
         self._uses = [Use(self.reading.directions[0], False)]
 
-    def pairs(self, values: Sequence[Any], origin: str) -> list[Pair]:
+    def pairs(self, row: Sequence[Any], origin: str) -> list[Pair]:
         """The pairs in a row. A row in other languages has none, and is counted as left out."""
-        source, target = values[self.source], values[self.target]
-        if type(source) is not str or type(target) is not str:
-            source, target = as_text(source, origin), as_text(target, origin)
-        return self.reading.pairs(source, target, origin, self._uses)
+        source, target = row[self.source], row[self.target]
+        if type(source) is str and type(target) is str:
+            return self.reading.pairs(source, target, origin, self._uses)
+        in_step = isinstance(source, list) and isinstance(target, list) and len(source) == len(target)
+        return [
+            pair
+            for first, second in (zip(source, target, strict=True) if in_step else [(source, target)])
+            for pair in self.reading.pairs(as_text(first, origin), as_text(second, origin), origin, self._uses)
+        ]
 
     def _labelled(self, source: str, target: str, labels: Iterable[object], origin: str) -> list[Pair]:
         """The pairs of a row that names its own languages."""
@@ -53,11 +59,9 @@ class LabelledLayout(Layout):
     source_lang: int | None
     target_lang: int | None
 
-    def pairs(self, values: Sequence[Any], origin: str) -> list[Pair]:
-        labels = (
-            None if at is None or at >= len(values) else values[at] for at in (self.source_lang, self.target_lang)
-        )
-        source, target = as_text(values[self.source], origin), as_text(values[self.target], origin)
+    def pairs(self, row: Sequence[Any], origin: str) -> list[Pair]:
+        labels = (None if at is None or at >= len(row) else row[at] for at in (self.source_lang, self.target_lang))
+        source, target = as_text(row[self.source], origin), as_text(row[self.target], origin)
         return self._labelled(source, target, labels, origin)
 
 
@@ -69,11 +73,11 @@ class PreparedLayout(Layout):
     target_lang: int
     whole_prompt: int
 
-    def pairs(self, values: Sequence[Any], origin: str) -> list[Pair]:
-        source, target = as_text(values[self.source], origin), as_text(values[self.target], origin)
-        source_lang = languages.normalise(as_text(values[self.source_lang], origin) or self.reading.source_lang)
-        target_lang = languages.normalise(as_text(values[self.target_lang], origin) or self.reading.target_lang)
-        whole = str(values[self.whole_prompt]).lower() in ("true", "1")
+    def pairs(self, row: Sequence[Any], origin: str) -> list[Pair]:
+        source, target = as_text(row[self.source], origin), as_text(row[self.target], origin)
+        source_lang = languages.normalise(as_text(row[self.source_lang], origin) or self.reading.source_lang)
+        target_lang = languages.normalise(as_text(row[self.target_lang], origin) or self.reading.target_lang)
+        whole = str(row[self.whole_prompt]).lower() in ("true", "1")
         if len(self.reading.directions) > 1 and not whole:
             return self._labelled(source, target, (source_lang, target_lang), origin)
         return [Pair(source, target, source_lang, target_lang, whole, origin)]
@@ -87,9 +91,9 @@ class PromptLayout(Layout):
     system: int | None = None
     history: int | None = None
 
-    def pairs(self, values: Sequence[Any], origin: str) -> list[Pair]:
+    def pairs(self, row: Sequence[Any], origin: str) -> list[Pair]:
         prompt, response, context, system, history = (
-            values[index] if index is not None and index < len(values) else None
+            row[index] if index is not None and index < len(row) else None
             for index in (self.source, self.target, self.context, self.system, self.history)
         )
         chat = [("System", as_text(system, origin)), *prompts.history_turns(history, origin)]
@@ -113,8 +117,34 @@ class PromptLayout(Layout):
         return f"whole prompts from {parts}, responses from {_label(names, self.target)}"
 
 
-def choose(names: Sequence[str], reading: Reading, origin: str) -> list[Layout]:
-    """The layouts that the flags and these names give, for all directions. Empty if they do not settle it."""
+def choose(names: Sequence[str], reading: Reading, origin: str, sample: Sequence[Sequence[str]] = ()) -> list[Layout]:
+    """The layouts that the flags and these names give, for all directions. Empty if they do not settle it.
+
+    `sample` has the first values of each column. A `source` that holds `web` and `manual`, or `en`, is not the text.
+    """
+    if reading.column_flags or names_prompts(names) or set(_PREPARED) <= set(names):
+        return _by_names(names, reading, origin)
+    labels, renamed = values.hardly_varying(sample), list(names)
+    for index, (name, cells) in enumerate(zip(names, sample, strict=False)):
+        found = columns.parse_name(name)
+        if found.side and not found.language and not found.holds_language:
+            if values.are_languages(cells):
+                renamed[index] = f"{found.side} language"
+            elif index in labels or (any(cells) and not values.is_prose(cells)):
+                renamed[index] = ""
+    if chosen := _by_names(renamed, reading, origin):
+        return chosen
+    chosen = _by_names(names, reading, origin)
+    texts = [index for index, cells in enumerate(sample) if index not in labels and values.is_prose(cells)]
+    if chosen and chosen[0].source in labels and len(texts) > 1 and len(sample[texts[0]]) >= _ENOUGH_ROWS:
+        raise MismatchError(
+            f"{origin}: {_label(names, chosen[0].source)} hardly varies ({listing(sample[chosen[0].source], 3)}), so "
+            f"it is not the source. Choose with --source_column and --target_column among: {listing(names)}."
+        )
+    return chosen
+
+
+def _by_names(names: Sequence[str], reading: Reading, origin: str) -> list[Layout]:
     found = [layout for one in reading.directions if (layout := _for_one(names, reading.toward(one), origin))]
     named = [each for each in found if _languages(each, names).count(None) == 0 and type(each) is Layout]
     if named and not reading.column_flags:

@@ -6,20 +6,18 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from gemma_keras.corpus import limits
 from gemma_keras.corpus.context import MismatchError, Reading, listing
 from gemma_keras.corpus.pairs import Pair
-from gemma_keras.corpus.tables import columns, layouts
+from gemma_keras.corpus.tables import columns, layouts, values
+from gemma_keras.documents import limits
 from gemma_keras.errors import UserError
 from gemma_keras.text import detection, languages
 
 Row = tuple[int, list[str]]
 
-_SAMPLE_ROWS = 200
 _HEADER_WITHIN = 20
-_DETECTABLE = 100
-# Numbers, dates, keys such as `menu.open` or `S12`, addresses, and the credit on Tatoeba's sentences.
-_NOT_PROSE = re.compile(r"[\d\W_]*|[A-Za-z]*\d[\w.:-]*|\w+([_.:/]\w+)+|\w+-\d+|https?://\S+|CC[- ]BY.*", re.ASCII)
+_DETECTABLE, _DETECTABLE_WITH_A_HINT = 100, 40
+_LONGEST_TERM = 6
 _DECORATION = re.compile(r"#.*|[-=_*~ ]+")
 
 
@@ -47,6 +45,7 @@ class Table:
             reading.leave_out("title rows", f"{name}:{line}")
         needed = 1 + max(max(layout.source, layout.target) for layout in self.chosen)
         width = None if ragged else self.width
+        fuzzy = [index for index, cell in enumerate(header) if columns.simplified(cell) == "fuzzy"]
         for line, cells in self.rows:
             origin = f"{name}:{line}"
             if not (cells and cells[0].strip()) and not _count_filled(cells):
@@ -69,31 +68,54 @@ class Table:
             if cells == header:
                 reading.leave_out("repeated headers", origin)
                 continue
+            is_stale = fuzzy and "".join(cells[fuzzy[0] : fuzzy[0] + 1]).strip().lower() in ("true", "yes", "1")
+            if is_stale and reading.drops_stale(origin):
+                continue
             for layout in self.chosen:
                 yield from layout.pairs(cells, origin)
 
 
-def open_table(name: str, rows: Iterator[Row], reading: Reading) -> Table | None:
-    """Finds the header and the columns from the first rows. None if the table is empty."""
-    sample = list(itertools.islice((row for row in rows if _count_filled(row[1])), _SAMPLE_ROWS))
+def open_table(name: str, rows: Iterator[Row], reading: Reading, *, glossary: bool = False) -> Table | None:
+    """Finds the header and the columns from the first rows. None if the table is empty.
+
+    `glossary` says that the file may be one of OmegaT's, in which some terms have a comment in a third column.
+    """
+    sample = list(itertools.islice((row for row in rows if _count_filled(row[1])), values.SAMPLE_ROWS))
     if not sample:
         return None
     if wide := [line for line, cells in sample if len(cells) > limits.COLUMNS]:
         raise limits.too_wide(f"{name}:{wide[0]}")
     for index, (line, cells) in enumerate(sample[:_HEADER_WITHIN]):
-        if _could_be_header(sample, index) and (chosen := _header_layouts(cells, reading, f"{name}:{line}")):
+        if _could_be_header(sample, index) and (chosen := _header_layouts(sample[index:], reading, f"{name}:{line}")):
             body = itertools.chain(sample[index + 1 :], rows)
             return Table(name, reading, chosen, sample[index], sample[:index], body, len(cells))
     width = _usual_width([cells for _, cells in sample])
     titles = _titles(sample)
     sample = sample[len(titles) :]
-    layout = _headerless_layout(name, sample, width, reading.toward(reading.directions[0]))
+    first = reading.toward(reading.directions[0])
+    if glossary and not reading.column_flags and _has_comments(sample):
+        reading.note(name, "a glossary, whose third column is a comment")
+        layout, width = layouts.Layout(first, 0, 1), 3
+    else:
+        layout = _headerless_layout(name, sample, width, first)
     chosen, by_flags = layouts.spread(layout, [], reading, name), len(reading.column_flags) == 2
     return Table(name, reading, chosen, None, titles, itertools.chain(sample, rows), None if by_flags else width)
 
 
 def _count_filled(cells: list[str]) -> int:
     return sum(1 for cell in cells if cell.strip())
+
+
+def _columns(sample: list[Row], width: int) -> list[list[str]]:
+    return [[cells[index].strip() for _, cells in sample if index < len(cells)] for index in range(width)]
+
+
+def _has_comments(sample: list[Row]) -> bool:
+    """Whether these are terms and not sentences, of which some but not all have a third cell."""
+    sources, targets, comments = _columns(sample, 3)
+    terms = sum(len(cell.split()) <= _LONGEST_TERM and not cell.endswith((".", "!", "?")) for cell in sources)
+    commented = sum(map(bool, comments)) < len(targets) and values.is_prose(sources) and values.is_prose(targets)
+    return commented and terms > 0.8 * len(sources) and max(len(cells) for _, cells in sample) <= 3
 
 
 def _usual_width(rows: list[list[str]]) -> int:
@@ -126,21 +148,39 @@ def _could_be_header(sample: list[Row], index: int) -> bool:
     )
 
 
-def _header_layouts(cells: list[str], reading: Reading, origin: str) -> list[layouts.Layout]:
-    """The layouts, if this row is a header."""
-    flags = reading.column_flags
+def _header_layouts(sample: list[Row], reading: Reading, origin: str) -> list[layouts.Layout]:
+    """The layouts, if the first of these rows is a header."""
+    cells, flags = sample[0][1], reading.column_flags
+    below = _columns([row for row in sample if row[1] != cells], len(cells))
     if named := [flag for flag in flags if not flag.isdecimal()]:
         if all(columns.by_flag(cells, flag) is None for flag in named) or _count_filled(cells) < 2:
             return []
-    elif not _reads_as_header(cells, reading):
+    elif not _reads_as_header(_possible_names(cells, below, reading), reading):
         return []
-    chosen = layouts.choose(cells, reading, origin)
+    chosen = layouts.choose(cells, reading, origin, below)
     generic = [index for index, cell in enumerate(cells) if columns.parse_name(cell).generic]
     if not chosen and not flags and len(generic) == 2:
         return layouts.spread(layouts.Layout(reading, *generic), [], reading, origin)
     if not chosen:
         raise layouts.missing_columns(cells, reading, origin)
     return chosen
+
+
+def _possible_names(cells: list[str], below: list[list[str]], reading: Reading) -> list[str]:
+    """The cells, without those that name a language and are values: `EN` above more of it, or `my` above English."""
+
+    def is_value(cell: str, column: list[str]) -> bool:
+        if not (language := languages.parse(cell)):
+            return False
+        if values.are_languages([cell, *column]):
+            return True
+        text = " ".join(column)
+        if reading.wants(cell) or len(text) < _DETECTABLE_WITH_A_HINT:
+            return False
+        found = detection.likely_language(text)
+        return found is not None and found != languages.primary(language) and reading.wants(found)
+
+    return ["" if is_value(cell.strip(), column) else cell for cell, column in zip(cells, below, strict=True)]
 
 
 def _reads_as_header(cells: list[str], reading: Reading) -> bool:
@@ -174,12 +214,16 @@ def _headerless_layout(name: str, sample: list[Row], width: int, reading: Readin
             f"{name} has one column. Part the source from the target with a tab, a comma or a semicolon, "
             "or pass two line-aligned files as --data=a.en,a.fr."
         )
-    by_column = [[cells[index].strip() for _, cells in sample if index < len(cells)] for index in range(width)]
+    by_column = _columns(sample, width)
     used = [index for index, cells in enumerate(by_column) if any(cells)]
     numbered = any(len(cells) > 2 and all(map(str.isdecimal, cells)) for cells in by_column)
     if width == 2 and not numbered:
         return layouts.Layout(reading, 0, 1)
-    prose = used if len(used) == 2 and not numbered else [index for index in used if _is_prose(by_column[index])]
+    spoken = [index for index in used if values.are_languages(by_column[index])]
+    prose = used
+    if len(used) != 2 or numbered:
+        labels = values.hardly_varying(by_column).union(spoken)
+        prose = [index for index in used if index not in labels and values.is_prose(by_column[index])]
     if len(prose) > 2 and (detected := _by_detection({index: by_column[index] for index in prose}, reading)):
         reading.note(name, "no header; columns chosen by their language (--source_column overrides)", warn=True)
         prose = detected
@@ -190,8 +234,10 @@ def _headerless_layout(name: str, sample: list[Row], width: int, reading: Readin
             "Choose with --source_column and --target_column, by name or by number from 1."
         )
     others = [cells for index, cells in enumerate(by_column) if index in used and index not in prose]
-    if any(len(cells) > 2 and _is_word(cells[0]) and not any(map(_is_word, cells[1:])) for cells in others):
+    if any(len(cells) > 2 and values.is_word(cells[0]) and not any(map(values.is_word, cells[1:])) for cells in others):
         raise layouts.missing_columns(first, reading, f"{name}:{sample[0][0]}")
+    if len(spoken) == 2 and len(used) > 2:
+        return layouts.LabelledLayout(reading, prose[0], prose[1], *spoken)
     return layouts.Layout(reading, *prose)
 
 
@@ -205,13 +251,3 @@ def _by_detection(prose: dict[int, list[str]], reading: Reading) -> list[int] | 
     wanted = [languages.primary(reading.source_lang), languages.primary(reading.target_lang)]
     sources, targets = ([index for index, language in found.items() if language == side] for side in wanted)
     return sources + targets if len(sources) == len(targets) == 1 and sources != targets else None
-
-
-def _is_word(cell: str) -> bool:
-    return not _NOT_PROSE.fullmatch(cell) or (not cell.isascii() and any(map(str.isalpha, cell)))
-
-
-def _is_prose(cells: list[str]) -> bool:
-    filled = [cell for cell in cells if cell]
-    constant = len(filled) > 3 and len(set(filled)) == 1
-    return not constant and 2 * sum(map(_is_word, filled)) > len(filled)

@@ -41,3 +41,8 @@ def check_expansion(name: str, packed: int, unpacked: int) -> None:
             f"{name} expands to more than the limit of {EXPANSION_RATIO} times its size. "
             "If it is what you expect, unpack it yourself and pass the files."
         )
+
+
+def check_members(name: str, count: int) -> None:
+    if count > ARCHIVE_MEMBERS:
+        raise UserError(f"{name} holds more than the limit of {ARCHIVE_MEMBERS:,} files. Unpack it first.")

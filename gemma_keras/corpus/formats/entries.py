@@ -1,0 +1,168 @@
+"""Pairs from the entries of documents: those of a file that holds both sides, or those of two files by their keys."""
+
+import collections
+import contextlib
+import functools
+import itertools
+import re
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+
+from gemma_keras.corpus.context import Reading, Use, listing
+from gemma_keras.corpus.files.input_file import InputFile
+from gemma_keras.corpus.names import Sides
+from gemma_keras.corpus.pairs import Pair
+from gemma_keras.documents import marked
+from gemma_keras.documents.entries import Entries, Entry
+from gemma_keras.documents.files import InMemory
+from gemma_keras.documents.marked import Marked
+from gemma_keras.documents.subtitles import Times
+from gemma_keras.errors import UserError
+from gemma_keras.text import languages
+
+_KEY = re.compile(r"[A-Za-z][\w-]*([._:/][\w-]+)+", re.ASCII)
+_SAMPLE = 50
+
+
+def bilingual(kind: str, entries: Entries, file: InputFile, reading: Reading) -> Iterator[Pair]:
+    """A pair for each translated entry of a file that has one source and one target."""
+
+    @functools.lru_cache(maxsize=1024)
+    def choose(first: str | None, second: str | None) -> list[Use]:
+        uses = reading.uses(first and languages.parse(first), second and languages.parse(second), file.name)
+        if uses:
+            reverse = all(use.reverse for use in uses)
+            fact = f"{kind} from {first or 'an unnamed language'} to {second or 'an unnamed one'}"
+            reading.note(file.name, fact + ", read in reverse" * reverse, warn=reverse and not first)
+        return uses
+
+    if has_keys(entries, file):
+        fact = "its sources look like keys, not text. Pass the source language's file with it, as a.en.xlf,a.fr.xlf"
+        reading.note(file.name, fact, warn=True)
+    for entry in entries(file):
+        origin = f"{file.name}:{entry.line}"
+        if not (uses := choose(*entry.languages)):
+            reading.leave_out("units in other languages", origin, entry.languages)
+        elif _is_fit(entry, origin, reading):
+            yield from _pairs(entry.texts[0], entry.texts[1], file.name, origin, uses, reading)
+
+
+def multilingual(kind: str, entries: Entries, file: InputFile, reading: Reading) -> Iterator[Pair]:
+    """A pair for each translation in an entry, which may have several into one language."""
+    name = file.name
+
+    @functools.lru_cache(maxsize=1024)
+    def choose(*labels: str) -> list[tuple[int, int, Use]]:
+        chosen: list[tuple[int, int, Use]] = []
+        for direction in reading.directions:
+            source_lang, target_lang = direction
+            sources = _side(name, labels, source_lang, target_lang, "--source_lang")
+            targets = _side(name, labels, target_lang, source_lang, "--target_lang")
+            if sources == targets:
+                sources, targets = sources[:1], targets[1:]
+            if sources and targets:
+                reading.note(name, f"{kind}, source from {labels[sources[0]]}, target from {labels[targets[0]]}")
+            chosen += itertools.product(sources, targets, [Use(direction, False)])
+        return chosen
+
+    for entry in entries(file):
+        origin = f"{name}:{entry.line}"
+        if not (chosen := choose(*entry.languages)):
+            reading.leave_out("units without both languages", origin, entry.languages)
+        for source, target, use in chosen:
+            yield from _pairs(entry.texts[source], entry.texts[target], name, origin, [use], reading)
+
+
+def joined(entries: Entries, sides: Sequence[Sides], reading: Reading) -> Iterator[Pair]:
+    """The pairs of files in one language each. Where a file has sources too, those are its keys."""
+
+    @functools.cache
+    def read(file: InputFile) -> list[Entry]:
+        fit = (entry for entry in entries(file) if _is_fit(entry, f"{file.name}:{entry.line}", reading))
+        return [each._replace(key=marked.words(each.texts[0]).strip()) if each.key is None else each for each in fit]
+
+    for source, target, use in sides:
+        sources, targets = read(source), read(target)
+        by_time = any(isinstance(entry.key, Times) for entry in sources[:1])
+        reading.note(source.name, f"source, joined by {'times' if by_time else 'keys'} with the target {target.name}")
+        used = set()
+        for group in (_by_times if by_time else _by_keys)(sources, targets):
+            used |= {id(entry) for side in group for entry in side}
+            first, second = ([piece for entry in side for piece in (" ", *entry.texts[-1])][1:] for side in group)
+            yield from _pairs(first, second, source.name, f"{source.name}:{group[0][0].line}", [use], reading)
+        for file in (source, target):
+            for entry in (entry for entry in read(file) if id(entry) not in used):
+                reading.leave_out("texts that only one of two files has", f"{file.name}:{entry.line}")
+
+
+def has_keys(entries: Entries, file: InputFile) -> bool:
+    """Whether most of the first sources are keys such as `menu.open`, as Symfony writes them."""
+    sample: list[Entry] = []
+    # The start of a file breaks off somewhere, and any other fault is found when it is read.
+    with contextlib.suppress(UserError):
+        sample += itertools.islice(entries(InMemory(file.name, file.head(2**14), file.encoding)), _SAMPLE)
+    sides = [[marked.words(text).strip() for text in entry.texts] for entry in sample if not entry.unfit]
+    return 2 * sum(bool(_KEY.fullmatch(source)) and source != target for source, target in sides) > len(sides)
+
+
+def _is_fit(entry: Entry, origin: str, reading: Reading) -> bool:
+    if entry.unfit:
+        reading.leave_out(entry.unfit, origin)
+    return not entry.unfit and not (entry.stale and reading.drops_stale(origin))
+
+
+def _pairs(first: Marked, second: Marked, name: str, origin: str, uses: list[Use], reading: Reading) -> list[Pair]:
+    match first, second:
+        case [str(source)], [str(target)]:
+            return reading.pairs(source, target, origin, uses)
+    keep = reading.config.inline_codes == "keep"
+    if any(not isinstance(piece, str) for piece in (*first, *second)):
+        reading.segments_with_codes += 1
+        reading.note(name, f"inline formatting codes {'kept as numbered tags' if keep else 'removed'}")
+    speller = marked.Speller(keep=keep)
+    return reading.pairs(speller.text(first), speller.text(second), origin, uses)
+
+
+def _side(name: str, labels: tuple[str, ...], wanted: str, other: str, flag: str) -> list[int]:
+    indices = languages.best_fits(labels, wanted, other)
+    if len({languages.parse(labels[index]) for index in indices}) > 1:
+        forms = listing(labels[index] for index in indices)
+        raise UserError(f"{name} has several forms of {wanted} in one unit: {forms}. Choose one with {flag}.")
+    return indices
+
+
+Group = tuple[list[Entry], list[Entry]]
+
+
+def _by_keys(sources: Iterable[Entry], targets: Iterable[Entry]) -> Iterator[Group]:
+    translations = collections.defaultdict[Hashable, list[Entry]](list)
+    for target in targets:
+        translations[target.key].append(target)
+    return (([source], [target]) for source in sources for target in translations.get(source.key, ()))
+
+
+def _by_times(sources: Iterable[Entry], targets: Iterable[Entry]) -> Iterator[Group]:
+    """Subtitles that are shown together. Where one file cuts what the other keeps whole, the parts are joined."""
+    groups: list[Group] = []
+    firsts, seconds = (collections.deque(sorted(side, key=lambda one: _times([one]))) for side in (sources, targets))
+    while firsts and seconds:
+        ours, theirs = _times([firsts[0]]), _times([seconds[0]])
+        if 2 * _overlap(ours, theirs) > min(_overlap(ours, ours), _overlap(theirs, theirs)):
+            if not groups or (groups[-1][0][-1] is not firsts[0] and groups[-1][1][-1] is not seconds[0]):
+                groups.append(([], []))
+            for side, entry in zip(groups[-1], (firsts[0], seconds[0]), strict=True):
+                side += [entry] * (not side or side[-1] is not entry)
+        for queue in [firsts] * (ours.end <= theirs.end) + [seconds] * (theirs.end <= ours.end):
+            queue.popleft()
+    for group in groups:
+        ours, theirs = map(_times, group)
+        if 2 * _overlap(ours, theirs) > max(_overlap(ours, ours), _overlap(theirs, theirs)):
+            yield group
+
+
+def _times(entries: list[Entry]) -> Times:
+    times = [entry.key for entry in entries if isinstance(entry.key, Times)]
+    return Times(times[0].start, times[-1].end)
+
+
+def _overlap(first: Times, second: Times) -> float:
+    return min(first.end, second.end) - max(first.start, second.start)

@@ -1,0 +1,38 @@
+"""The files that lie beside a corpus and only look like pairs: notes, code, backups, word counts and settings."""
+
+import itertools
+import re
+from collections.abc import Iterator
+
+from gemma_keras.corpus.context import MismatchError
+from gemma_keras.corpus.files.input_file import InputFile
+from gemma_keras.corpus.pairs import Pair
+from gemma_keras.corpus.tables import values
+
+_NOT_DATA = re.compile(
+    r"(?i)(readme|licen[cs]e|copying|citation|changelog|notice|_about)\b.*|.*~|#.*#"
+    r"|.*\.(bak|backup|old|orig|tmp|swp)(\W?\d+)?(\.\w+)?"
+    r"|.*\.(mdx?|rst|html?|pdf|ids|gguf|safetensors|keras|h5|py|sh|jsx?|tsx|vue|php|css)"
+    r"|.*\.(ya?ml|toml|ini|cfg|conf|flags|log|lock|properties|strings|stringsdict|resx|ftl)"
+)
+_WORD_AND_COUNT = re.compile(r"\S+[ \t,]-?\d[\d.e-]*|\d+[ \t]\S+")
+_MOST_DIRECTIONS = 100
+
+
+def is_stray(file: InputFile) -> bool:
+    """Whether the file's name, or its being a list of words with their counts, rules it out."""
+    if _NOT_DATA.fullmatch(file.plain_name):
+        return True
+    lines = file.peek()[:4096].splitlines()[:100]
+    return len(lines) > 2 and sum(bool(_WORD_AND_COUNT.fullmatch(line.strip())) for line in lines) > 0.9 * len(lines)
+
+
+def start_of(pairs: Iterator[Pair], name: str) -> list[Pair]:
+    """Takes the first pairs. A file whose only record holds a language, a path or a number is refused as settings."""
+    start = list(itertools.islice(pairs, 1))
+    if not start or not any(not values.is_word(side) or values.is_language(side) for side in start[0][:2]):
+        return start
+    start += itertools.islice(pairs, _MOST_DIRECTIONS)
+    if name.lower().endswith(".json") and len({pair.origin for pair in start}) == 1:
+        raise MismatchError(f"{name} holds one record, which looks like settings. To read it, name it in --data.")
+    return start

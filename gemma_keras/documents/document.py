@@ -1,0 +1,53 @@
+"""A file to translate. Its format goes through it twice: to list its texts, and to put their translations in."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from gemma_keras.documents import formats
+from gemma_keras.documents.files import InMemory
+from gemma_keras.documents.filling import Filler, spliced
+from gemma_keras.documents.formats import Format
+from gemma_keras.text.languages import Direction
+
+_UNICODE = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+
+
+class Document:
+    """`sources` are the texts to translate, each once, in the order of the file."""
+
+    def __init__(self, file: InMemory, form: Format, direction: Direction) -> None:
+        self._file, self._form, self._direction = file, form, direction
+        found: dict[str, str] = {}
+        self._rewritten(lambda source: found.setdefault(source, source))
+        self.sources = list(found)
+
+    def filled(self, translations: Sequence[str]) -> bytes:
+        """The translated file. A source whose translation is blank stays as it is."""
+        if len(translations) != len(self.sources):
+            raise ValueError(f"{self._file.name} has {len(self.sources)} texts, and got {len(translations)}.")
+        given = dict(zip(self.sources, translations, strict=True))
+        return self._rewritten(lambda source: given[source].strip() or source)
+
+    def _rewritten(self, translate: Callable[[str], str]) -> bytes:
+        """A file keeps its line ends, and its encoding if it has a byte-order mark. Any other becomes UTF-8."""
+        file, form = self._file, self._form
+        fill = Filler(file, self._direction, translate)
+        if form.binary:
+            return form.rewrite(file.content, fill)
+        text = "".join(file.text(form.declaration))
+        line_ends = set(re.findall(r"\r\n|\r|\n", text))
+        line_end = line_ends.pop() if len(line_ends) == 1 else "\n"
+        text = form.rewrite(text.replace(line_end, "\n"), fill).replace("\n", line_end)
+        with_mark = next((name for name in _UNICODE if file.content.startswith("\ufeff".encode(name))), None)
+        declared = re.search(form.declaration, text) if form.declaration and with_mark in (None, "utf-8") else None
+        if declared and declared[1].lower() not in ("utf-8", "utf8"):
+            text = spliced(text, [(*declared.span(1), "UTF-8")])
+        return ("\ufeff" + text).encode(with_mark) if with_mark else text.encode()
+
+
+def parse(
+    content: bytes, name: str, direction: Direction, *, form: str | None = None, encoding: str | None = None
+) -> Document:
+    """The document in `content`, in the format `form` or else in that of its `name`."""
+    file = InMemory(name, content, encoding)
+    return Document(file, formats.choose(file, form), direction.normalised())

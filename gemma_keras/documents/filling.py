@@ -1,0 +1,75 @@
+"""What a format is handed in order to write a translated file."""
+
+import dataclasses
+from collections.abc import Callable, Iterable
+from typing import AnyStr
+
+from gemma_keras.documents import limits, marked
+from gemma_keras.documents.files import File
+from gemma_keras.documents.marked import Marked
+from gemma_keras.errors import UserError
+from gemma_keras.text import languages, segments
+from gemma_keras.text.languages import Direction
+
+
+@dataclasses.dataclass(frozen=True)
+class Filler:
+    """Translates the texts of `file`. White space around a text stays, and so does a text with no words."""
+
+    file: File
+    direction: Direction
+    translate: Callable[[str], str]
+
+    def text(self, source: str) -> str:
+        if len(source) > limits.SEGMENT_CHARACTERS:
+            raise limits.segment_too_long(self.file.name)
+        if not segments.has_letters(source):
+            return source
+        return source.replace(source.strip(), self.translate(source.strip()), 1)
+
+    def marked(self, text: Marked) -> Marked:
+        """The translation, or `text` itself if that is the same."""
+        spelt = marked.Spelt(text)
+        translation = self.text(spelt.source)
+        return text if translation == spelt.source else spelt.restored(translation)
+
+    def in_parts(self, text: Marked) -> list[tuple[slice, Marked]]:
+        """The parts of running text that change, each with its translation."""
+        parts = [(core, text[core]) for core in marked.cores(text)]
+        return [(core, translation) for core, part in parts if (translation := self.marked(part)) is not part]
+
+    def relabels(self, source: str | None, target: str | None, *, translated: bool) -> bool:
+        """Whether a bilingual file that names these languages must be given ours as its target language.
+
+        One that is `translated` in part into another is refused, since it would then hold two.
+        """
+        name, (source_lang, target_lang) = self.file.name, self.direction
+        if source and languages.parse(source) and not _is_form_of(source, source_lang):
+            raise UserError(f"{name} has {source} as its source, and not {source_lang}. Pass --source_lang={source}.")
+        if not target or not languages.parse(target):
+            return True
+        if translated and not _is_form_of(target, target_lang):
+            raise UserError(
+                f"{name} holds translations into {target}, so it cannot be filled with {target_lang}. "
+                f"Pass --target_lang={target}, or start from a file with no translations."
+            )
+        return not _is_form_of(target, target_lang)
+
+
+def _is_form_of(label: str, language: str) -> bool:
+    return languages.primary(languages.normalise(label)) == languages.primary(language)
+
+
+def spliced(text: AnyStr, edits: Iterable[tuple[int, int, AnyStr]]) -> AnyStr:
+    """The text with each span from a start to an end replaced."""
+    parts: list[AnyStr] = []
+    done = 0
+    for start, end, replacement in sorted(edits, key=lambda edit: edit[:2]):
+        parts += [text[done:start], replacement]
+        done = end
+    return text[:0].join([*parts, text[done:]])
+
+
+def written(text: Marked, escape: Callable[[str], str]) -> str:
+    """The text as markup: its words escaped, and its codes as they were."""
+    return "".join(escape(piece) if isinstance(piece, str) else piece.raw for piece in text)

@@ -1,0 +1,89 @@
+"""Locale files in JSON: nested keys and their messages, as in i18next, vue-i18n, Flutter's ARB and extensions."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gemma_keras.documents import limits
+from gemma_keras.documents.entries import Entry
+from gemma_keras.documents.files import File
+from gemma_keras.documents.filling import Filler, spliced
+from gemma_keras.errors import UserError
+
+_TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?|[\[\]{},]')
+# Beside one of these, the others are notes for the translator.
+_MESSAGES, _NOTES = {"message", "defaultMessage"}, {"description", "placeholders", "id"}
+
+Path = tuple[str | int, ...]
+
+
+class _String(NamedTuple):
+    path: Path
+    text: str
+    span: tuple[int, int]
+    line: int
+
+
+def entries(file: File) -> Iterator[Entry]:
+    parts, size = [], 0
+    for chunk in file.text():
+        parts.append(chunk)
+        if (size := size + len(chunk)) > limits.RECORD_CHARACTERS:
+            raise limits.record_too_long(file.name)
+    for string in _messages(list(_strings("".join(parts), file.name))):
+        yield Entry(string.line, [[string.text]], key=string.path)
+
+
+def rewrite(text: str, fill: Filler) -> str:
+    strings = list(_strings(text, fill.file.name))
+    new = {string: fill.text(string.text) for string in _messages(strings)}
+    new |= {string: fill.direction.target_lang.replace("-", "_") for string in strings if string.path == ("@@locale",)}
+    return spliced(
+        text, [(*old.span, json.dumps(value, ensure_ascii=False)) for old, value in new.items() if value != old.text]
+    )
+
+
+def _messages(strings: list[_String]) -> Iterator[_String]:
+    """The strings that an app shows, without those that describe them."""
+    keys: dict[Path, set[str | int]] = {}
+    for string in strings:
+        for depth, key in enumerate(string.path):
+            keys.setdefault(string.path[:depth], set()).add(key)
+    # At the top these are ordinary keys. Below it, they make an object one message with its notes.
+    described = {path for path, own in keys.items() if path and own & _MESSAGES and own <= _MESSAGES | _NOTES}
+    for string in strings:
+        is_note = any(string.path[:depth] in described and key in _NOTES for depth, key in enumerate(string.path))
+        if not is_note and not any(str(key).startswith(("@", "$schema")) for key in string.path[:1]):
+            yield string
+
+
+def _strings(text: str, name: str) -> Iterator[_String]:
+    """Each value that is a string. `json` checks the file, but does not tell where things stand."""
+    if len(text) > limits.RECORD_CHARACTERS:
+        raise limits.record_too_long(name)
+    try:
+        json.loads(text)
+    except RecursionError:
+        raise limits.too_deep(name) from None
+    except ValueError as error:
+        cause = getattr(error, "msg", str(error)).removesuffix(" at").removesuffix(" starting")
+        raise UserError(f"{name}:{getattr(error, 'lineno', 1)}: this is not valid JSON ({cause}). Mend it.") from None
+    path: list[str | int] = []
+    line, counted = 1, 0
+    for token in _TOKEN.finditer(text):
+        line, counted = line + text.count("\n", counted, token.start()), token.start()
+        if token[0] in ("[", "{"):
+            path.append(0 if token[0] == "[" else "")
+            if len(path) > limits.NESTING:
+                raise limits.too_deep(f"{name}:{line}")
+        elif token[0] in ("]", "}"):
+            path.pop()
+        elif token[0] == ",":
+            path[-1] = path[-1] + 1 if isinstance(path[-1], int) else ""
+        elif token[2]:
+            path[-1] = json.loads(token[1])
+        elif re.search(r"[\ud800-\udfff]", value := json.loads(token[1])):
+            raise UserError(f"{name}:{line}: a \\uD800-\\uDFFF escape is half of a character. Remove it.")
+        else:
+            yield _String(tuple(path), value, token.span(), line)

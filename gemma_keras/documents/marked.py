@@ -1,0 +1,174 @@
+"""Text with a document's inline codes in it, and its spelling for a model: `Press <g1>Save</g1>, {name}.`"""
+
+import collections
+import itertools
+import re
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from gemma_keras.text import codes, segments
+
+_TAG = re.compile(r"</?[gx](\d{1,9})/?>")
+
+
+class Code(NamedTuple):
+    """A piece of markup in a sentence.
+
+    Attributes:
+        raw: what is written back.
+        link: shared by the halves of a pair. A closing half with none closes whatever was opened last.
+        name: shared with the same code in a translation of the sentence.
+        spelling: a placeholder's own, such as `%s`. Any other code is spelt as a numbered tag.
+        is_break: it stands between words and is none of them, like a line break.
+    """
+
+    raw: str
+    role: Literal["open", "close", "alone"] = "alone"
+    link: Hashable = None
+    name: Hashable = None
+    spelling: str = ""
+    is_break: bool = False
+
+
+Marked = Sequence[str | Code]
+
+
+def partners(text: Marked) -> dict[int, int]:
+    """From the place of each opening half to that of its closing half. A pair that crosses another is left out."""
+    found: dict[int, int] = {}
+    still_open: list[tuple[Hashable, int]] = []
+    links = collections.Counter[Hashable]()
+    for place, piece in enumerate(text):
+        if isinstance(piece, str):
+            continue
+        if piece.role == "open":
+            still_open.append((piece.link, place))
+            links[piece.link] += 1
+        while piece.role == "close" and still_open and (piece.link is None or links[piece.link]):
+            link, opening = still_open.pop()
+            links[link] -= 1
+            if piece.link in (None, link):
+                found[opening] = place
+                break
+    return found
+
+
+def words(text: Marked) -> str:
+    """The text without its codes."""
+    return "".join(piece for piece in text if isinstance(piece, str))
+
+
+def cores(text: Marked) -> list[slice]:
+    """The parts to translate, in order: without spaces and breaks at their ends, or pairs that hold all their words."""
+    closing, found = partners(text), []
+    waiting = [(0, len(text))]
+    while waiting:
+        place, end = waiting.pop()
+        outer = []
+        while place < end:
+            outer.append((place, closing.get(place, place)))
+            place = outer[-1][1] + 1
+        if not segments.has_letters(words([text[first] for first, _ in outer])):
+            waiting += [(first + 1, last) for first, last in reversed(outer) if last > first]
+            continue
+        outer = [(first, last) for first, last in outer if not _is_idle(text[first : last + 1])]
+        found.append(slice(outer[0][0], outer[-1][1] + 1))
+    return found
+
+
+def _is_idle(text: Marked) -> bool:
+    return all(not each.strip() if isinstance(each, str) else each.is_break or each.role != "alone" for each in text)
+
+
+class Speller:
+    """Spells a sentence, and then its translations with the same number for the same code."""
+
+    def __init__(self, *, keep: bool = True, taken: Iterable[int] = ()) -> None:
+        """Without `keep`, formatting is dropped. The numbers `taken` are passed over."""
+        self._keep = keep
+        self._numbers = itertools.filterfalse(set(taken).__contains__, itertools.count(1))
+        self._known: dict[Hashable, str] = {}
+
+    def text(self, text: Marked) -> str:
+        parts: list[str] = []
+        for part in self.pieces(text):
+            # A dropped code between two spaces leaves one.
+            if part := part.lstrip(" ") if parts and parts[-1].endswith(" ") else part:
+                parts.append(part)
+        return "".join(parts)
+
+    def pieces(self, text: Marked) -> Iterator[str]:
+        closing, closers = partners(text), dict[int, str]()
+        seen = collections.Counter[Hashable]()
+        for place, piece in enumerate(text):
+            if isinstance(piece, str):
+                yield piece
+            elif place in closers:
+                yield closers[place]
+            else:
+                seen[kind := (place in closing, piece.name)] += 1
+                if (key := (kind, seen[kind])) not in self._known:
+                    self._known[key] = self._new(piece, paired=place in closing)
+                if place in closing:
+                    closers[closing[place]] = self._known[key].replace("<", "</")
+                yield self._known[key]
+
+    def _new(self, code: Code, *, paired: bool) -> str:
+        if code.spelling and not paired:
+            return code.spelling
+        if not self._keep:
+            return " " * code.is_break
+        return f"<g{next(self._numbers)}>" if paired else f"<x{next(self._numbers)}/>"
+
+
+class Spelt:
+    """A sentence as `source`, the text that a model is given, and the way back from a translation of that."""
+
+    def __init__(self, text: Marked) -> None:
+        self._text = text
+        self._spell(text)
+        # The search keeps only what it knows for a code, so any other spelling gives way to a tag.
+        starts = itertools.accumulate(map(len, self._parts), initial=0)
+        found, plain = {(code.start, code.text) for code in codes.find(self.source)}, words(text)
+        self._spell(
+            [
+                piece if isinstance(piece, str) or ((start, part) in found and part not in plain) else _tagged(piece)
+                for piece, part, start in zip(text, self._parts, starts, strict=False)
+            ]
+        )
+
+    def restored(self, translation: str) -> Marked:
+        """The translation with the codes in place of their spellings. Codes that it got wrong are placed anew."""
+        return self._restored(translation) or self._restored(codes.place(self.source, translation)) or self._text
+
+    def _spell(self, text: Marked) -> None:
+        self._parts = list(Speller(taken=map(int, _TAG.findall(words(text)))).pieces(text))
+        self.source = "".join(self._parts)
+
+    def _restored(self, translation: str) -> Marked | None:
+        places = collections.defaultdict[str, collections.deque[int]](collections.deque)
+        for place, (piece, part) in enumerate(zip(self._text, self._parts, strict=True)):
+            if isinstance(piece, Code):
+                places[part].append(place)
+        if not places:
+            return [translation]
+        closing, expected = partners(self._text), []
+        closers, restored = set(closing.values()), list[str | Code]()
+        spellings = "|".join(map(re.escape, sorted(places, key=len, reverse=True)))
+        for index, part in enumerate(re.split(f"({spellings})", translation)):
+            if index % 2 == 0:
+                restored += [part] * bool(part)
+                continue
+            if not places[part]:
+                return None
+            place = places[part].popleft()
+            if place in closing:
+                expected.append(closing[place])
+            elif place in closers and (not expected or expected.pop() != place):
+                return None
+            restored.append(self._text[place])
+        return None if any(places.values()) else restored
+
+
+def _tagged(code: Code) -> Code:
+    return code._replace(spelling="")

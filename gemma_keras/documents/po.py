@@ -1,0 +1,237 @@
+"""gettext catalogues. They are parsed here, since polib and Babel lay a file out anew and hold it whole."""
+
+import dataclasses
+import itertools
+import re
+import struct
+from collections.abc import Iterable, Iterator
+
+from gemma_keras import plaintext
+from gemma_keras.documents import files, limits, plurals
+from gemma_keras.documents.entries import Entry
+from gemma_keras.documents.files import File
+from gemma_keras.documents.filling import Filler
+from gemma_keras.errors import UserError
+from gemma_keras.text import codes, languages
+
+MAGIC = (b"\xde\x12\x04\x95", b"\x95\x04\x12\xde")
+CHARSET = r"Content-Type:[^\n]*charset=([\w.-]+)"
+_STRING = re.compile(r'(msgctxt|msgid_plural|msgid|msgstr(?:\[\d\d?\])?)?\s*"((?:[^"\\]++|\\.)*+)"')
+_ESCAPE = re.compile(r"(?:\\(?:[0-3]?[0-7]{1,2}|x[0-9a-fA-F]{1,2}))+|\\.")
+_LETTERS = dict(zip('ntrabfv"\\', '\n\t\r\a\b\f\v"\\', strict=True))
+_ESCAPES = str.maketrans({character: f"\\{letter}" for letter, character in _LETTERS.items()})
+_MAY_FOLLOW = {"msgctxt": ("",), "msgid": ("", "msgctxt"), "msgid_plural": ("msgid",), "msgstr": ("msgid",)}
+# The signs that each kind of format string writes twice to mean themselves.
+_DOUBLED = {
+    **dict.fromkeys(["c", "objc", "python", "php", "perl", "javascript", "ruby", "go", "lua", "java-printf"], "%"),
+    **dict.fromkeys(["python-brace", "csharp", "c++", "rust"], "{}"),
+}
+# Three is an ordinary plural even in languages with a form for two.
+_SINGULAR, _PLURAL = 1, 3
+
+
+@dataclasses.dataclass
+class _Message:
+    """An entry of a catalogue. `strings` and `spans`, the indices of their lines, are by keyword."""
+
+    start: int
+    strings: dict[str, str] = dataclasses.field(default_factory=dict)
+    spans: dict[str, range] = dataclasses.field(default_factory=dict)
+    flags: list[str] = dataclasses.field(default_factory=list)
+    flags_at: int | None = None
+    """The line that holds the flags, or before which they belong."""
+    obsolete: bool = False
+
+    @property
+    def is_header(self) -> bool:
+        return not self.obsolete and not self.strings["msgid"] and "msgctxt" not in self.strings
+
+    @property
+    def forms(self) -> list[str]:
+        return [keyword for keyword in self.strings if keyword.startswith("msgstr")]
+
+
+def entries(file: File) -> Iterator[Entry]:
+    return _entries(_messages(file.lines(CHARSET), file))
+
+
+def compiled_entries(file: File) -> Iterator[Entry]:
+    """The entries of a `.mo` file. An entry's number stands for its line."""
+    import polib
+
+    try:
+        catalogue = polib.mofile(b"".join(file.chunks()))
+    except (OSError, ValueError, LookupError, struct.error) as error:
+        raise files.damaged(file.name, error) from error
+    header = "".join(f"{name}: {value}\n" for name, value in catalogue.metadata.items())
+    strings = (
+        {"msgid": each.msgid, "msgstr": each.msgstr}
+        | ({"msgid_plural": each.msgid_plural} if each.msgid_plural else {})
+        | {f"msgstr[{form}]": text for form, text in each.msgstr_plural.items()}
+        for each in catalogue
+    )
+    return _entries(itertools.starmap(_Message, [(0, {"msgid": "", "msgstr": header}), *enumerate(strings)]))
+
+
+def _entries(messages: Iterable[_Message]) -> Iterator[Entry]:
+    named: list[str | None] = [None, None]
+    rule = plurals.ENGLISH
+    for message in messages:
+        line, strings = message.spans.get("msgid", [message.start])[0] + 1, message.strings
+        if message.is_header:
+            header = strings.get("msgstr", "")
+            named = [languages.parse(_field(header, name)) for name in ("X-Source-Language", "Language")]
+            rule = plurals.parse(_field(header, "Plural-Forms")) or rule
+            continue
+        if message.obsolete or "fuzzy" in message.flags:
+            yield Entry(line, (), named, unfit="obsolete entries" if message.obsolete else "fuzzy entries")
+            continue
+        sides = [("msgid", "msgstr")]
+        if "msgid_plural" in strings:
+            sides = [("msgid", f"msgstr[{rule.form(_SINGULAR)}]"), ("msgid_plural", f"msgstr[{rule.form(_PLURAL)}]")]
+            for _ in set(message.forms) - {"msgstr", *(target for _, target in sides)}:
+                yield Entry(line, (), named, unfit="further plural forms")
+        for source, target in sides:
+            unfit = "" if strings.get(target) else "untranslated entries"
+            yield Entry(line, ([strings[source]], [strings.get(target, "")]), named, unfit=unfit)
+
+
+def rewrite(text: str, fill: Filler) -> str:
+    """Fills the empty translations, and marks their entries as fuzzy."""
+    lines = text.split("\n")
+    messages = [message for message in _messages(lines, fill.file) if not message.obsolete]
+    first = next((message for message in messages if message.is_header), None)
+    messages = [message for message in messages if not message.is_header]
+    old = first.strings.get("msgstr", "") if first else ""
+    header = _header(old, fill, translated=any(each.strings[form] for each in messages for form in each.forms))
+    rule = plurals.parse(_field(header, "Plural-Forms")) or plurals.ENGLISH
+    changes = {} if header == old or not first else _replacing(first, {"msgstr": header})
+    for message in messages:
+        if not all(message.strings[form] for form in message.forms):
+            changes |= _replacing(message, _translations(message, rule, fill))
+            _mark_fuzzy(message, lines)
+    kept = (changes.get(index, line) for index, line in enumerate(lines))
+    opening = "" if first else f'msgid ""\n{_spelt("msgstr", header)}\n\n'
+    return opening + "\n".join(line for line in kept if line is not None)
+
+
+def _header(header: str, fill: Filler, *, translated: bool) -> str:
+    language, fields = fill.direction.target_lang, {}
+    if fill.relabels(_field(header, "X-Source-Language"), _field(header, "Language"), translated=translated):
+        fields["Language"] = language.replace("-", "_")
+    if (fields and not translated) or not plurals.parse(_field(header, "Plural-Forms")):
+        fields["Plural-Forms"] = plurals.header(language)
+    if not re.search(CHARSET, header):
+        fields["Content-Type"] = "text/plain; charset=UTF-8"
+    for name, value in fields.items():
+        header, count = re.subn(rf"(?mi)^{name}:.*", f"{name}: {value}", header)
+        if not count:
+            header = "\n".join([*header.splitlines(), f"{name}: {value}\n"])
+    return header
+
+
+def _field(header: str, name: str) -> str:
+    found = re.search(rf"(?mi)^{name}:(.*)", header)
+    return found[1].strip() if found else ""
+
+
+def _translations(message: _Message, rule: plurals.Plurals, fill: Filler) -> dict[str, str]:
+    strings = message.strings
+    sources = {"msgstr": strings["msgid"]}
+    if plural := strings.get("msgid_plural"):
+        sources = {f"msgstr[{form}]": plural for form in range(rule.size)}
+        # The form for 1 also serves for 21 in Russian, where "One file" will not do.
+        only_one = rule.form(1) not in map(rule.form, range(2, 200))
+        if only_one or (rule.size > 1 and not codes.disagree(strings["msgid"], plural)):
+            sources[f"msgstr[{rule.form(1)}]"] = strings["msgid"]
+    signs = "".join(_DOUBLED.get(flag.removesuffix("-format"), "") for flag in message.flags)
+    return {
+        form: strings.get(form) or codes.with_signs_doubled(source, fill.text(source), signs)
+        for form, source in sources.items()
+    }
+
+
+def _replacing(message: _Message, forms: dict[str, str]) -> dict[int, str | None]:
+    """The lines that change when these become the message's translations. None is for a line that goes."""
+    places = [index for form in message.forms for index in message.spans[form]]
+    return dict.fromkeys(places) | {places[0]: "\n".join(itertools.starmap(_spelt, forms.items()))}
+
+
+def _mark_fuzzy(message: _Message, lines: list[str]) -> None:
+    at = message.flags_at or 0
+    if "fuzzy" not in message.flags:
+        lines[at] = lines[at].replace("#,", "#, fuzzy,", 1) if message.flags else f"#, fuzzy\n{lines[at]}"
+
+
+def _spelt(keyword: str, text: str) -> str:
+    parts = re.findall(r"[^\n]*\n|[^\n]+", text)
+    return f"{keyword} " + "\n".join(f'"{part.translate(_ESCAPES)}"' for part in [""] * (len(parts) != 1) + parts)
+
+
+def _messages(lines: Iterable[str], file: File) -> Iterator[_Message]:
+    encoding = file.named_encoding(CHARSET)
+    message, keyword = None, ""
+    for index, (line, text, end) in _statements(lines, file.name):
+        starts_one = line.startswith("#") or line in ("msgctxt", "msgid")
+        if message and keyword.startswith("msgstr") and starts_one:
+            yield message
+            message, keyword = None, ""
+        message = message or _Message(index)
+        if line.startswith("#~"):
+            if re.match(r"#~\s*msgid\s", line):
+                yield _Message(message.start, obsolete=True)
+            message = None
+        elif line.startswith("#,") and line[2:].strip():
+            message.flags += map(str.strip, line[2:].split(","))
+            message.flags_at = index
+        elif message.flags_at is None and (line.startswith("#|") or not line.startswith("#")):
+            message.flags_at = index
+        if message and not line.startswith("#"):
+            in_plural = "msgid_plural" in message.strings and line not in message.strings
+            if not (keyword in _MAY_FOLLOW[line] if line in _MAY_FOLLOW else in_plural):
+                raise _broken(file.name, index)
+            keyword, origin = line, f"{file.name}:{index + 1}"
+            message.strings[keyword], message.spans[keyword] = _unescaped(text, origin, encoding), range(index, end)
+    if message and keyword:
+        if not keyword.startswith("msgstr"):
+            raise _broken(file.name, message.spans[keyword].start)
+        yield message
+
+
+def _statements(lines: Iterable[str], name: str) -> Iterator[tuple[int, tuple[str, str, int]]]:
+    """Each comment, and each keyword with its joined string, between the indices of its first line and the next."""
+    keyword, parts, start, end, size = "", list[str](), 0, 0, 0
+    for index, line in enumerate(itertools.chain(map(str.strip, lines), ["#"])):
+        if not line:
+            continue
+        found = _STRING.fullmatch(line)
+        if not line.startswith("#") and not (found and (found[1] or keyword)):
+            raise _broken(name, index)
+        if keyword and (not found or found[1]):
+            yield start, (keyword, "".join(parts), end)
+            keyword = ""
+        if not found:
+            yield index, (line, "", index + 1)
+            continue
+        if found[1]:
+            keyword, parts, start, size = found[1], [], index, 0
+        parts.append(found[2])
+        end, size = index + 1, size + len(line)
+        # Quotes and escapes can make a string's lines a few times longer than its text.
+        if size > 4 * limits.SEGMENT_CHARACTERS:
+            raise limits.segment_too_long(f"{name}:{index + 1}")
+
+
+def _unescaped(text: str, origin: str, encoding: str | None) -> str:
+    def meaning(escape: re.Match[str]) -> str:
+        if len(escape[0]) == 2 and escape[0][1] not in "01234567":
+            return _LETTERS.get(escape[0][1], escape[0])
+        # Numbers stand for bytes in the catalogue's encoding.
+        numbers = (int(each[1:], 16) if each[0] == "x" else int(each, 8) for each in escape[0].split("\\")[1:])
+        return "".join(plaintext.decode([bytes(filter(None, numbers))], f"{origin}, escape", encoding))
+
+    return _ESCAPE.sub(meaning, text) if "\\" in text else text
+
+
+def _broken(name: str, index: int) -> UserError:
+    return UserError(f"{name}:{index + 1}: this is not gettext syntax. Look for a missing quote, msgid or msgstr.")

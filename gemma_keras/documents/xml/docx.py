@@ -1,0 +1,156 @@
+"""Word documents. Only the paragraphs whose text changes are written anew."""
+
+import collections
+import copy
+import io
+import itertools
+import re
+import zipfile
+from collections.abc import Iterator
+
+from gemma_keras.documents import files, marked
+from gemma_keras.documents.files import InMemory
+from gemma_keras.documents.filling import Filler, spliced
+from gemma_keras.documents.marked import Code, Marked
+from gemma_keras.documents.xml import editor
+from gemma_keras.documents.xml.editor import Editor
+from gemma_keras.documents.xml.nodes import Node
+from gemma_keras.errors import UserError
+
+_PARTS = re.compile(r"word/(document|header|footer|footnotes|endnotes|comments)\d*\.xml")
+_CONTAINERS = ("hyperlink", "ins", "moveto", "smarttag", "customxml", "sdt", "sdtcontent", "dir", "bdo")
+# Word makes these anew, and they would cut sentences and words into pieces.
+_NOISE = ("rpr", "prooferr", "lastrenderedpagebreak", "softhyphen")
+_PROOFING = re.compile(r'<(\w+:)?(lang|noProof|rFonts(?= \w+:hint="\w+"/>))\b[^>]*/>')
+# These stand for a word of the sentence. Any other code at a paragraph's end stays there.
+_WORDS = ("fldsimple", "sym", "m:omath", "object")
+_LINK = re.compile(r"\s*HYPERLINK\b")
+
+
+class _Style(str):
+    """A run's properties, as the `link` of the pair of codes around the text that has them."""
+
+
+def rewrite(content: bytes, fill: Filler) -> bytes:
+    name, result = fill.file.name, io.BytesIO()
+    if not content.startswith(b"PK"):
+        raise UserError(f"{name} is not a DOCX file, or has a password. Save it from Word as a plain .docx.")
+    with files.open_zip(name, io.BytesIO(content)) as archive, zipfile.ZipFile(result, "w") as translated:
+        if not any(map(_PARTS.fullmatch, archive.namelist())):
+            raise UserError(f"{name} is a zip, but holds no Word document. Save it from Word as a .docx.")
+        for member in archive.infolist():
+            try:
+                data = archive.read(member)
+            except files.READ_ERRORS as error:
+                raise files.damaged(name, error) from error
+            if _PARTS.fullmatch(member.filename):
+                data = _part(InMemory(f"{name}/{member.filename}", data), fill)
+            translated.writestr(copy.copy(member), data)
+    return result.getvalue()
+
+
+def _part(file: InMemory, fill: Filler) -> bytes:
+    text = "".join(file.text())
+    edit = Editor(text, file.name, "p")
+    for paragraph in edit.units:
+        edit.replace(paragraph, paragraph, _paragraph(paragraph, fill))
+    if edit.text() == text:
+        return file.content
+    return re.sub(r'\A(<\?xml[^>]*encoding=")[^"]*', r"\1UTF-8", edit.text()).encode()
+
+
+def _paragraph(paragraph: Node, fill: Filler) -> str:
+    text = _with_fields(list(_content(paragraph, fill)))
+    parts = fill.in_parts(text)
+    if not parts:
+        return _markup(paragraph, fill)
+    for core, translation in reversed(parts):
+        text[core] = translation
+    return "".join(_runs(text, paragraph.prefix))
+
+
+def _markup(node: Node, fill: Filler) -> str:
+    """The node as it is, but for the paragraphs of the text boxes in it."""
+    boxes = [box for child in node.children() for box in _outermost_paragraphs(child)]
+    edits = [(box.start - node.start, box.end - node.start, _paragraph(box, fill).encode()) for box in boxes]
+    return spliced(node.outer.encode(), edits).decode()
+
+
+def _outermost_paragraphs(node: Node) -> list[Node]:
+    return [node] if node.tag == "p" else [box for child in node.children() for box in _outermost_paragraphs(child)]
+
+
+def _content(container: Node, fill: Filler) -> Iterator[str | Code]:
+    """A paragraph, a link or the like as a pair, which has its usual style. Each other style in it is a pair too."""
+    sizes = collections.Counter[str]()
+    for run in container.children("r"):
+        sizes[_style(run)] += sum(len(text.text or "") for text in run.children("t"))
+    usual = max(sizes, key=lambda style: (not style and sizes[style] > 0, sizes[style]), default="")
+    yield Code(container.opening, "open", _Style(usual))
+    items = (item for child in container.children() for item in _items(child, fill))
+    for style, group in itertools.groupby(items, key=lambda item: item[0]):
+        around = [] if style in (None, usual) else [Code("", "open", _Style(style))]
+        yield from (*around, *(piece for _, piece in group), *(code._replace(role="close") for code in around))
+    yield Code(container.closing, "close", _Style(usual))
+
+
+def _items(node: Node, fill: Filler) -> Iterator[tuple[str | None, str | Code]]:
+    """The pieces of a run with its style, or those of any other element with none."""
+    if node.tag in _CONTAINERS:
+        yield from ((None, piece) for piece in _content(node, fill))
+    elif node.tag == "r":
+        properties = "".join(each.outer for each in node.children("rpr"))
+        for child in node.children():
+            if child.tag in ("t", "nobreakhyphen"):
+                yield _style(node), (child.text or "") if child.tag == "t" else "\u2011"
+            elif child.tag not in _NOISE:
+                run = f"{node.opening}{properties}{_markup(child, fill)}{node.closing}"
+                kind = next((value for name, value in child.items() if name.endswith("fldCharType")), None)
+                yield None, Code(run, name=kind or child.text, is_break=child.tag not in _WORDS)
+    elif node.tag not in _NOISE:
+        yield None, Code(_markup(node, fill), is_break=node.tag not in _WORDS)
+
+
+def _style(run: Node) -> str:
+    properties = "".join(child.outer for each in run.children("rpr") for child in each.children())
+    return _PROOFING.sub("", properties)
+
+
+def _with_fields(text: list[str | Code]) -> list[str | Code]:
+    """Makes a field one code, since Word computes its text. A link's text is the author's, and stays in a pair."""
+    result: list[str | Code] = []
+    begun: list[int] = []
+    for piece in text:
+        result.append(piece)
+        if isinstance(piece, str) or piece.name not in ("begin", "end"):
+            continue
+        if piece.name == "begin":
+            begun.append(len(result) - 1)
+        elif begun:
+            start = begun.pop()
+            result[start:] = _field(result[start:], re.split(r"[<:]", piece.raw)[1] + ":")
+    return result
+
+
+def _field(text: list[str | Code], prefix: str) -> Marked:
+    names = [piece.name if isinstance(piece, Code) else None for piece in text]
+    if "separate" not in names or not _LINK.match("".join(str(name) for name in names[1:] if name)):
+        halves = [place for place, piece in enumerate(text) if isinstance(piece, Code) and piece.role != "alone"]
+        whole = len(halves) == 2 * len(marked.partners(text))
+        return [Code("".join(_runs(text, prefix)))] if whole else text
+    shown = names.index("separate") + 1
+    opening, closing = ("".join(_runs(part, prefix)) for part in (text[:shown], text[-1:]))
+    return [Code(opening, "open", "link"), *text[shown:-1], Code(closing, "close", "link")]
+
+
+def _runs(text: Marked, prefix: str) -> Iterator[str]:
+    styles = [""]
+    for piece in text:
+        if isinstance(piece, str):
+            properties = editor.element(f"{prefix}rPr", styles[-1]) if styles[-1] else ""
+            words = editor.element(f"{prefix}t", editor.escape(piece), {"xml:space": "preserve"})
+            yield editor.element(f"{prefix}r", properties + words)
+            continue
+        if isinstance(piece.link, _Style):
+            styles = [*styles, piece.link] if piece.role == "open" else styles[:-1]
+        yield piece.raw

@@ -1,0 +1,57 @@
+"""Changes to some elements of an XML file, which leave every other byte as it is."""
+
+import re
+from collections.abc import Mapping
+from xml.sax import saxutils
+
+from gemma_keras.documents.filling import spliced
+from gemma_keras.documents.xml.nodes import FORBIDDEN, Node, Parser
+
+_CHUNK = 2**20
+
+
+def escape(text: str) -> str:
+    return saxutils.escape(re.sub(FORBIDDEN, " ", text), {"\r": "&#13;"})
+
+
+def element(name: str, content: str, attributes: Mapping[str, str] = {}) -> str:
+    return f"{_with(f'<{name}>', attributes)}{content}</{name}>"
+
+
+class Editor:
+    """`units` are the file's outermost elements with the given tags."""
+
+    def __init__(self, text: str, name: str, *tags: str) -> None:
+        self._data = text.encode()
+        self._edits: dict[tuple[int, int], str] = {}
+        chunks = (text[start : start + _CHUNK] for start in range(0, len(text), _CHUNK))
+        self.units = list(Parser(name, tags, self._data).units(chunks))
+
+    def set(self, node: Node, attributes: Mapping[str, str]) -> None:
+        self._edits[node.start, node.content_start] = _with(node.opening, attributes)
+
+    def fill(self, node: Node, content: str, attributes: Mapping[str, str] = {}) -> None:
+        opening = re.sub(r"\s*/>\Z", ">", _with(node.opening, attributes))
+        self.replace(node, node, f"{opening}{content}</{node.name}>")
+
+    def replace(self, first: Node, last: Node, markup: str) -> None:
+        self._edits[first.start, last.end] = markup
+
+    def add_after(self, node: Node, markup: str) -> None:
+        """Adds a sibling, on a line of its own if `node` is."""
+        before = self._data[max(node.start - 200, 0) : node.start]
+        indentation = re.search(rb"\n[ \t]*\Z", before)
+        self._edits[node.end, node.end] = (indentation[0].decode() if indentation else "") + markup
+
+    def text(self) -> str:
+        return spliced(self._data, [(*span, markup.encode()) for span, markup in self._edits.items()]).decode()
+
+
+def _with(opening: str, attributes: Mapping[str, str]) -> str:
+    """A start tag with these attributes set."""
+    for name, value in attributes.items():
+        present = {found[1]: found for found in re.finditer(r"""([^\s=]+)\s*=\s*("[^"]*"|'[^']*')""", opening)}
+        end = len(opening.removesuffix(">").removesuffix("/").rstrip())
+        start, end = present[name].span() if name in present else (end, end)
+        opening = f"{opening[:start]}{' ' * (start == end)}{name}={saxutils.quoteattr(value)}{opening[end:]}"
+    return opening

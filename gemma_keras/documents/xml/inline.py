@@ -1,0 +1,88 @@
+"""The inline elements of TMX, XLIFF and TBX as codes."""
+
+import re
+from collections.abc import Iterator
+from typing import Literal
+
+from gemma_keras.documents import html
+from gemma_keras.documents.marked import Code, Marked
+from gemma_keras.documents.xml.nodes import Node
+from gemma_keras.text import codes
+
+# What these elements hold is the original document's code, and not the sentence.
+_ROLES: dict[str, Literal["open", "close", "alone"]] = {
+    **dict.fromkeys(["bpt", "bx", "sc"], "open"),
+    **dict.fromkeys(["ept", "ex", "ec"], "close"),
+    **dict.fromkeys(["ph", "x", "it", "ut"], "alone"),
+}
+# These annotate the text, and are no part of the original document.
+_ANNOTATIONS = ("mrk", "sm", "em", "hi")
+# Tracked changes in Trados.
+_DELETED = ("x-sdl-deleted", "x-sdl-feedback-deleted")
+_BREAK = re.compile(r"(?i)<\W*(\w+:)?(br|tab|lb|cr)\b|\\(line|tab|par)\b|^(x-)?(lb|pb|br|tab|break)$")
+# Angular gives a name such as LINE_BREAK in place of an equivalent text, and names the halves of a pair.
+_NAME = re.compile(r"[A-Z][A-Z0-9_]{2,}")
+_HALF = re.compile(r"(START|CLOSE)_(\w+?)(?:_\d+)?")
+
+
+def marked(segment: Node | None, unit: Node) -> Marked:
+    if segment is None or not len(segment):
+        return [] if segment is None else [segment.text or ""]
+    pieces = [piece for piece in _pieces(segment, unit) if piece]
+    opened = {piece.link for piece in pieces if isinstance(piece, Code) and piece.role == "open"}
+    # Some tools give the halves of a pair different ids, and nothing that links them.
+    return [piece if isinstance(piece, str) or piece.link in opened else piece._replace(link=None) for piece in pieces]
+
+
+def _pieces(element: Node, unit: Node) -> Iterator[str | Code]:
+    yield element.text or ""
+    for child in element.children():
+        name = child.get("x") or child.get("id")
+        if child.tag in _ROLES:
+            yield _code(child, unit)
+        elif child.tag == "cp":
+            yield Code(child.outer, name=child.get("hex"), spelling=_code_point(child.get("hex", "")))
+        elif child.get("mtype") == "protected" or child.get("translate") == "no":
+            yield Code(child.outer, name=(text := "".join(child.itertext())), spelling=text)
+        elif child.tag in _ANNOTATIONS:
+            if child.get("mtype") not in _DELETED and child.get("mq:tctype") != "del":
+                yield from _pieces(child, unit)
+        # Beside `g` and `pc`, some tools leave a page's own tags in the text.
+        elif len(child) or child.text:
+            half = Code(child.opening, "open", child.start, name or child.tag, is_break=child.tag in html.BLOCKS)
+            yield from (half, *_pieces(child, unit), half._replace(raw=child.closing, role="close"))
+        else:
+            yield Code(child.outer, name=name or child.tag, is_break=child.tag in html.BLOCKS | {"br"})
+        yield child.tail or ""
+
+
+def _code(code: Node, unit: Node) -> Code:
+    name = code.get("x") or code.get("id") or code.text or code.get("equiv-text")
+    if code.tag == "x" and (half := _HALF.fullmatch(code.get("id", ""))):
+        return Code(code.outer, "open" if half[1] == "START" else "close", half[2], name)
+    link = code.get("i") or code.get("rid") or code.get("startRef") or code.get("id")
+    data = [each.text for each in unit.iterfind("originaldata/data") if each.get("id") == code.get("dataRef")]
+    kinds = (code.get(kind, "").removeprefix("xlf:") for kind in ("ctype", "type", "subType"))
+    equivalent = code.get("equiv-text") or code.get("equiv") or ""
+    originals = [text for text in (code.get("disp"), equivalent, *data, code.text) if text]
+    is_break = _ROLES[code.tag] == "alone" and any(map(_BREAK.search, [*originals, *kinds]))
+    return Code(code.outer, _ROLES[code.tag], link, name, _placeholder(originals, equivalent), is_break)
+
+
+def _placeholder(originals: list[str], equivalent: str) -> str:
+    for original in originals:
+        found = [each.text for each in codes.find(original) if each.kind in ("placeholder", "number")]
+        if found and original != "{}":  # memoQ fills its formatting codes with these braces.
+            return "".join(found)
+    # An expression can be longer or odder than what is taken for a placeholder in plain text.
+    expressions = [text for text in originals if re.fullmatch(r"(?s)\s*(\{\{.+\}\}|\$\{.+\})\s*", text)]
+    if expressions:
+        return " ".join(expressions[0].split())
+    return "" if "<" in equivalent or _NAME.fullmatch(equivalent) else equivalent
+
+
+def _code_point(digits: str) -> str:
+    try:
+        return chr(int(digits, 16)).encode().decode()
+    except (ValueError, OverflowError):
+        return "\ufffd"

@@ -1,0 +1,63 @@
+"""Qt Linguist's `.ts` files."""
+
+from collections.abc import Iterator
+
+from gemma_keras.documents import plurals
+from gemma_keras.documents.entries import Entry
+from gemma_keras.documents.files import File
+from gemma_keras.documents.filling import Filler, written
+from gemma_keras.documents.xml import editor, inline, nodes
+from gemma_keras.documents.xml.editor import Editor
+from gemma_keras.documents.xml.nodes import Node
+
+_UNFINISHED = {"type": "unfinished"}
+
+
+def entries(file: File) -> Iterator[Entry]:
+    for message in nodes.read(file, "message"):
+        named, forms = _languages(message), _forms(message)
+        if _state(message) in ("vanished", "obsolete"):
+            yield Entry(message.line, (), named, unfit="obsolete entries")
+        elif not forms:
+            yield Entry(message.line, (), named, unfit="untranslated entries")
+        else:
+            texts = [inline.marked(side, message) for side in (message.child("source"), forms[0])]
+            yield Entry(message.line, texts, named, stale=_state(message) == "unfinished")
+
+
+def rewrite(text: str, fill: Filler) -> str:
+    """Fills the empty translations, and leaves them marked as unfinished."""
+    edit, language = Editor(text, fill.file.name, "message"), fill.direction.target_lang
+    if not edit.units:
+        return text
+    relabel = fill.relabels(*_languages(edit.units[0]), translated=any(map(_forms, edit.units)))
+    if relabel:
+        edit.set(list(edit.units[0].lineage())[-1], {"language": language.replace("-", "_")})
+    for message in edit.units:
+        source, target = message.child("source"), message.child("translation")
+        if source is None or _forms(message) or _state(message) in ("vanished", "obsolete"):
+            continue
+        content = written(fill.marked(inline.marked(source, message)), editor.escape)
+        if message.get("numerus") == "yes":
+            # Qt's own count of forms, where it has laid them out for this language.
+            count = len(message.descendants("numerusform")) * (not relabel) or plurals.of(language).size
+            content = editor.element("numerusform", content) * count
+        if target is None:
+            edit.add_after(source, editor.element("translation", content, _UNFINISHED))
+        else:
+            edit.fill(target, content, _UNFINISHED)
+    return edit.text()
+
+
+def _languages(message: Node) -> tuple[str | None, str | None]:
+    return message.inherited("sourcelanguage"), message.inherited("language")
+
+
+def _state(message: Node) -> str | None:
+    return next((translation.get("type") for translation in message.children("translation")), None)
+
+
+def _forms(message: Node) -> list[Node]:
+    """The translation, or its plural forms or its variants by length, as far as they are filled."""
+    inside = (node for translation in message.children("translation") for node in translation.iter())
+    return [node for node in inside if isinstance(node, Node) and (node.text or "").strip()]

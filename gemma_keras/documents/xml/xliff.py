@@ -1,0 +1,173 @@
+"""XLIFF 1.x and 2.x, with the dialects of Trados, memoQ, Xcode, Angular and others."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gemma_keras.documents.entries import Entry
+from gemma_keras.documents.files import File
+from gemma_keras.documents.filling import Filler, spliced, written
+from gemma_keras.documents.marked import Marked, Speller
+from gemma_keras.documents.xml import editor, inline, nodes
+from gemma_keras.documents.xml.editor import Editor
+from gemma_keras.documents.xml.nodes import Node
+
+_UNITS = ("trans-unit", "unit")
+# Tools fill a new target with a copy of the source.
+_NOT_STARTED = frozenset({"new", "needs-translation", "initial", "NotStarted"})
+_FINISHED = frozenset({"final", "signed-off", "reviewed"})
+_GUESSES = frozenset({"fuzzy-match", "mt-suggestion", "leveraged-mt", "tm-suggestion"})
+_MACHINE_1 = {"state": "needs-review-translation", "state-qualifier": "mt-suggestion"}
+_MACHINE_2 = {"state": "translated", "subState": "gemma-keras:mt-suggestion"}
+_LOCKS = frozenset({"locked", "mq:locked", "m:locked"})
+_INDENTATION = re.compile(r"[ \t]*\n[ \t]+")
+
+
+class _Segment(NamedTuple):
+    """A sentence of a `unit`. `holder` is the element that has its state."""
+
+    unit: Node
+    source: Node
+    target: Node | None
+    holder: Node
+
+    def texts(self) -> tuple[Marked, Marked]:
+        return _unwrapped(self.source, self.unit), _unwrapped(self.target, self.unit)
+
+    @property
+    def state(self) -> str | None:
+        return self.holder.get("state") or self.unit.get("mq:status")
+
+    @property
+    def is_finished(self) -> bool:
+        return self.state in _FINISHED or self.unit.get("approved") == "yes"
+
+    @property
+    def is_translated(self) -> bool:
+        if self.target is None or not (len(self.target) or (self.target.text or "").strip()):
+            return False
+        if not len(self.target) and self.state not in _NOT_STARTED:
+            return True
+        speller = Speller()
+        source, target = (speller.text(text).strip() for text in self.texts())
+        return bool(target) and not (self.state in _NOT_STARTED and source == target)
+
+    @property
+    def is_stale(self) -> bool:
+        guessed = self.holder.get("state-qualifier") in _GUESSES and self.state != "translated"
+        ours = self.holder.get("subState") == _MACHINE_2["subState"]
+        return not self.is_finished and (guessed or ours or self.state in _NOT_STARTED)
+
+    @property
+    def trados_notes(self) -> list[Node]:
+        """Trados keeps a sentence's state apart from its text."""
+        return [notes for notes in self.unit.descendants("sdl:seg") if notes.get("id") == self.source.get("mid")]
+
+    @property
+    def is_locked(self) -> bool:
+        flags = (node.get(name) for node in (self.unit, *self.trados_notes) for name in _LOCKS)
+        return self.is_finished or any(flag in ("true", "yes", "locked", "1") for flag in flags)
+
+
+def entries(file: File) -> Iterator[Entry]:
+    """An entry for each segment. Suggestions (`alt-trans`, `mtc:matches`) are not translations."""
+    for unit in nodes.read(file, *_UNITS):
+        named = _languages(unit)
+        if not _is_for_translation(unit) or not (segments := list(_segments(unit))):
+            yield Entry(unit.line, (), named, unfit="units not meant for translation")
+            continue
+        for segment in segments:
+            unfit = "" if segment.is_translated else "untranslated segments"
+            yield Entry(unit.line, segment.texts(), named, unfit=unfit, stale=segment.is_stale)
+
+
+def rewrite(text: str, fill: Filler) -> str:
+    """Fills the empty targets, and marks them as a machine's."""
+    edit = Editor(text, fill.file.name, *_UNITS)
+    by_file: dict[Node, list[Node]] = {}
+    for unit in filter(_is_for_translation, edit.units):
+        lineage = list(unit.lineage())
+        files = [node for node in lineage if node.tag == "file" and unit.tag == "trans-unit"]
+        by_file.setdefault([*files, lineage[-1]][0], []).append(unit)
+    for file, units in by_file.items():
+        translated = any(segment.is_translated for unit in units for segment in _segments(unit))
+        if fill.relabels(*_languages(units[0]), translated=translated):
+            edit.set(file, {"trgLang" if units[0].tag == "unit" else "target-language": fill.direction.target_lang})
+        for unit in units:
+            wanted = [each for each in _segments(unit) if not each.is_translated and not each.is_locked]
+            contents = {each: written(fill.marked(each.texts()[0]), editor.escape) for each in wanted}
+            (_fill_2 if unit.tag == "unit" else _fill_1)(edit, {each: new for each, new in contents.items() if new})
+    return edit.text()
+
+
+def _fill_2(edit: Editor, contents: dict[_Segment, str]) -> None:
+    for segment, content in contents.items():
+        edit.set(segment.holder, _MACHINE_2)
+        _set_target(edit, segment.source, segment.target, content, {})
+
+
+def _fill_1(edit: Editor, contents: dict[_Segment, str]) -> None:
+    if not contents:
+        return
+    first = next(iter(contents))
+    source, target = first.unit.children("source", "seg-source")[-1], first.unit.child("target")
+    for notes in (notes for segment in contents for notes in segment.trados_notes):
+        edit.set(notes, {"conf": "Draft", "origin": "mt"})
+    if first.source.tag != "mrk":
+        _set_target(edit, source, target, contents[first], _MACHINE_1)
+    elif target is not None and _marked(target):
+        edit.set(target, _MACHINE_1)
+        for segment, content in contents.items():
+            if segment.target is not None:
+                edit.fill(segment.target, content)
+    else:
+        # The target is made in the image of the source, with its marks and what stands between them.
+        marks = [(each.source.content_start, each.source.close, new.encode()) for each, new in contents.items()]
+        start = source.content_start
+        image = spliced(source.data[start : source.close], [(a - start, b - start, new) for a, b, new in marks])
+        _set_target(edit, source, target, image.decode(), _MACHINE_1)
+
+
+def _set_target(edit: Editor, source: Node, target: Node | None, content: str, state: dict[str, str]) -> None:
+    attributes = {name: value for name, value in source.items() if name == "xml:space"} | state
+    if target is None:
+        edit.add_after(source, editor.element(f"{source.prefix}target", content, attributes))
+    else:
+        edit.fill(target, content, attributes)
+
+
+def _is_for_translation(unit: Node) -> bool:
+    return unit.inherited("translate") != "no" and unit.get("restype") != "x-gettext-domain-header"
+
+
+def _languages(unit: Node) -> tuple[str | None, str | None]:
+    def of(side: str, attribute_in_2: str) -> str | None:
+        own = next((element.get("xml:lang") for element in unit.children(side)), None)
+        return unit.inherited(attribute_in_2 if unit.tag == "unit" else f"{side}-language") or own
+
+    return of("source", "srcLang"), of("target", "trgLang")
+
+
+def _segments(unit: Node) -> Iterator[_Segment]:
+    for parent in unit.children("segment") if unit.tag == "unit" else [unit]:
+        target = parent.child("target")
+        holder = target if parent is unit and target is not None else parent
+        sources, targets = _marked(parent.child("seg-source")), _marked(target)
+        if sources and (targets or target is None or not "".join(target.itertext()).strip()):
+            yield from (_Segment(unit, source, targets.get(key), holder) for key, source in sources.items())
+        elif (source := parent.child("source", "seg-source")) is not None:
+            yield _Segment(unit, source, target, holder)
+
+
+def _marked(element: Node | None) -> dict[str | int, Node]:
+    """The sentences that a 1.2 tool has marked in a paragraph, by their ids."""
+    marks = [] if element is None else [mark for mark in element.descendants("mrk") if mark.get("mtype") == "seg"]
+    return {mark.get("mid", index): mark for index, mark in enumerate(marks)}
+
+
+def _unwrapped(element: Node | None, unit: Node) -> Marked:
+    """A segment's text without the line breaks and indentation that only lay out the file."""
+    text = inline.marked(element, unit)
+    if element is None or element.inherited("xml:space") == "preserve":
+        return text
+    return [_INDENTATION.sub(" ", piece) if isinstance(piece, str) and "\n" in piece else piece for piece in text]
