@@ -316,11 +316,16 @@ class PlanConfig(Settings):
 
 
 class TextConfig(Settings):
-    """The lines to translate."""
+    """What to translate."""
 
-    input: str = setting("", "A text file with a source a line. Default: standard input.")
-    output: str = setting("", "The file to write. Default: standard output.")
-    encoding: str | None = setting(None, "The input's encoding, if it has no byte-order mark. Default: UTF-8.")
+    input: str = setting("", "A file of lines, a document, a folder or a glob. Default: standard input.")
+    input_format: str | None = setting(
+        None,
+        "lines, po, xliff, json, android, qt, srt, vtt, markdown, mdx, html or docx. Default: by the file's name.",
+        choices=("lines", "po", "xliff", "json", "android", "qt", "srt", "vtt", "markdown", "mdx", "html", "docx"),
+    )
+    output: str = setting("", "The file to write, or the folder for a folder or a glob. Default: standard output.")
+    encoding: str | None = setting(None, "Of an input with no byte-order mark. Default: as declared, or UTF-8.")
 
 
 class ExportConfig(Settings):

@@ -63,7 +63,7 @@ COMMANDS = {
         compiles=True,
     ),
     "translate": Command(
-        "Translate standard input or a file, a line for a line.",
+        "Translate lines of text, a document or a folder of them.",
         (ModelConfig, PromptConfig, DecodeConfig, TextConfig, DeviceConfig, WandbConfig),
         required=("model",),
         unused=("directions", "max_seq_len", "artifact_name", "upload_memory"),

@@ -1,6 +1,5 @@
-"""`translate`: a line out for each line in. The same command goes on with an --output that was left unfinished."""
+"""`translate`: a line out for each line in, or a document for each document. The same command resumes an --output."""
 
-import collections
 import contextlib
 import dataclasses
 import logging
@@ -8,13 +7,16 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO, TextIO
+from typing import BinaryIO
 
 from tqdm import tqdm
 
-from gemma_keras import runs, storage
+from gemma_keras import documents, runs, storage
 from gemma_keras.config import DecodeConfig, DeviceConfig, ModelConfig, PromptConfig, TextConfig, WandbConfig
-from gemma_keras.corpus import lines
+from gemma_keras.corpus import folders, lines
+from gemma_keras.corpus.context import printable
+from gemma_keras.corpus.folders import Found
+from gemma_keras.errors import UserError
 from gemma_keras.formats import loading
 from gemma_keras.inference.generator import one_line
 from gemma_keras.inference.translation import Pipeline, Problem
@@ -37,34 +39,128 @@ def translate(
     devices: DeviceConfig,
     wandb: WandbConfig,
 ) -> None:
-    with contextlib.ExitStack() as stack:
-        stream = stack.enter_context(lines.open_input(text.input))
+    found = folders.find(text)
+    mirror = folders.mirror(text, found) if found and found[0].place else None
+    with contextlib.ExitStack() as journals, contextlib.ExitStack() as stack:
+        stream = None if found else stack.enter_context(lines.open_input(text.input))
         tracker = stack.enter_context(artifacts.start_if_needed(wandb, "translate", model, decoding))
         model = artifacts.fetch(model, tracker)
-        _check_output(text, model, prompt)
-        output: TextIO = sys.stdout
-        journals = stack.enter_context(contextlib.ExitStack())  # Ends last, once the output is in its place.
-        if text.output not in ("", "-"):
-            staged = stack.enter_context(storage.publish_file(text.output))
-            # A stream such as /dev/stdout is written in place, and may lead to a file that has lines already.
-            output = stack.enter_context(staged.open("a", encoding="utf-8", newline="\n"))
+        staged: Path | None
+        if mirror:
+            _check_mirror(mirror, found, prompt)
+            staged = stack.enter_context(mirror.publish())
+        else:
+            _check_output(text, model, prompt)
+            staged = stack.enter_context(storage.publish_file(text.output)) if text.output not in ("", "-") else None
         loaded = loading.load(model, dataclasses.replace(prompt, directions=None), devices, one_direction=True)
-        pipeline = Pipeline(loaded, decoding)
         saved = journal.Journal()
-        if output is not sys.stdout and not disk.is_stream(Path(text.output)):
-            saved = journals.enter_context(journal.beside(text.output, _describe(loaded, model, decoding)))
+        if staged and not disk.is_stream(Path(text.output)):
+            # It ends last, once the output is in its place.
+            settings = _describe(loaded, model, decoding)
+            saved = journals.enter_context(journal.beside(storage.absolute(text.output), settings))
+        work = _Work(Pipeline(loaded, decoding), saved, _BATCHES_A_WINDOW * decoding.decode_batch_size)
+        if stream:
+            _translate_lines(stream, text, staged, work)
+        else:
+            _translate_documents(found, text, staged, work)
 
-        progress = _Progress(_count_and_check(stream, text, pipeline), quiet=output.isatty())
-        stack.callback(progress.bar.close)
-        done, marked = 0, collections.defaultdict[str, list[int]](list)
-        for window in lines.in_windows(_sources(stream, text), _BATCHES_A_WINDOW * decoding.decode_batch_size):
-            for translation, marks in _translate_window(window, done + 1, pipeline, saved, progress):
-                output.write(translation + "\n")
-                done += 1
-                for mark in marks:
-                    marked[mark].append(done)
+
+@dataclasses.dataclass
+class _Work:
+    """Translates a window of sources at a time. `marked` has the numbers, from 1, of the sources with each mark."""
+
+    pipeline: Pipeline
+    saved: journal.Journal
+    window: int
+    done: int = 0
+    marked: dict[str, list[int]] = dataclasses.field(default_factory=dict)
+
+    def translate(self, sources: list[str], progress: "_Progress") -> list[str]:
+        """The next translations, from the journal as far as that goes."""
+        results = [result for source in sources if (result := self.saved.recall(source))]
+        if results and not self.done:
+            logger.info("Going on from the %s that an earlier attempt translated.", progress.unit)
+        progress.add(len(results))
+        rest = sources[len(results) :]
+        translations = self.pipeline.translate(rest, first_line=self.done + 1 + len(results), on_done=progress.add)
+        for source, checked in zip(rest, translations, strict=True):
+            marks = [problem.name for problem in checked.problems] + [_FROM_MEMORY] * checked.from_memory
+            results.append((checked.text, marks))
+            self.saved.add(source, results[-1])
+        for _, marks in results:
+            self.done += 1
+            for mark in marks:
+                self.marked.setdefault(mark, []).append(self.done)
+        return [translation for translation, _ in results]
+
+    def problems(self) -> dict[Problem, list[int]]:
+        return {problem: self.marked[problem.name] for problem in Problem if problem.name in self.marked}
+
+
+def _translate_lines(stream: BinaryIO, text: TextConfig, staged: Path | None, work: _Work) -> None:
+    # A stream such as /dev/stdout is written in place, and may lead to a file that has lines already.
+    with (
+        staged.open("a", encoding="utf-8", newline="\n") if staged else contextlib.nullcontext(sys.stdout) as output,
+        _Progress(_count_and_check(stream, text, work.pipeline), "lines", quiet=output.isatty()) as progress,
+    ):
+        for window in lines.in_windows(_sources(stream, text), work.window):
+            output.writelines(one_line(translation) + "\n" for translation in work.translate(window, progress))
             output.flush()
-    _summarise(marked, done)
+    if count := len(work.marked.get(_FROM_MEMORY, ())):
+        logger.info("%s of %s lines are exact matches from the memory.", f"{count:,}", f"{work.done:,}")
+    for problem, numbers in work.problems().items():
+        shown = ", ".join(map(str, numbers[:10])) + ", ..." * (len(numbers) > 10)
+        logger.warning("%s of %s lines %s (line %s).", f"{len(numbers):,}", f"{work.done:,}", problem.value, shown)
+
+
+def _translate_documents(found: list[Found], text: TextConfig, staged: Path | None, work: _Work) -> None:
+    """A text that occurs several times, in one file or in many, is translated once."""
+    [direction] = work.pipeline.model.directions
+    parsed = {
+        each: documents.parse(each.content, each.name, direction, form=text.input_format, encoding=text.encoding)
+        for each in found
+    }
+    places: dict[str, str] = {}
+    for each, document in parsed.items():
+        for source in document.sources:
+            _check_length(source, places.setdefault(source, f'{each.name}: "{printable(source, 60)}"'), work.pipeline)
+    sources, translations = list(places), dict[str, str]()
+    with _Progress(len(sources), "segments") as progress:
+        for start in range(0, len(sources), work.window):
+            window = sources[start : start + work.window]
+            translations.update(zip(window, work.translate(window, progress), strict=True))
+    for each, document in parsed.items():
+        _write(document.filled([translations[source] for source in document.sources]), staged, each.place)
+    _summarise(work, list(places.values()), len(found))
+
+
+def _check_length(source: str, place: str, pipeline: Pipeline) -> None:
+    try:
+        pipeline.check([source])
+    except UserError as error:
+        raise UserError(str(error).replace("Line 1", place, 1)) from None
+
+
+def _write(content: bytes, staged: Path | None, place: str) -> None:
+    if staged is None:
+        sys.stdout.buffer.write(content)
+        sys.stdout.buffer.flush()
+        return
+    with disk.explained("write", staged / place):
+        (staged / place).parent.mkdir(parents=True, exist_ok=True)
+        with (staged / place).open("ab") as file:
+            file.write(content)
+
+
+def _summarise(work: _Work, places: list[str], files: int) -> None:
+    remembered, doubtful = len(work.marked.get(_FROM_MEMORY, ())), set[int]().union(*work.problems().values())
+    logger.info(
+        f"Translated {work.done:,} segments in {files:,} file{'s' * (files > 1)}: {remembered:,} from the memory, "
+        f"{work.done - remembered:,} from the model; {len(doubtful):,} need a look."
+    )
+    for problem, numbers in work.problems().items():
+        shown = [places[number - 1] for number in numbers[:10]] + ["..."] * (len(numbers) > 10)
+        logger.warning("%s segments %s:\n  %s", f"{len(numbers):,}", problem.value, "\n  ".join(shown))
 
 
 def _sources(stream: BinaryIO, text: TextConfig) -> Iterator[str]:
@@ -82,23 +178,6 @@ def _count_and_check(stream: BinaryIO, text: TextConfig, pipeline: Pipeline) -> 
     return total
 
 
-def _translate_window(
-    window: list[str], first_line: int, pipeline: Pipeline, saved: journal.Journal, progress: "_Progress"
-) -> list[tuple[str, list[str]]]:
-    """Each line's translation, with the names of its problems, from the journal as far as that goes."""
-    results = [result for source in window if (result := saved.recall(source))]
-    if results and first_line == 1:
-        logger.info("Going on from the lines that an earlier attempt translated.")
-    progress.add(len(results))
-    rest = window[len(results) :]
-    translations = pipeline.translate(rest, first_line=first_line + len(results), on_done=progress.add)
-    for source, checked in zip(rest, translations, strict=True):
-        marks = [problem.name for problem in checked.problems] + [_FROM_MEMORY] * checked.from_memory
-        results.append((one_line(checked.text), marks))
-        saved.add(source, results[-1])
-    return results
-
-
 def _describe(loaded: LoadedModel, model: ModelConfig, decoding: DecodeConfig) -> str:
     """All that decides the translations, beside their sources."""
     network, resources, run = loaded.network, loaded.resources, loading.find_run(model.model)
@@ -111,17 +190,23 @@ def _describe(loaded: LoadedModel, model: ModelConfig, decoding: DecodeConfig) -
 class _Progress:
     """A bar on a terminal, and a line now and then in a log file."""
 
-    def __init__(self, total: int | None, *, quiet: bool) -> None:
-        self.bar = tqdm(total=total, unit=" lines", disable=quiet or None, leave=False)
+    def __init__(self, total: int | None, unit: str, *, quiet: bool = False) -> None:
+        self.unit, self.bar = unit, tqdm(total=total, unit=f" {unit}", disable=quiet or None, leave=False)
         self._of, self._logs = f" of {total:,}" if total else "", self.bar.disable and not quiet
         self._done, self._logged_at = 0, time.monotonic()
+
+    def __enter__(self) -> "_Progress":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.bar.close()
 
     def add(self, count: int) -> None:
         self.bar.update(count)
         self._done += count
         if self._logs and time.monotonic() - self._logged_at > _SECONDS_BETWEEN_LOGS:
             self._logged_at = time.monotonic()
-            logger.info("Translated %s%s lines.", f"{self._done:,}", self._of)
+            logger.info("Translated %s%s %s.", f"{self._done:,}", self._of, self.unit)
 
 
 def _check_output(text: TextConfig, model: ModelConfig, prompt: PromptConfig) -> None:
@@ -136,10 +221,8 @@ def _check_output(text: TextConfig, model: ModelConfig, prompt: PromptConfig) ->
     runs.check_not_in_a_run(output)
 
 
-def _summarise(marked: dict[str, list[int]], total: int) -> None:
-    if count := len(marked.get(_FROM_MEMORY, ())):
-        logger.info("%s of %s lines are exact matches from the memory.", f"{count:,}", f"{total:,}")
-    for problem in Problem:
-        if numbers := marked.get(problem.name):
-            shown = ", ".join(map(str, numbers[:10])) + ", ..." * (len(numbers) > 10)
-            logger.warning("%s of %s lines %s (line %s).", f"{len(numbers):,}", f"{total:,}", problem.value, shown)
+def _check_mirror(mirror: outputs.Output, found: list[Found], prompt: PromptConfig) -> None:
+    """Only what an earlier translation of the same input wrote may be replaced."""
+    mirror.check([prompt.memory, prompt.glossary, *(each.name for each in found)])
+    for name in mirror.names:
+        runs.check_not_in_a_run(storage.join(mirror.folder, name))

@@ -1,11 +1,12 @@
 """A file to translate. Its format goes through it twice: to list its texts, and to put their translations in."""
 
+import contextlib
 import re
 from collections.abc import Callable, Sequence
 
 from gemma_keras.documents import formats
 from gemma_keras.documents.files import InMemory
-from gemma_keras.documents.filling import Filler, spliced
+from gemma_keras.documents.filling import Filler, LanguageError, spliced
 from gemma_keras.documents.formats import Format
 from gemma_keras.text.languages import Direction
 
@@ -13,7 +14,7 @@ _UNICODE = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 
 
 class Document:
-    """`sources` are the texts to translate, each once, in the order of the file."""
+    """`sources` are the texts to translate, each once."""
 
     def __init__(self, file: InMemory, form: Format, direction: Direction) -> None:
         self._file, self._form, self._direction = file, form, direction
@@ -51,3 +52,9 @@ def parse(
     """The document in `content`, in the format `form` or else in that of its `name`."""
     file = InMemory(name, content, encoding)
     return Document(file, formats.choose(file, form), direction.normalised())
+
+
+def check(content: bytes, name: str, *, form: str | None = None, encoding: str | None = None) -> None:
+    """Refuses a file that `parse` would refuse in any direction, so that no model need be loaded first."""
+    with contextlib.suppress(LanguageError):
+        parse(content, name, Direction(), form=form, encoding=encoding)

@@ -12,6 +12,10 @@ from gemma_keras.text import languages, segments
 from gemma_keras.text.languages import Direction
 
 
+class LanguageError(UserError):
+    """A sound file in other languages than those asked for."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Filler:
     """Translates the texts of `file`. White space around a text stays, and so does a text with no words."""
@@ -35,7 +39,7 @@ class Filler:
 
     def in_parts(self, text: Marked) -> list[tuple[slice, Marked]]:
         """The parts of running text that change, each with its translation."""
-        parts = [(core, text[core]) for core in marked.cores(text)]
+        parts = [(core, marked.with_spaces_outside(text[core])) for core in marked.cores(text)]
         return [(core, translation) for core, part in parts if (translation := self.marked(part)) is not part]
 
     def relabels(self, source: str | None, target: str | None, *, translated: bool) -> bool:
@@ -45,11 +49,13 @@ class Filler:
         """
         name, (source_lang, target_lang) = self.file.name, self.direction
         if source and languages.parse(source) and not _is_form_of(source, source_lang):
-            raise UserError(f"{name} has {source} as its source, and not {source_lang}. Pass --source_lang={source}.")
+            raise LanguageError(
+                f"{name} has {source} as its source, and not {source_lang}. Pass --source_lang={source}."
+            )
         if not target or not languages.parse(target):
             return True
         if translated and not _is_form_of(target, target_lang):
-            raise UserError(
+            raise LanguageError(
                 f"{name} holds translations into {target}, so it cannot be filled with {target_lang}. "
                 f"Pass --target_lang={target}, or start from a file with no translations."
             )
@@ -67,7 +73,8 @@ def spliced(text: AnyStr, edits: Iterable[tuple[int, int, AnyStr]]) -> AnyStr:
     for start, end, replacement in sorted(edits, key=lambda edit: edit[:2]):
         parts += [text[done:start], replacement]
         done = end
-    return text[:0].join([*parts, text[done:]])
+    parts.append(text[done:])
+    return text[:0].join(parts)
 
 
 def written(text: Marked, escape: Callable[[str], str]) -> str:

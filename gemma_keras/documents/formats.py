@@ -81,7 +81,7 @@ def choose(file: File, asked: str | None) -> Format:
     """The format `asked` for, or else the one of the file's name. Among kinds of XML, the root element decides."""
     if asked and asked not in FORMATS:
         raise UserError(f"Unknown format {asked!r}. Choose from: {', '.join(FORMATS)}.")
-    form = FORMATS.get(asked or format_of(file.name) or "")
+    form = FORMATS.get(asked or (format_of(file.name) or "" if is_structured(file.name, file.head(512)) else "lines"))
     if form and form.root:
         root = nodes.root_of(file.peek())
         # A file with no root is left to the parser, which names the line, unless it is TypeScript.

@@ -58,8 +58,9 @@ def translated(tokens: Iterable[Token], fill: Filler, write: Callable[[Marked], 
     parts = []
     for is_prose, group in itertools.groupby(tokens, key=lambda token: token.piece is not None):
         run = list(group)
-        raws = [token.raw for token in run]
-        for core, translation in reversed(fill.in_parts([token.piece or "" for token in run]) if is_prose else []):
+        changes = fill.in_parts([token.piece or "" for token in run]) if is_prose else []
+        raws = [piece.raw if changes and isinstance(piece, Code) else raw for raw, piece in run]
+        for core, translation in reversed(changes):
             raws[core] = [write(translation)]
         parts += raws
     return "".join(parts)

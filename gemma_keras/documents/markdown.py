@@ -4,42 +4,25 @@ import itertools
 import json
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
 
-import pyromark
 import regex
 
 from gemma_keras.documents import html, limits
 from gemma_keras.documents.filling import Filler, spliced
 from gemma_keras.documents.html import Token
-from gemma_keras.documents.markdown_masks import MASK, masked
+from gemma_keras.documents.markdown_events import Event, Parsed, events
 from gemma_keras.documents.marked import Code, Marked
 from gemma_keras.errors import UserError
 
-_OPTIONS = (
-    pyromark.Options.ENABLE_TABLES
-    | pyromark.Options.ENABLE_FOOTNOTES
-    | pyromark.Options.ENABLE_STRIKETHROUGH
-    | pyromark.Options.ENABLE_TASKLISTS
-    | pyromark.Options.ENABLE_MATH
-)
 _FRONT_MATTER = re.compile(r"(?s)(---|\+\+\+)[ \t]*\n(?!\s*\n)(.*?\n)??(?:\1|\.\.\.)[ \t]*(?:\n|\Z)")
 _PROSE_KEYS = ("title", "subtitle", "description", "summary", "excerpt", "abstract", "sidebar_label", "linkTitle")
 _EMPHASES = {"Emphasis": "em", "Strong": "strong", "Strikethrough": "del"}
+_PAIRS = (*_EMPHASES, "Link", "Image")
+_BREAKS = ("SoftBreak", "HardBreak")
 _WORDS = ("Code", "InlineMath", "FootnoteReference")
 _TITLE = re.compile(r'(?<=\s")(?:[^"\\]|\\.)+(?="\s*\)\Z)')
 _SPECIAL = regex.compile(r"[\\`*\[\]<|~$]|(?<![\pL\pN])_|_(?![\pL\pN])|&(?=#?\w+;|\w*\Z)|(?<!\S)#(?=#*\s*\Z)")
 _BLOCK_START = re.compile(r"\A(\s*\d{1,9}(?=[.)](?:\s|\Z))|\s*(?=[#>+=:-]))")
-
-
-class _Event(NamedTuple):
-    """`edge` is Start or End for what has content. `start` and `end` count characters of the file."""
-
-    kind: str
-    edge: str
-    value: Any
-    start: int
-    end: int
 
 
 def rewrite(text: str, fill: Filler, *, mdx: bool = False) -> str:
@@ -75,73 +58,65 @@ def _as_number(character: regex.Match[str]) -> str:
     return f"\\u{ord(character[0]):04x}"
 
 
-def _events(text: str, places: list[int]) -> Iterator[_Event]:
-    """`places` has the index in the file of each character of `text`."""
-    of_byte = [place for character, place in zip(text, places, strict=True) for _ in character.encode()]
-    for event, span in pyromark.events_with_range(text, options=_OPTIONS):
-        kind, value = _named(event)
-        edge, kind, value = (kind, *_named(value)) if kind in ("Start", "End") else ("", kind, value)
-        if span["end"] > span["start"]:
-            yield _Event(kind, edge, value, of_byte[span["start"]], of_byte[span["end"] - 1] + 1)
-
-
-def _named(event: Any) -> tuple[str, Any]:
-    return (event, None) if isinstance(event, str) else next(iter(event.items()))
-
-
 def _tokens(text: str, fill: Filler, mdx: bool) -> Iterator[Token]:
-    """The whole text as tokens. Each event claims what lies between it and the one before."""
-    visible, places, hidden = masked(text, fill, mdx=mdx)
-    events, done = list(_events(visible, places)), 0
-    around: list[_Event] = []
-
-    def structure(end: int) -> Token:
-        inside = [(start - done, stop - done, token.raw) for start, stop, token in hidden.between(done, end)]
-        return Token(spliced(text[done:end], inside))
-
-    for event, following in zip(events, [*events[1:], None], strict=False):
-        start, end, kind = event.start, event.end, event.kind
+    """The whole text as tokens. What no event claims is structure."""
+    parsed, done = Parsed(text, fill, mdx=mdx), 0
+    around: list[Event] = []
+    for event, following in itertools.pairwise([*parsed.events, Event("", "", None, len(text), len(text))]):
         around += [event] * (event.edge == "Start")
-        opening = around.pop() if event.edge == "End" else event
         if len(around) > limits.NESTING:
             raise limits.too_deep(fill.file.name)
-        if end <= done or kind == "CodeBlock" or (around and around[-1].kind == "CodeBlock"):
+        opening = around.pop() if event.edge == "End" else event
+        if (event.end <= done and event.edge != "End") or any(each.kind == "CodeBlock" for each in around[-1:]):
             continue
-        if kind == "Text":
-            start -= text[done:start].endswith("\\")
-            tokens = _text_tokens(text, event._replace(start=start), hidden)
-        elif kind == "SoftBreak" or kind == "HardBreak":
-            start, end = done, max(end, following.start if following else end)
-            end -= text[:end].endswith("\\", start + 1)
-            raw = text[start:end]
-            tokens = [Token(raw, " " if kind == "SoftBreak" else Code(raw, name="\n", is_break=True))]
-        elif kind in _WORDS or (kind == "Link" and opening.value["link_type"] in ("Autolink", "Email")):
-            tokens = [Token(raw := text[start:end], Code(raw, spelling=raw))]
-        elif kind == "InlineHtml":
-            tokens = [html.tag(text[start:end], fill)]
-        elif kind == "HtmlBlock" and not any(each.kind == "BlockQuote" for each in around):
-            tokens = [Token(""), Token(html.fragment(text[start:end], fill))]
-        elif event.edge == "Start" and (kind in _EMPHASES or kind in ("Link", "Image")):
-            end = start + _opening_length(text[start:end], kind)
-            tokens = [Token(raw := text[start:end], Code(raw, "open", start, kind))]
-        elif kind in _EMPHASES or kind in ("Link", "Image"):
-            start, raw = done, text[done:end]
-            tokens = [_closing(raw, opening, text, fill)]
-        else:
-            yield Token("")
-            continue
-        if text[done:start]:
-            yield structure(start)
-        yield from tokens
+        start, end = _claim(event, opening, following, text, done)
+        if start > done:
+            yield parsed.structure(done, start)
+        if event.kind == "Text":
+            yield from parsed.words(start, end, event.value)
+        elif event.kind == "HtmlBlock" and not any(each.kind == "BlockQuote" for each in around):
+            yield Token(html.fragment(text[start:end], fill))
+        elif end > start or event.kind not in _PAIRS:
+            yield _token(text[start:end], event.edge, opening, text, fill)
         done = end
-    yield structure(len(text))
+    yield parsed.structure(done, len(text))
 
 
-def _opening_length(raw: str, kind: str) -> int:
-    return 2 if kind in ("Strong", "Image") or (kind == "Strikethrough" and raw.startswith("~~")) else 1
+def _claim(event: Event, opening: Event, following: Event, text: str, done: int) -> tuple[int, int]:
+    """The span of an event's own markup. The parser leaves out backslashes, `[]`, and the marks that begin a line."""
+    start, end = max(event.start, done), max(event.end, done)
+    if event.kind == "Text":
+        return start - text.endswith("\\", done, start), end
+    if event.kind in _BREAKS:
+        return done, max(end, following.start - text.endswith("\\", end, following.start))
+    if event.kind in (*_WORDS, "InlineHtml", "HtmlBlock") or _is_address(opening):
+        return start, end
+    if event.kind not in _PAIRS:
+        return done, done
+    if event.edge == "End":
+        is_collapsed = event.kind not in _EMPHASES and opening.value["link_type"] == "Collapsed"
+        return done, end + 2 * (is_collapsed and text.startswith("[]", end))
+    return start, start + 1 + (event.kind in ("Strong", "Image") or text.startswith("~~", start))
 
 
-def _closing(raw: str, opening: _Event, text: str, fill: Filler) -> Token:
+def _is_address(event: Event) -> bool:
+    return event.kind == "Link" and event.value["link_type"] in ("Autolink", "Email")
+
+
+def _token(raw: str, edge: str, opening: Event, text: str, fill: Filler) -> Token:
+    kind = opening.kind
+    if kind in _BREAKS:
+        return Token(raw, " " if kind == "SoftBreak" else Code(raw, is_break=True))
+    if kind in _WORDS or _is_address(opening):
+        return Token(raw, Code(raw, spelling=raw))
+    if kind == "InlineHtml":
+        return html.tag(raw, fill)
+    if kind not in _PAIRS:
+        return Token(raw)
+    return Token(raw, Code(raw, "open", opening.start, kind)) if edge == "Start" else _closing(raw, opening, text, fill)
+
+
+def _closing(raw: str, opening: Event, text: str, fill: Filler) -> Token:
     def title(found: re.Match[str]) -> str:
         source = re.sub(r"\\(\W)", r"\1", found[0])
         return found[0] if (new := fill.text(source)) == source else re.sub(r'["\\&|]', r"\\\g<0>", new)
@@ -153,26 +128,13 @@ def _closing(raw: str, opening: _Event, text: str, fill: Filler) -> Token:
     return Token(raw, Code(markup, "close", opening.start, opening.kind))
 
 
-def _text_tokens(text: str, event: _Event, hidden: Any) -> list[Token]:
-    if MASK not in event.value:
-        return [Token(text[event.start : event.end], event.value)]
-    tokens, done = [], event.start
-    words = re.split(f"{MASK}+", event.value)
-    for start, end, token in hidden.between(event.start, event.end):
-        tokens += [Token(text[done:start], words.pop(0))] * (start > done or not tokens) if words else []
-        tokens.append(token)
-        done = end
-    return [*tokens, Token(text[done : event.end], "".join(words))]
-
-
 def _written(text: Marked, mdx: bool) -> str:
     """The text as Markdown. Where `*` would not open or close an emphasis, as between letters and marks, tags do."""
     plain = _markup(text, mdx)
     wanted = [piece.name for piece in text if isinstance(piece, Code) and piece.name in _EMPHASES]
     if not wanted:
         return plain
-    events = _events(plain, list(range(len(plain))))
-    if [event.kind for event in events if event.kind in _EMPHASES] == wanted:
+    if [event.kind for event in events(plain) if event.kind in _EMPHASES] == wanted:
         return plain
     return _markup([_as_tag(piece) if isinstance(piece, Code) else piece for piece in text], mdx)
 

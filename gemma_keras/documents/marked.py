@@ -76,6 +76,22 @@ def cores(text: Marked) -> list[slice]:
     return found
 
 
+def with_spaces_outside(text: Marked) -> Marked:
+    """The text with no space just inside a pair, where a model would lose it: `<b>Note: </b>` is `<b>Note:</b> `."""
+    pieces: list[str | Code] = []
+    for piece in text:
+        before = pieces[-1] if pieces else None
+        if isinstance(piece, str) and isinstance(before, str):
+            pieces[-1] = before + piece
+        elif isinstance(piece, str) and isinstance(before, Code) and before.role == "open" and piece.startswith(" "):
+            pieces[-1:] = [" ", before, piece.lstrip(" ")]
+        elif isinstance(piece, Code) and piece.role == "close" and isinstance(before, str) and before.endswith(" "):
+            pieces[-1:] = [before.rstrip(" "), piece, " "]
+        else:
+            pieces.append(piece)
+    return pieces
+
+
 def _is_idle(text: Marked) -> bool:
     return all(not each.strip() if isinstance(each, str) else each.is_break or each.role != "alone" for each in text)
 

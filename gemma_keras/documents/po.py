@@ -103,7 +103,7 @@ def rewrite(text: str, fill: Filler) -> str:
     first = next((message for message in messages if message.is_header), None)
     messages = [message for message in messages if not message.is_header]
     old = first.strings.get("msgstr", "") if first else ""
-    header = _header(old, fill, translated=any(each.strings[form] for each in messages for form in each.forms))
+    header = _header(old, messages, fill)
     rule = plurals.parse(_field(header, "Plural-Forms")) or plurals.ENGLISH
     changes = {} if header == old or not first else _replacing(first, {"msgstr": header})
     for message in messages:
@@ -115,11 +115,13 @@ def rewrite(text: str, fill: Filler) -> str:
     return opening + "\n".join(line for line in kept if line is not None)
 
 
-def _header(header: str, fill: Filler, *, translated: bool) -> str:
+def _header(header: str, messages: list[_Message], fill: Filler) -> str:
     language, fields = fill.direction.target_lang, {}
+    translated = any(each.strings[form] for each in messages for form in each.forms)
+    has_plurals = any("msgid_plural" in each.strings for each in messages)
     if fill.relabels(_field(header, "X-Source-Language"), _field(header, "Language"), translated=translated):
         fields["Language"] = language.replace("-", "_")
-    if (fields and not translated) or not plurals.parse(_field(header, "Plural-Forms")):
+    if (fields and not translated) or (has_plurals and not plurals.parse(_field(header, "Plural-Forms"))):
         fields["Plural-Forms"] = plurals.header(language)
     if not re.search(CHARSET, header):
         fields["Content-Type"] = "text/plain; charset=UTF-8"

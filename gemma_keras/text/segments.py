@@ -88,7 +88,7 @@ def _sentences(source: str, language: str, longest: int) -> Segments:
         }
         cuts[1:1] = sorted(starts - inside - {0, len(source)})
     parts = [source[start:end] for start, end in itertools.pairwise(cuts)]
-    wanted = [bool(part.strip()) and has_words(part) for part in parts]
+    wanted = [has_letters(part) if cuts[2:] else bool(part.strip()) and has_words(part) for part in parts]
 
     def join(translations: Iterator[str]) -> str:
         text = ""

@@ -53,3 +53,9 @@ def test_any_text_survives_being_cut_and_joined():
     for _ in range(1000):
         source = "".join(chance.choices(parts, k=chance.randint(0, 14)))
         assert translated(source, str)[1] == source
+
+
+def test_a_line_that_starts_a_sentence_is_a_piece_and_a_wrapped_line_is_not():
+    split = segments.split("Usage:\n  Run <b>it\nNow</b> and\nwait.\n\n{\nDone", "en", 400)
+    assert split.pieces == ["Usage:", "Run <b>it\nNow</b> and\nwait.", "Done"]
+    assert split.join(map(str.lower, split.pieces)) == "usage:\n  run <b>it\nnow</b> and\nwait.\n\n{\ndone"

@@ -1,0 +1,134 @@
+"""Markdown as events that know their places. What site generators add to it is hidden from the parser."""
+
+import bisect
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import pyromark
+import regex
+
+from gemma_keras.documents import html
+from gemma_keras.documents.filling import Filler, spliced
+from gemma_keras.documents.html import Token
+from gemma_keras.documents.marked import Code
+
+_OPTIONS = (
+    pyromark.Options.ENABLE_TABLES
+    | pyromark.Options.ENABLE_FOOTNOTES
+    | pyromark.Options.ENABLE_STRIKETHROUGH
+    | pyromark.Options.ENABLE_TASKLISTS
+    | pyromark.Options.ENABLE_MATH
+)
+# The parser sees this private character in place of each hidden thing.
+_MASK = "\U0010fffd"
+_PATTERN = r"""
+    (?(DEFINE)
+        (?<braces> \{ (?: [^{}]++ | (?&braces) )*+ \} )
+        (?<attributes> (?: \s++ | [\w:.@=-]++ | "[^"]*+" | '[^']*+' | (?&braces) )*+ )
+    )
+    # Nothing is hidden in a fence, in inline code or after a backslash.
+      ^[ \t>]*+ (?<fence>`{3,}+|~{3,}+) [^`\n]*\n (?s:.*?) (?: ^[ \t>]*+ \g<fence> | \Z ) (*SKIP)(*FAIL)
+    | (?: \\. | (?<ticks>`++) (?:.|\n(?!\s*\n))+? (?<!`)\g<ticks>(?!`) ) (*SKIP)(*FAIL)
+    | (?<structure>
+          (?=[\[:!?]) (?<=^[ \t>]*) (?: \[![A-Za-z]+\][+-]? | :{3,}[ ]?[\w{}.\#-]* | [!?]{3}\+?[ ][\w-]+ )  # call-outs
+        | [ ]?(?: \[\[[\w-]+\]\] | \{[:\#][^{}\n]*\} | \{/\*.*\*/\} ) (?=[ \t\r]*$)                         # anchors
+        | \$\$ (?s:.+?) \$\$ %s )
+    | (?<word> \{\{.*?\}\}\}? | \{%%.*?%%\} | \[\[[^\[\]\n]+\]\](?![(\[]) | (?<![\w:]):[a-z][a-z_+-]*:(?![\w:])
+        | (?=[hw]) (?<![<\w"/]|\][(:][ ]*) (?:https?://|www\.) (?:[^\s<>\[\]()|]|\([^\s()]*\))+ (?<![.,;:!?'"*_~]) %s )
+    | (?<tag> </?(?<name>[A-Za-z][\w.-]*+) (?=[\s/>]) (?&attributes) /?> )
+"""
+_MARKDOWN = regex.compile(_PATTERN % ("", ""), regex.VERBOSE | regex.MULTILINE)
+_MDX = regex.compile(
+    _PATTERN % (r"| (?<=\A|\n\n) (?:import|export)[ ] (?:.|\n(?!\s*\n))*", "| (?&braces)"),
+    regex.VERBOSE | regex.MULTILINE,
+)
+_LINE_END = regex.compile(r"[ \t\r]*(?:\n|\Z)")
+_INDENTATION = regex.compile(r"(?m)^[ \t]+")
+
+Span = tuple[int, int]
+
+
+class Event(NamedTuple):
+    """`edge` is Start or End for what has content. `start` and `end` count characters of the file."""
+
+    kind: str
+    edge: str
+    value: Any
+    start: int
+    end: int
+
+
+def events(text: str, places: list[Span] | None = None) -> Iterator[Event]:
+    """`places` has the span of the file that each character of `text` stands for."""
+    places = places or [(place, place + 1) for place in range(len(text))]
+    of_byte = [place for character, place in zip(text, places, strict=False) for _ in character.encode()]
+    for event, span in pyromark.events_with_range(text, options=_OPTIONS):
+        kind, value = _named(event)
+        edge, kind, value = (kind, *_named(value)) if kind in ("Start", "End") else ("", kind, value)
+        if span["end"] > span["start"]:
+            yield Event(kind, edge, value, of_byte[span["start"]][0], of_byte[span["end"] - 1][1])
+
+
+def _named(event: Any) -> tuple[str, Any]:
+    return (event, None) if isinstance(event, str) else next(iter(event.items()))
+
+
+class Parsed:
+    """The `events` of a file. A hidden thing is a token of its own in the text that holds it."""
+
+    def __init__(self, text: str, fill: Filler, *, mdx: bool) -> None:
+        self._text, self._hidden = text, list(_hidden(text, fill, mdx))
+        shown, places = list(text), [(place, place + 1) for place in range(len(text))]
+        # MDX has no indented code, and only the places of things matter here, not how they nest.
+        for found in _INDENTATION.finditer(text) if mdx else ():
+            shown[slice(*found.span())] = [""] * len(found[0])
+        for start, end, token in self._hidden:
+            # A component on its own lines parts paragraphs, as a blank line does.
+            is_alone = _LINE_END.match(text, end) and not text[text.rfind("\n", 0, start) + 1 : start].strip()
+            shown[start:end] = [""] * (end - start)
+            if not (is_alone and token.raw.startswith("<")):
+                shown[start], places[start] = _MASK, (start, end)
+        self.events = list(events("".join(shown), [place for place, seen in zip(places, shown, strict=True) if seen]))
+
+    def structure(self, start: int, end: int) -> Token:
+        """What lies between texts, with the attributes of any component in it translated."""
+        inside = [(first - start, last - start, token.raw) for first, last, token in self._between(start, end)]
+        return Token(spliced(self._text[start:end], inside))
+
+    def words(self, start: int, end: int, value: str) -> Iterator[Token]:
+        """The tokens of a text event."""
+        for first, last, token in self._between(start, end):
+            words, _, value = value.partition(_MASK)
+            yield from (Token(self._text[start:first], words), token)
+            start = last
+        yield Token(self._text[start:end], value)
+
+    def _between(self, start: int, end: int) -> list[tuple[int, int, Token]]:
+        first, last = (bisect.bisect_left(self._hidden, edge, key=lambda span: span[0]) for edge in (start, end))
+        return [span for span in self._hidden[first:last] if span[1] <= end]
+
+
+def _hidden(text: str, fill: Filler, mdx: bool) -> Iterator[tuple[int, int, Token]]:
+    """Each thing to hide, between its start and its end. A plain HTML tag in Markdown is left to the parser."""
+    end = 0
+    while found := (_MDX if mdx else _MARKDOWN).search(text, end):
+        raw, (start, end), name = found[0], found.span(), found["name"]
+        if not found["tag"]:
+            yield start, end, Token(raw, Code(raw, spelling=raw) if found["word"] else None)
+        elif (name in html.VERBATIM or html.is_untranslated(html.attributes_of(raw))) and (last := _end_of(found)):
+            raw, end = text[start:last], last
+            yield start, end, Token(raw, None if name in html.BLOCKS else Code(raw))
+        elif mdx or "={" in raw:
+            yield start, end, html.tag(raw, fill)
+
+
+def _end_of(opening: regex.Match[str]) -> int | None:
+    """Where the element that this tag opens ends."""
+    if opening[0].startswith("</") or opening[0].endswith("/>"):
+        return None
+    tags, depth = regex.compile(rf"<(/?){regex.escape(opening['name'])}(?:\s[^<>]*)?(?<!/)>"), 1
+    for tag in tags.finditer(opening.string, opening.end()):
+        depth += -1 if tag[1] else 1
+        if depth == 0:
+            return tag.end()
+    return None
