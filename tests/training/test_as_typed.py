@@ -217,8 +217,8 @@ def test_the_notebook_runs_on_tiny(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("WANDB_MODE", "offline")
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
-    monkeypatch.setenv("WANDB_X_DISABLE_STATS", "true")
-    monkeypatch.setenv("WANDB_X_STATS_COREWEAVE_METADATA_BASE_URL", "http://127.0.0.1:9")
+    monkeypatch.setenv("WANDB__DISABLE_STATS", "true")
+    monkeypatch.setenv("WANDB__STATS_COREWEAVE_METADATA_BASE_URL", "http://127.0.0.1:9")
     monkeypatch.setenv("WANDB_DATA_DIR", str(tmp_path))
     cells = json.loads((ROOT / "examples/opus_books.ipynb").read_text())["cells"]
     names = {}

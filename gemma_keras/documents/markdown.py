@@ -1,0 +1,159 @@
+"""Markdown and MDX. The parser only finds the places; the file is never written anew."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterator
+
+import regex
+
+from gemma_keras.documents import html, limits
+from gemma_keras.documents.filling import Filler, spliced
+from gemma_keras.documents.html import Token
+from gemma_keras.documents.markdown_events import Event, Parsed, events
+from gemma_keras.documents.marked import Code, Marked
+from gemma_keras.errors import UserError
+
+_FRONT_MATTER = re.compile(r"(?s)(---|\+\+\+)[ \t]*\n(?!\s*\n)(.*?\n)??(?:\1|\.\.\.)[ \t]*(?:\n|\Z)")
+_PROSE_KEYS = ("title", "subtitle", "description", "summary", "excerpt", "abstract", "sidebar_label", "linkTitle")
+_EMPHASES = {"Emphasis": "em", "Strong": "strong", "Strikethrough": "del"}
+_PAIRS = (*_EMPHASES, "Link", "Image")
+_BREAKS = ("SoftBreak", "HardBreak")
+_WORDS = ("Code", "InlineMath", "FootnoteReference")
+_TITLE = re.compile(r'(?<=\s")(?:[^"\\]|\\.)+(?="\s*\)\Z)')
+_SPECIAL = regex.compile(r"[\\`*\[\]<|~$]|(?<![\pL\pN])_|_(?![\pL\pN])|&(?=#?\w+;|\w*\Z)|(?<!\S)#(?=#*\s*\Z)")
+_BLOCK_START = re.compile(r"\A(\s*\d{1,9}(?=[.)](?:\s|\Z))|\s*(?=[#>+=:-]))")
+
+
+def rewrite(text: str, fill: Filler, *, mdx: bool = False) -> str:
+    found = _FRONT_MATTER.match(text)
+    head, body = (found[0], text[found.end() :]) if found else ("", text)
+    if found and found[1] == "---" and found[2]:
+        head = spliced(head, [(*found.span(2), _front_matter(found[2], fill))])
+    return head + html.translated(_tokens(body, fill, mdx), fill, lambda pieces: _written(pieces, mdx))
+
+
+def _front_matter(text: str, fill: Filler) -> str:
+    import yaml
+
+    try:
+        root = yaml.compose(text, yaml.SafeLoader)
+    except RecursionError:
+        raise limits.too_deep(fill.file.name) from None
+    except yaml.YAMLError as error:
+        line = getattr(getattr(error, "problem_mark", None), "line", 0) + 2
+        raise UserError(f"{fill.file.name}:{line}: the front matter is not valid YAML. Mend it.") from None
+    edits = []
+    for key, value in root.value if isinstance(root, yaml.MappingNode) else ():
+        start, end = value.start_mark.index, value.end_mark.index
+        # An anchor's text may be used under other keys.
+        is_prose = key.value in _PROSE_KEYS and value.tag.endswith(":str") and not text.startswith("&", start)
+        if is_prose and (translation := fill.text(value.value)) != value.value:
+            quoted = regex.sub(r"[\p{Cc}\p{Zl}\p{Zp}]", _as_number, json.dumps(translation, ensure_ascii=False))
+            edits.append((start, len(text[:end].rstrip()), quoted))
+    return spliced(text, edits)
+
+
+def _as_number(character: regex.Match[str]) -> str:
+    return f"\\u{ord(character[0]):04x}"
+
+
+def _tokens(text: str, fill: Filler, mdx: bool) -> Iterator[Token]:
+    """The whole text as tokens. What no event claims is structure."""
+    parsed, done = Parsed(text, fill, mdx=mdx), 0
+    around: list[Event] = []
+    for event, following in itertools.pairwise([*parsed.events, Event("", "", None, len(text), len(text))]):
+        around += [event] * (event.edge == "Start")
+        if len(around) > limits.NESTING:
+            raise limits.too_deep(fill.file.name)
+        opening = around.pop() if event.edge == "End" else event
+        if (event.end <= done and event.edge != "End") or any(each.kind == "CodeBlock" for each in around[-1:]):
+            continue
+        start, end = _claim(event, opening, following, text, done)
+        if start > done:
+            yield parsed.structure(done, start)
+        if event.kind == "Text":
+            yield from parsed.words(start, end, event.value)
+        elif event.kind == "HtmlBlock" and not any(each.kind == "BlockQuote" for each in around):
+            yield Token(html.fragment(text[start:end], fill))
+        elif end > start or event.kind not in _PAIRS:
+            yield _token(text[start:end], event.edge, opening, text, fill)
+        done = end
+    yield parsed.structure(done, len(text))
+
+
+def _claim(event: Event, opening: Event, following: Event, text: str, done: int) -> tuple[int, int]:
+    """The span of an event's own markup. The parser leaves out backslashes, `[]`, and the marks that begin a line."""
+    start, end = max(event.start, done), max(event.end, done)
+    if event.kind == "Text":
+        return start - text.endswith("\\", done, start), end
+    if event.kind in _BREAKS:
+        return done, max(end, following.start - text.endswith("\\", end, following.start))
+    if event.kind in (*_WORDS, "InlineHtml", "HtmlBlock") or _is_address(opening):
+        return start, end
+    if event.kind not in _PAIRS:
+        return done, done
+    if event.edge == "End":
+        is_collapsed = event.kind not in _EMPHASES and opening.value["link_type"] == "Collapsed"
+        return done, end + 2 * (is_collapsed and text.startswith("[]", end))
+    return start, start + 1 + (event.kind in ("Strong", "Image") or text.startswith("~~", start))
+
+
+def _is_address(event: Event) -> bool:
+    return event.kind == "Link" and event.value["link_type"] in ("Autolink", "Email")
+
+
+def _token(raw: str, edge: str, opening: Event, text: str, fill: Filler) -> Token:
+    kind = opening.kind
+    if kind in _BREAKS:
+        return Token(raw, " " if kind == "SoftBreak" else Code(raw, is_break=True))
+    if kind in _WORDS or _is_address(opening):
+        return Token(raw, Code(raw, spelling=raw))
+    if kind == "InlineHtml":
+        return html.tag(raw, fill)
+    if kind not in _PAIRS:
+        return Token(raw)
+    return Token(raw, Code(raw, "open", opening.start, kind)) if edge == "Start" else _closing(raw, opening, text, fill)
+
+
+def _closing(raw: str, opening: Event, text: str, fill: Filler) -> Token:
+    def title(found: re.Match[str]) -> str:
+        source = re.sub(r"\\(\W)", r"\1", found[0])
+        return found[0] if (new := fill.text(source)) == source else re.sub(r'["\\&|]', r"\\\g<0>", new)
+
+    raw = markup = _TITLE.sub(title, raw)
+    # A link such as `[guide]` finds its address by its text, which is about to change.
+    if opening.kind not in _EMPHASES and opening.value["link_type"] in ("Shortcut", "Collapsed"):
+        markup = "]" + text[opening.start : opening.end].removeprefix("!").removesuffix("[]")
+    return Token(raw, Code(markup, "close", opening.start, opening.kind))
+
+
+def _written(text: Marked, mdx: bool) -> str:
+    """The text as Markdown. Where `*` would not open or close an emphasis, as between letters and marks, tags do."""
+    plain = _markup(text, mdx)
+    wanted = [piece.name for piece in text if isinstance(piece, Code) and piece.name in _EMPHASES]
+    if not wanted:
+        return plain
+    if [event.kind for event in events(plain) if event.kind in _EMPHASES] == wanted:
+        return plain
+    return _markup([_as_tag(piece) if isinstance(piece, Code) else piece for piece in text], mdx)
+
+
+def _as_tag(code: Code) -> Code:
+    name = _EMPHASES.get(str(code.name))
+    return code._replace(raw=f"<{'/' * (code.role == 'close')}{name}>") if name else code
+
+
+def _markup(text: Marked, mdx: bool) -> str:
+    markup = ""
+    for is_words, group in itertools.groupby(text, key=lambda piece: isinstance(piece, str)):
+        if not is_words:
+            raw = "".join(code.raw for code in group if isinstance(code, Code))
+            markup = (markup[:-1] + "\\!" if markup.endswith("!") and raw.startswith("[") else markup) + raw
+            continue
+        words = _SPECIAL.sub(r"\\\g<0>", re.sub(r"\s*[\n\r]\s*", " ", "".join(map(str, group))))
+        words = re.sub(r"[{}]", r"\\\g<0>", words) if mdx else words
+        if re.search(r"(\A|\n[ \t>]*)\Z", markup):
+            words = _BLOCK_START.sub(r"\1\\", words)
+        markup += "\\" * (markup.endswith("]") and words.startswith(("(", ":"))) + words
+    return markup
