@@ -17,9 +17,14 @@ RIVALS = {
     "transformers": ("torch_contestants.transformers_decoding", "hf"),
     "keras_hub": ("jax_contestants.stock_decoding", "keras"),
 }
+# Ours again, with the programs that a batch gets when one of its requests has constraints.
+CONSTRAINED = "constrained"
 
 
 def _rival(name: str, options: argparse.Namespace, folder: str) -> list[Any]:
+    if name == CONSTRAINED:
+        common = {"folder": folder, "model": options.model, "shape": options.shape, "dtype": options.dtype}
+        return harness.call("jax_contestants.our_decoding", constrained=True, **common)["jobs"]
     function, form = RIVALS[name]
     arguments = {"folder": folder, "model": f"{folder}/{name}_model", "dtype": options.dtype}
     if options.model:
@@ -40,7 +45,7 @@ def main() -> None:
     parser.add_argument("--sentences", type=int, nargs="+", default=[300], help="how many to take of each set")
     parser.add_argument("--beams", type=int, nargs="+", default=[1, 4], help="1 is greedy")
     parser.add_argument(
-        "--against", nargs="*", choices=RIVALS, help="default: ctranslate2, or transformers for --shape"
+        "--against", nargs="*", choices=[*RIVALS, CONSTRAINED], help="default: ctranslate2, or transformers for --shape"
     )
     parser.add_argument("--dtype", default="float32")
     parser.add_argument("--batch_size", type=int, default=64, help="sentences in a batch, for the others")
@@ -49,7 +54,7 @@ def main() -> None:
     if options.model and len(options.data) != len(options.sentences):
         parser.error("--model needs --data, and a number in --sentences for each set.")
     against = ["transformers" if options.shape else "ctranslate2"] if options.against is None else options.against
-    if options.shape and set(against) - {"transformers"}:
+    if options.shape and set(against) - {"transformers", CONSTRAINED}:
         parser.error("Only transformers runs on random weights.")
 
     with tempfile.TemporaryDirectory() as folder:

@@ -1,6 +1,8 @@
 """The contestants that run on JAX: ours, and stock KerasHub."""
 
+import collections
 import itertools
+import re
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -10,6 +12,9 @@ import jax
 import numpy as np
 
 from benchmarks import harness, prompts, shapes, workload
+
+_STOCK_LAYERS = {"query": "query", "key": "key", "value": "value", "output": "attention_output"}
+_STOCK_LAYERS |= {"gate": "ffw_gating", "up": "ffw_gating_2", "down": "ffw_linear"}
 
 
 def matrix_product(*, dtype: str, steps: int = 2, log: str | None = None) -> dict[str, Any]:
@@ -26,26 +31,89 @@ def matrix_product(*, dtype: str, steps: int = 2, log: str | None = None) -> dic
     return {"flops_a_step": 20 * size**3, "best": 2 * size**3 / min(times), "device": device}
 
 
-def ours(
-    *, folder: str, rows: int, steps: int, shape: str, dtype: str, log: str, quantize: str | None = None
-) -> dict[str, Any]:
+def our_model(shape: str, dtype: str, steps: int, *, lora: str = "cpu", quantize: str | None = None) -> Any:
+    """Compiled, with no weights yet."""
     from gemma_keras.config import PromptConfig
     from gemma_keras.model.lora import Lora
     from gemma_keras.model.network import Network
     from gemma_keras.training import optimizers
     from gemma_keras.training.trainer import Trainer
 
-    stored, lora = shapes.random_model(shape), Lora(rank=8, alpha=16, targets=("query", "value"))
-    model = Trainer(Network(stored, stored.template_for(PromptConfig()), dtype=dtype, lora=lora, quantize=quantize))
-    model.network.load()
+    stored, (rank, targets) = shapes.random_model(shape), shapes.ADAPTERS[lora]
+    adapters = Lora(rank=rank, alpha=2 * rank, targets=targets)
+    model = Trainer(Network(stored, stored.template_for(PromptConfig()), dtype=dtype, lora=adapters, quantize=quantize))
     schedule = optimizers.Schedule(1e-4, steps, 0.05, "cosine")
     model.compile(optimizers.Recipe("adamw", schedule, 0.01, 1.0).create(model.trainable_variables))
+    return model
+
+
+def ours(
+    *, folder: str, rows: int, steps: int, shape: str, dtype: str, log: str, profile: bool = False, **options: Any
+) -> dict[str, Any]:
+    """With `profile`, also what `plan` says of the step's memory, and the kernels that take the most time."""
+    model = our_model(shape, dtype, steps, **options)
+    model.network.load()
     x = dict(np.load(Path(folder, "batches.npz")))
-    return _timed_fit(model, x.pop("labels"), x.pop("weights").astype(np.float32), x, rows, log)
+    labels, weights = x.pop("labels"), x.pop("weights").astype(np.float32)
+    result = _timed_fit(model, labels, weights, x, rows, log)
+    if profile:
+        from gemma_keras.training import memory
+
+        result["planned_gib"] = memory.Memory.of(model, memory.compile_step(model, rows, workload.ROW)).total / 2**30
+        with jax.profiler.trace(f"{folder}/profile"):
+            model.train_on_batch(*jax.tree.map(lambda array: array[:rows], (x, labels, weights)))
+        result["kernels"] = _top_kernels(max(Path(folder, "profile").rglob("*.xplane.pb")))
+    return result
+
+
+def _top_kernels(path: Path) -> list[tuple[str, float]]:
+    """Each one's share of the time. Kernels whose names differ only in a last number count as one."""
+    totals = collections.Counter[str]()
+    for plane in jax.profiler.ProfileData.from_file(str(path)).planes:
+        for line in (line for line in plane.lines if re.search("Stream|XLA Ops|XLAEigen", line.name)):
+            for event in line.events:
+                totals[re.sub(r"[._]\d+$", "", event.name)[:80]] += event.duration_ns
+    return [(name, nanoseconds / totals.total()) for name, nanoseconds in totals.most_common(8)]
+
+
+def parity(*, dtype: str) -> dict[str, Any]:
+    """Our packed loss and gradient in `dtype`, against stock KerasHub's on one pair a row in float32."""
+    import keras
+    import keras_hub
+
+    from gemma_keras.config import PromptConfig
+    from gemma_keras.model import families
+    from gemma_keras.model.network import Network
+
+    stored = shapes.random_model("toy")
+    network = Network(stored, stored.template_for(PromptConfig()), dtype=dtype)
+    network.load()
+    batch = workload.random_batches(network.vocab_size, 4, 1)[1][0]
+    labels, weights = batch.pop("labels"), batch.pop("weights").astype(np.float32)
+    task = keras_hub.models.Gemma3CausalLM(None, keras_hub.models.Gemma3Backbone(**stored.config["config"]))
+    named = families.named_weights(task.backbone)
+    ids, mask, plain_labels, plain_weights = workload.padded(
+        workload.unpacked(batch, labels, weights), workload.LONGEST
+    )
+
+    def plain(values: dict[str, jax.Array]) -> jax.Array:
+        with keras.StatelessScope([(named[name], value) for name, value in values.items()]):
+            logits = task({"token_ids": jax.numpy.asarray(ids), "padding_mask": jax.numpy.asarray(mask, np.int32)})
+        return (keras.ops.sparse_categorical_crossentropy(plain_labels, logits, from_logits=True) * plain_weights).sum()
+
+    def flat(function: Callable[..., jax.Array]) -> tuple[float, np.ndarray]:
+        loss, gradient = jax.jit(jax.value_and_grad(function))(network.values())
+        return float(loss), np.concatenate([np.ravel(leaf).astype(np.float64) for leaf in jax.tree.leaves(gradient)])
+
+    with jax.default_matmul_precision("highest"):
+        wanted, wanted_gradient = flat(plain)
+    loss, gradient = flat(lambda values: network.sums(values, batch, labels, weights)[0])
+    error = np.linalg.norm(gradient - wanted_gradient) / np.linalg.norm(wanted_gradient)
+    return {"loss_error": abs(loss / wanted - 1), "gradient_error": float(error)}
 
 
 def stock(
-    *, folder: str, rows: int, steps: int, shape: str | None, dtype: str, log: str, model: str | None
+    *, folder: str, rows: int, steps: int, shape: str | None, dtype: str, log: str, model: str | None, lora: str = "cpu"
 ) -> dict[str, Any]:
     """One pair a row, padded to 128, with KerasHub's own LoRA and loss."""
     import keras
@@ -59,7 +127,8 @@ def stock(
         )
     else:
         task = keras_hub.models.CausalLM.from_preset(model, preprocessor=None, dtype=dtype)
-    task.backbone.enable_lora(8)
+    rank, targets = shapes.ADAPTERS[lora]
+    task.backbone.enable_lora(rank, [_STOCK_LAYERS[target] for target in targets])
     task.compile(keras.optimizers.AdamW(1e-4), weighted_metrics=None)
     # Its time does not depend on the pairs, so it is credited with the mean pair's targets.
     examples, batch_size = workload.examples(folder), rows * workload.ROW // workload.LONGEST
@@ -86,12 +155,14 @@ def _timed_fit(
     return {"device_gib": (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use", 0) / 2**30}
 
 
-def our_decoding(*, folder: str, model: str | None, shape: str | None, dtype: str) -> dict[str, Any]:
+def our_decoding(
+    *, folder: str, model: str | None, shape: str | None, dtype: str, constrained: bool = False
+) -> dict[str, Any]:
     from gemma_keras.cli import process
     from gemma_keras.config import DecodeConfig, ModelConfig, PromptConfig
     from gemma_keras.formats import loading
     from gemma_keras.inference.engine import Engine
-    from gemma_keras.inference.requests import Request
+    from gemma_keras.inference.requests import Constraints, Request
     from gemma_keras.inference.searches import SEARCHES
     from gemma_keras.model.network import Network
 
@@ -107,7 +178,7 @@ def our_decoding(*, folder: str, model: str | None, shape: str | None, dtype: st
         config = DecodeConfig(decoding="beam" if job.beams > 1 else "greedy", beam_size=job.beams)
         search = SEARCHES[config.decoding](config)
         engine = Engine(network.decoder, network.values(), search, stops=job.stops, rows=config.decode_batch_size)
-        engine.warm_up()
+        engine.warm_up(Constraints(banned=[[0, 0]]) if constrained else None)
 
         def run() -> list[list[int]]:
             pairs, results = zip(job.prompts, job.caps, strict=True), {}

@@ -34,6 +34,12 @@ SHAPES = {
     ),
 }
 
+# The rank and the matrices of each kind of device's workload.
+ADAPTERS = {
+    "cpu": (8, ("query", "value")),
+    "accelerator": (16, ("query", "key", "value", "output", "gate", "up", "down")),
+}
+
 
 def random_model(shape: str) -> Any:
     from gemma_keras.config import PromptConfig

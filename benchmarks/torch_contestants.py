@@ -16,16 +16,32 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def peft(
-    *, folder: str, rows: int, steps: int, shape: str | None, dtype: str, log: str, model: str | None
+    *,
+    folder: str,
+    rows: int,
+    steps: int,
+    shape: str | None,
+    dtype: str,
+    log: str,
+    model: str | None,
+    lora: str = "cpu",
+    liger: bool = False,
 ) -> dict[str, Any]:
-    """transformers + PEFT at its best: batches of equal length, and logits for the targets only."""
+    """transformers + PEFT at its best: batches of equal length, and logits for the targets only, or Liger's kernels."""
     from peft import LoraConfig, get_peft_model
 
+    if liger:
+        import liger_kernel.transformers as kernels
+
+        getattr(kernels, f"apply_liger_kernel_to_{_config(shape).model_type}")()
     if shape:
-        base = transformers.AutoModelForCausalLM.from_config(_config(shape), dtype=getattr(torch, dtype))
+        with torch.device(DEVICE):
+            base = transformers.AutoModelForCausalLM.from_config(_config(shape), dtype=getattr(torch, dtype))
     else:
         base = transformers.AutoModelForCausalLM.from_pretrained(model, dtype=getattr(torch, dtype))
-    tuned = get_peft_model(base.to(DEVICE), LoraConfig(r=8, lora_alpha=16, target_modules=["q_proj", "v_proj"])).train()
+    rank, targets = shapes.ADAPTERS[lora]
+    modules = [f"{target if target in ('gate', 'up', 'down') else target[0]}_proj" for target in targets]
+    tuned = get_peft_model(base.to(DEVICE), LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=modules)).train()
     optimizer = torch.optim.AdamW([weight for weight in tuned.parameters() if weight.requires_grad], 1e-4)
 
     batches: list[list[workload.Example]] = [[]]
@@ -40,7 +56,10 @@ def peft(
         began = time.perf_counter()
         ids, _, labels, weights = (torch.tensor(array, device=DEVICE) for array in arrays)
         hidden = base.model(input_ids=ids, use_cache=False).last_hidden_state[weights > 0]
-        loss = torch.nn.functional.cross_entropy(base.lm_head(hidden).float(), labels[weights > 0].long())
+        if liger:
+            loss = kernels.LigerFusedLinearCrossEntropyLoss()(base.lm_head.weight, hidden, labels[weights > 0].long())
+        else:
+            loss = torch.nn.functional.cross_entropy(base.lm_head(hidden).float(), labels[weights > 0].long())
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()

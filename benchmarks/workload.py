@@ -43,6 +43,15 @@ def padded(chosen: list[Example], length: int) -> tuple[np.ndarray, np.ndarray, 
     return ids[:, :-1], ids[:, :-1] != 0, ids[:, 1:], weights[:, 1:].astype(np.float32)
 
 
+def unpacked(x: dict[str, np.ndarray], labels: np.ndarray, weights: np.ndarray) -> list[Example]:
+    """The pairs of packed rows."""
+    found = []
+    for ids, segments, row_labels, row_weights in zip(x["token_ids"], x["segment_ids"], labels, weights, strict=True):
+        for own in ((segments == 0) | (segments == number) for number in range(1, segments.max() + 1)):
+            found.append(([*ids[own].tolist(), int(row_labels[own][-1])], int(row_weights[own].argmax()) + 1))
+    return found
+
+
 def _real(
     model: str | None, data: str | None, folder: Path, rows: int, steps: int
 ) -> tuple[Any, list[Example], list[dict]]:

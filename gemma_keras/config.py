@@ -192,7 +192,7 @@ class TrainConfig(Settings):
     steps: int | None = setting(None, "Optimizer updates. Wins over --epochs.", at_least=1, at_most=_INT32)
     optimizer: str = setting("adamw", "adamw or adafactor.", choices=("adamw", "adafactor"))
     learning_rate: float | None = setting(
-        None, "The peak rate. Default: 5e-4 for LoRA, 3e-5 without, 2e-3 for tiny.", at_least=0
+        None, "The peak rate. Default: 5e-4 for LoRA (1e-3 at 270M), 3e-5 without, 2e-3 for tiny.", at_least=0
     )
     warmup_fraction: float = setting(
         0.05, "The share of the steps over which the rate rises from 0.", at_least=0, below=1

@@ -17,6 +17,7 @@ sys.modules.update(tensorflow=None, tensorflow_text=None)
 import gemma_keras.commands.translate
 from benchmarks import jax_contestants
 jax_contestants.ours(rows=1, steps=2, dtype="bfloat16", log={str(log)!r}, **{common})
+assert max(jax_contestants.parity(dtype="float32").values()) < 1e-4
 print(json.dumps(jax_contestants.our_decoding(model=None, dtype="bfloat16", **{common})))
 """
     [decoded] = json.loads(subprocess.check_output([sys.executable, "-c", code], cwd=ROOT))["jobs"]

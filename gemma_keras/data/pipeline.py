@@ -54,6 +54,13 @@ class PackedRows:
             weights=self.weights,
         )
 
+    def mean_counts(self, rows_a_step: int) -> tuple[float, float]:
+        """The tokens that are not padding, and the targets, of a mean step."""
+        targets = np.add.reduceat(self.tokens.mask != 0, self.tokens.offsets[:-1], dtype=np.int64)
+        shared = self.plan.rows * np.average(self._shared[self.tokens.directions], weights=self.weights)
+        steps = self.plan.steps(rows_a_step)
+        return float(self.weights @ self._sizes + shared) / steps, float(self.weights @ targets) / steps
+
     def dataset(
         self, rows_a_step: int, *, steps: int | None = None, start_step: int = 0, share: tuple[int, int] = (0, 1)
     ) -> tf.data.Dataset:

@@ -104,7 +104,7 @@ class Checker:
         return min([retried, *others, draft], key=functools.partial(self.faults, pair))
 
     def finished(self, pair: Pair, draft: Translation) -> Checked:
-        """The draft with its codes put right and its problems named, and those of its alternatives that are sound."""
+        """The draft with its codes put right and its problems named, and the alternatives that are no worse."""
         text, problems = draft.text, {Problem.CUT_OFF} if draft.cut_off else set()
         if self._model.tuned and draft.prompt_tokens > self._model.max_seq_len:
             problems.add(Problem.TOO_LONG)
@@ -116,8 +116,13 @@ class Checker:
                 text = codes.remove(text, codes.surplus(pair.source, text))
                 text = text if codes.are_kept(pair.source, text) else codes.place(pair.source, text)
                 problems.add(Problem.CODES_GUESSED)
-        others = [other for other in draft.alternatives if not any(self.faults(pair, draft._replace(text=other)))]
-        return Checked(text, frozenset(problems), alternatives=[other for other in others if other != text])
+        others = [
+            other
+            for other in draft.alternatives
+            if other and other != text and self.faults(pair, draft._replace(text=other)) <= self.faults(pair, draft)
+            if codes.are_kept(pair.source, other) or not self.translates(pair)
+        ]
+        return Checked(text, frozenset(problems), alternatives=others)
 
     def _missed(self, pair: Pair, text: str) -> list[Term]:
         glossary = self.glossary(pair)

@@ -1,5 +1,6 @@
 """Attention, from the queries' products with the keys to the heads' joined results."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -37,9 +38,13 @@ class Mask(NamedTuple):
 
     def dense(self) -> jax.Array:
         """`[batch, length, length]`: whether each query attends to each key."""
-        index, keys = jnp.arange(self.segment_ids.shape[1]), self.segment_ids[:, None, :]
-        same = (keys == self.segment_ids[:, :, None]) | (keys == SHARED)
-        return (index[:, None] >= index) & self.is_token[:, None, :] & same
+        return self.rows(jnp.arange(self.segment_ids.shape[1])[None], self.segment_ids)
+
+    def rows(self, places: jax.Array, segment_ids: jax.Array) -> jax.Array:
+        """`[batch, queries, length]`, for the queries at these `[batch, queries]` places and in these segments."""
+        keys = self.segment_ids[:, None, :]
+        same = (keys == segment_ids[:, :, None]) | (keys == SHARED)
+        return (places[:, :, None] >= jnp.arange(keys.shape[2])) & self.is_token[:, None, :] & same
 
 
 class View(NamedTuple):
@@ -67,10 +72,38 @@ class View(NamedTuple):
 
         results = []
         for scores, (start, end) in zip(kernels.recomputed(all_scores, *parts, own[0]), spans, strict=True):
-            probs = jax.nn.softmax(_masked(architecture, scores, self.mask[:, start:end, :end]))
-            mixed = jnp.einsum("bktgs,bskh->btkgh", probs.astype(own[1].dtype), own[1][:, :end])
-            results.append(mixed.reshape(*mixed.shape[:2], -1))
+            results.append(_mixed(_masked(architecture, scores, self.mask[:, start:end, :end]), own[1][:, :end]))
         return jnp.concatenate(results, axis=1)
+
+
+class LongView(NamedTuple):
+    """A `View` for long rows, which keeps its mask as structure, so that memory is linear in their length."""
+
+    mask: Mask
+    positions: jax.Array
+    window: jax.Array
+    rotation: Rotation
+
+    def store(self, _: None, new: KeysValues) -> KeysValues:
+        return new
+
+    def attend(
+        self, kernels: Kernels, architecture: Architecture, make_query: MakeQuery, parts: Any, own: KeysValues
+    ) -> jax.Array:
+        def block(
+            end: int, query: jax.Array, places: jax.Array, segments: jax.Array, positions: jax.Array
+        ) -> jax.Array:
+            mask = self.mask.rows(places, segments) & (positions[:, :, None] - self.positions[:, None, :] < self.window)
+            return _mixed(_masked(architecture, _scores(query, own[0][:, :end]), mask[:, :, :end]), own[1][:, :end])
+
+        length = self.positions.shape[1]
+        places = jnp.broadcast_to(jnp.arange(length), self.positions.shape)
+        queries = make_query(*parts), places, self.mask.segment_ids, self.positions
+        halves = (
+            kernels.by_query_blocks(functools.partial(block, end), *(array[:, start:end] for array in queries))
+            for start, end in ((0, length // 2), (length // 2, length))
+        )
+        return jnp.concatenate(list(halves), axis=1)
 
 
 class CacheAccess(NamedTuple):
@@ -128,12 +161,19 @@ class CachedView(NamedTuple):
 def view(window: int | None, rope: Rope, positions: jax.Array, mask: jax.Array, key_positions: jax.Array) -> View:
     # Windows count by position, not by place in the row.
     near = mask if window is None else mask & (positions[:, :, None] - key_positions[:, None, :] < window)
+    shape = (*positions.shape, key_positions.shape[1])
+    return View(jnp.broadcast_to(near, shape), _rotation(rope, positions))
+
+
+def long_view(window: int | None, rope: Rope, positions: jax.Array, mask: Mask) -> LongView:
+    return LongView(mask, positions, jnp.asarray(window or np.iinfo(np.int32).max), _rotation(rope, positions))
+
+
+def _rotation(rope: Rope, positions: jax.Array) -> Rotation:
     exponents = np.arange(0, rope.head_dim, 2)
     frequencies = np.where(exponents < rope.rotary_dim, rope.wavelength ** (-exponents / rope.head_dim), 0)
     angles = positions[:, :, None, None, None].astype(jnp.float32) * (frequencies / rope.scaling).astype(np.float32)
-    shape = (*positions.shape, key_positions.shape[1])
-    rotation = Rotation(jnp.cos(angles), jnp.sin(angles) * jnp.array([[-1.0], [1.0]]))
-    return View(jnp.broadcast_to(near, shape), rotation)
+    return Rotation(jnp.cos(angles), jnp.sin(angles) * jnp.array([[-1.0], [1.0]]))
 
 
 def rotate(x: jax.Array, rotation: Rotation) -> jax.Array:
@@ -145,6 +185,11 @@ def rotate(x: jax.Array, rotation: Rotation) -> jax.Array:
 def _scores(query: jax.Array, key: jax.Array) -> jax.Array:
     grouped = query.reshape(*query.shape[:2], key.shape[2], -1, query.shape[-1])
     return jnp.einsum("btkgh,bskh->bktgs", grouped, key, preferred_element_type=jnp.float32)
+
+
+def _mixed(scores: jax.Array, value: jax.Array) -> jax.Array:
+    mixed = jnp.einsum("bktgs,bskh->btkgh", jax.nn.softmax(scores).astype(value.dtype), value)
+    return mixed.reshape(*mixed.shape[:2], -1)
 
 
 def _masked(architecture: Architecture, scores: jax.Array, mask: jax.Array) -> jax.Array:

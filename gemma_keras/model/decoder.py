@@ -6,7 +6,7 @@ Each piece is its own `jit`, so a block is traced once, however many there are.
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gemma_keras.model import attention, matrices
-from gemma_keras.model.attention import CacheAccess, CachedView, KeysValues, Mask, Rotation, View, rotate
+from gemma_keras.model.attention import CacheAccess, CachedView, KeysValues, LongView, Mask, Rotation, View, rotate
 from gemma_keras.model.families import Architecture, Rope, soft_cap
 from gemma_keras.model.fusing import Fused
 from gemma_keras.model.kernels import Kernels, for_backend
@@ -152,10 +152,12 @@ def _embed(decoder: Decoder, weights: Weights, token_ids: jax.Array) -> tuple[ja
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _views(decoder: Decoder, positions: jax.Array, mask: Mask | CacheAccess) -> list[View] | list[CachedView]:
+def _views(decoder: Decoder, positions: jax.Array, mask: Mask | CacheAccess) -> Sequence[View | LongView | CachedView]:
     def views(dense: jax.Array, keys: jax.Array) -> list[View]:
         return [attention.view(window, rope, positions, dense, keys) for window, rope in decoder.kinds]
 
+    if isinstance(mask, Mask) and positions.shape[1] >= decoder.kernels.long_row:
+        return [attention.long_view(window, rope, positions, mask) for window, rope in decoder.kinds]
     if isinstance(mask, Mask):
         return decoder.kernels.materialised(lambda: views(mask.dense(), positions), positions)
     cached = decoder.kernels.materialised(lambda: views(mask.mask, mask.positions), positions)
@@ -167,7 +169,7 @@ def _run_block(
     x: jax.Array,
     weights: Weights,
     per_layer: jax.Array | None,
-    view: View | CachedView,
+    view: View | LongView | CachedView,
     borrowed: KeysValues | None,
     kv_cache: Any,
 ) -> tuple[jax.Array, KeysValues | None]:

@@ -17,6 +17,8 @@ from gemma_keras.errors import UserError
 from gemma_keras.model import families, skeleton
 from gemma_keras.model.lora import Lora
 
+_NARROW = 640  # Gemma 3 270M
+
 Reader = Callable[[str, tuple[int, ...]], np.ndarray]
 
 
@@ -69,6 +71,11 @@ class StoredModel(TextModel):
 
     def learning_rate(self, lora: Lora) -> float:
         return self.defaults.lora_learning_rate if lora else self.defaults.full_learning_rate
+
+    def peak_learning_rate(self, lora: Lora) -> float:
+        """For a rate that warms up and decays. A higher one was measured to suit adapters on a narrow model."""
+        narrow = self.config["config"]["hidden_dim"] <= _NARROW
+        return max(self.learning_rate(lora), 1e-3 if lora and narrow else 0)
 
     def read(self, name: str) -> np.ndarray:
         weight = self.reader(name, self.shapes[name])

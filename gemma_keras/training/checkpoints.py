@@ -128,11 +128,7 @@ class Checkpoints(Updates):
         check_finite(record)
         self._restored, self._restored_step = resume.RunIdentity(), 0  # From here on the program may do as it likes.
         step = int(record["step"])
-        if self.every:
-            due = step // self.every > (self._saved_step or 0) // self.every
-        else:
-            due = time.monotonic() - self._saved_at > _SECONDS_BETWEEN
-        stop, save = hosts.largest([self._signal, due])
+        stop, save = (0, 0) if self.behind else hosts.largest([self._signal, self._is_due(step)])
         if stop or save:
             self._save()
         if stop:
@@ -140,6 +136,14 @@ class Checkpoints(Updates):
             hosts.largest([0])  # No host leaves before the leader has written.
             logger.warning("Stopped at step %d, which is saved. Run the same command again to resume.", step)
             raise KeyboardInterrupt if stop == signal.SIGINT else SystemExit(128 + stop)
+
+    def needs_weights(self, step: int) -> bool:
+        return bool(self._signal) or self._is_due(step)
+
+    def _is_due(self, step: int) -> bool:
+        if self.every:
+            return step // self.every > (self._saved_step or 0) // self.every
+        return time.monotonic() - self._saved_at > _SECONDS_BETWEEN
 
     def on_train_end(self, logs: Any = None) -> None:
         self._save()

@@ -116,7 +116,7 @@ def resolve(
         raise UserError(
             f"--epochs={epochs} gives {steps:,} steps, and the optimizer counts to {2**31 - 1:,}. Lower it."
         )
-    rate = stored.learning_rate(lora) if training.learning_rate is None else training.learning_rate
+    rate = stored.peak_learning_rate(lora) if training.learning_rate is None else training.learning_rate
     schedule = optimizers.Schedule(rate, steps, training.warmup_fraction, training.schedule)
     validations = min(max(steps // 50, steps // steps_an_epoch, 1), 10)
     # One pair for each 25 trained on keeps the verdict, which translates each twice, near a tenth of the run.

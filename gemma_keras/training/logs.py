@@ -48,10 +48,10 @@ class MetricsFile:
 
 
 class Progress:
-    """A bar on a terminal, and a line now and then in a log file."""
+    """A bar on a terminal, and a line now and then in a log file. A step needs `least_seconds` at the matrix rate."""
 
-    def __init__(self, start_step: int, steps: int) -> None:
-        self._steps = steps
+    def __init__(self, start_step: int, steps: int, least_seconds: float) -> None:
+        self._steps, self._least_seconds = steps, least_seconds
         self._bar = tqdm(
             total=steps, initial=start_step, disable=None, bar_format="{percentage:3.0f}%|{bar:20}| {desc}"
         )
@@ -68,7 +68,8 @@ class Progress:
             self._seconds = (1 - new) * (self._seconds or 0) + new * record["seconds"]
             self._tokens = (1 - new) * self._tokens + new * record["target_tokens"]
             left = tqdm.format_interval((self._steps - step) * self._seconds)
-            text += f", {self._tokens / self._seconds:,.0f} target tokens/s, {left} left"
+            text += f", {self._tokens / self._seconds:,.0f} target tokens/s"
+            text += f", {self._least_seconds / self._seconds:.0%} of the matrix rate, {left} left"
         self._compiled = True
         self._bar.set_description_str(text, refresh=False)
         self._bar.update()

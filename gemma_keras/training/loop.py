@@ -4,11 +4,13 @@ import contextlib
 import logging
 import math
 
+import jax
+
 from gemma_keras import runs
 from gemma_keras.errors import UserError
 from gemma_keras.model import sharding
 from gemma_keras.services import vertex
-from gemma_keras.training import hosts, logs, resume
+from gemma_keras.training import hosts, logs, resume, throughput
 from gemma_keras.training.active_run import ActiveRun
 from gemma_keras.training.checkpoints import RunCheckpoints
 from gemma_keras.training.job import Job
@@ -38,7 +40,7 @@ def fit(job: Job, model: Trainer, run: ActiveRun) -> None:
         listeners = []
         if sharding.is_leader():
             metrics.rewind(start, postponed)
-            sinks: list[logs.Sink] = [metrics, logs.Progress(start, job.steps)]
+            sinks: list[logs.Sink] = [metrics, logs.Progress(start, job.steps, _least_seconds(job, model))]
             if board := vertex.tensorboard_dir():
                 sinks.append(logs.TensorBoardLog(board))
             listeners = [stack.enter_context(contextlib.closing(sink)).on_update for sink in sinks]
@@ -70,6 +72,12 @@ def _restore(job: Job, model: Trainer, run: ActiveRun, checkpoints: RunCheckpoin
             )
         checkpoints.state["since_best"] = 0
     return start
+
+
+def _least_seconds(job: Job, model: Trainer) -> float:
+    """How long a mean step's useful operations would take at the rate of the devices' plain matrix product."""
+    rate = throughput.matrix_rate(model.network.decoder.kernels.matrix_size, job.dtype) * jax.device_count()
+    return throughput.useful_operations(model.network, *job.rows.mean_counts(job.rows_a_step)) / rate
 
 
 def _announce(job: Job, model: Trainer, run: ActiveRun, start: int) -> None:

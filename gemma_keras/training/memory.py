@@ -36,6 +36,12 @@ class Memory:
 
 def compile_step(model: Trainer, rows: int, length: int) -> jax.stages.Compiled:
     """The step that `fit` runs, compiled from shapes alone."""
+    step, arguments = abstract_step(model, rows, length)
+    return step.lower(*arguments).compile()
+
+
+def abstract_step(model: Trainer, rows: int, length: int) -> tuple[Any, tuple[Any, ...]]:
+    """The jitted step, and the shapes and layouts of its arguments."""
     placement = model.network.decoder.placement
     _build_optimizer(model)
 
@@ -59,7 +65,7 @@ def compile_step(model: Trainer, rows: int, length: int) -> jax.stages.Compiled:
     x = {name: batch(np.int32) for name in ("token_ids", "positions", "segment_ids")} | {"padding_mask": batch(bool)}
     layouts = jax.tree.map(lambda shape: shape.sharding, state) if placement.mesh else None
     data = x, batch(np.int32), batch(np.float32)
-    return model.jit_update(layouts).lower((state[0], *state[2:]), state[1], data).compile()
+    return model.jit_update(layouts), ((state[0], *state[2:]), state[1], data)
 
 
 def _build_optimizer(model: Trainer) -> None:

@@ -14,6 +14,7 @@ from gemma_keras.errors import UserError
 from gemma_keras.model.loss import MaskedLoss
 from gemma_keras.model.network import Network
 from gemma_keras.training.metrics import as_outcomes, is_accuracy, on_targets, warn_of_wrong_means
+from gemma_keras.training.updates import Overlapping
 
 logger = logging.getLogger(__name__)
 Arrays = Sequence[jax.Array]
@@ -87,6 +88,11 @@ class Trainer(keras.Model):
             for callback in keras.tree.flatten(callbacks):
                 if isinstance(callback, contextlib.AbstractContextManager):
                     stack.enter_context(callback)
+            own = keras.tree.flatten(callbacks or [])
+            if hasattr(x, "cardinality") and not args and Overlapping.suits(own):
+                steps = kwargs.get("steps_per_epoch") or max(int(x.cardinality()), 0) or None
+                options = {"verbose": kwargs.get("verbose", "auto"), "epochs": kwargs.get("epochs", 1), "steps": steps}
+                callbacks = Overlapping(own, model=self, **options)
             return super().fit(x, *args, callbacks=callbacks, **kwargs)
 
     def make_train_function(self, force: bool = False) -> None:

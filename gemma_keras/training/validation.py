@@ -125,6 +125,9 @@ class Monitor(Updates):
         super().__init__()
         self._validation, self._listeners = validation, listeners
 
+    def needs_weights(self, step: int) -> bool:
+        return self._validation.due(step)
+
     def on_update(self, record: StepMetrics) -> None:
         check_finite(record)
         step = int(record["step"])

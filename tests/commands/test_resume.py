@@ -55,18 +55,19 @@ def test_a_run_killed_during_a_save_and_then_mid_epoch_resumes_exactly(cli, unbr
 def test_signals_save_the_step_that_they_arrive_in_even_during_a_validation(cli, unbroken, tmp_path):
     command = ("train", *TWO_EPOCHS, "--checkpoint_every=1000", f"--output_dir={tmp_path}")
 
-    def stop(number, pause, step):
+    def stop(number, pause, *steps):
         process = start(*command, pause=pause)
         process.wait_for_pause()
         process.send_signal(number)
         process.resume()
-        assert f"Stopped at step {step}," in finish(process, 128 + number).err
-        assert checkpoint_files.steps(f"{tmp_path}/checkpoints")[-1] == len(metrics(tmp_path)) == step
+        err, step = finish(process, 128 + number).err, len(metrics(tmp_path))
+        assert f"Stopped at step {step}," in err
+        assert checkpoint_files.steps(f"{tmp_path}/checkpoints")[-1] == step in steps
 
     # The validation is given up, since a preempted machine has only seconds, and the resumed run makes up for it.
-    stop(signal.SIGTERM, (VALIDATION, 1), step=8)
+    stop(signal.SIGTERM, (VALIDATION, 1), 8)
     assert "val_loss" not in metrics(tmp_path)[7]
-    stop(signal.SIGINT, (UPDATE, 3), step=11)
+    stop(signal.SIGINT, (UPDATE, 3), 11, 12)  # Where steps are short, the next one is under way by then.
     assert "val_loss" in metrics(tmp_path)[7]
     cli(*command)
     assert losses(tmp_path) == losses(unbroken())

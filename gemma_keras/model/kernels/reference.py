@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 import jax
+import jax.numpy as jnp
 
 from gemma_keras.model.head import Tiles
 
@@ -35,11 +36,25 @@ class Kernels:
     default_dtype: ClassVar[str] = "bfloat16"
     head_tiles: ClassVar[Tiles] = Tiles(columns=8192, tokens=2048, step=512)
     decoding: ClassVar = DecodingSizes(rows=4096, pack=2048, keys=256, slots_a_row=1024, steps=8, screens=False)
+    # Rows of this length or more attend by blocks of so many queries.
+    long_row, query_block = 2048, 512
+    matrix_size = 8192  # A square product of this size runs at the device's full rate.
     training_compiler_options: ClassVar[dict[str, str]] = {}
 
     def recomputed(self, function: Callable[..., Any], x: Any, *others: Any) -> Any:
         """`function(x, *others)`, of which the backward pass keeps only the arguments. `x` holds float arrays."""
         return jax.checkpoint(function)(x, *others)
+
+    def by_query_blocks(self, attend: Callable[..., jax.Array], *queries: jax.Array) -> jax.Array:
+        """`attend(*queries)` for arrays of `[batch, length, ...]`, holding one block's scores at a time."""
+        length, size = queries[0].shape[1], self.query_block
+
+        def blocks(array: jax.Array) -> jax.Array:
+            padded = jnp.pad(array, [(0, 0), (0, -length % size), *[(0, 0)] * (array.ndim - 2)], mode="edge")
+            return padded.reshape(len(array), -1, size, *array.shape[2:]).swapaxes(0, 1)
+
+        results = jax.lax.map(jax.checkpoint(lambda block: attend(*block)), tuple(map(blocks, queries)))
+        return results.swapaxes(0, 1).reshape(len(queries[0]), -1, results.shape[-1])[:, :length]
 
     def materialised(self, function: Callable[[], Any], unknown: jax.Array) -> Any:
         """`function()`, computed once however often it is read. `unknown` is any array that is not a constant."""
