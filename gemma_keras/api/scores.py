@@ -26,7 +26,7 @@ class TranslationScores(keras.callbacks.Callback):
     def __init__(self, pairs: Pairs | None = None, max_pairs: int = 200, **decoding: Any) -> None:
         super().__init__()
         self._own, self._most = None if pairs is None else as_pairs(pairs), DataConfig(max_pairs=max_pairs).max_pairs
-        self._decoding = DecodeConfig(**{"decoding": "greedy"} | decoding)
+        self._decoding = DecodeConfig(decoding=decoding.pop("decoding", "greedy"), **decoding)
         self.validation_pairs: list[Pair] | None = None
 
     def on_train_begin(self, logs: Any = None) -> None:

@@ -44,6 +44,7 @@ class State:
         run: the model as the run that it was loaded from has it, if there is one.
         untuned_sums: the sum of each trainable weight as loaded, if the model was not tuned then.
         preprocessor: holds the attached layer, or None, once that has been asked for or set.
+        saved_config: what a `.keras` file says of the model, until its weights arrive.
         orders: the last few data sets that it made.
     """
 
@@ -53,6 +54,7 @@ class State:
     run: LoadedModel | None = None
     untuned_sums: list[float] | None = None
     preprocessor: list[Any] = dataclasses.field(default_factory=list)
+    saved_config: dict[str, Any] = dataclasses.field(default_factory=dict)
     orders: collections.deque[Order] = dataclasses.field(default_factory=lambda: collections.deque(maxlen=8))
 
 

@@ -215,11 +215,11 @@ class Translator(keras_internals.SavesAsAssets, TextTrainer):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         model = cls(None)  # type: ignore[arg-type]
-        vars(model)["_saved_config"] = dict(config)
+        model._state.saved_config = dict(config)
         return model
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
-        vars(self)["_saved_config"]["compile"] = config
+        self._state.saved_config["compile"] = config
 
     def save_assets(self, folder: str) -> None:
         saving.write_run(self, runs.Run(folder))
@@ -227,7 +227,7 @@ class Translator(keras_internals.SavesAsAssets, TextTrainer):
         self.skip_next_walk()
 
     def load_assets(self, folder: str) -> None:
-        run, config = keras_file.kept(folder), vars(self).pop("_saved_config")
+        run, config = keras_file.kept(folder), self._state.saved_config
         settings = ModelConfig(model=run.location, dtype=config["dtype"])
         self._remembering(loading.load(settings, PromptConfig(), frozen=False, remat=config["remat"]), run)
         if "compile" in config:

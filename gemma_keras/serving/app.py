@@ -44,9 +44,18 @@ _BYTES = "application/octet-stream"
 
 def create_app(model: LoadedModel, worker: Worker, guard: Guard, config: ServeConfig) -> Starlette:
     api = _Api(model, worker, guard, config)
-    gets = {"/": api.page, "/health": api.health, "/languages": api.languages, "/frontend/settings": api.settings}
-    gets["/download_file/{token}"] = api.download
-    posts = {"/translate": api.translate, "/translate_file": api.translate_file, "/detect": api.detect}
+    gets: dict[str, Handler] = {
+        "/": api.page,
+        "/health": api.health,
+        "/languages": api.languages,
+        "/frontend/settings": api.settings,
+        "/download_file/{token}": api.download,
+    }
+    posts: dict[str, Handler] = {
+        "/translate": api.translate,
+        "/translate_file": api.translate_file,
+        "/detect": api.detect,
+    }
     routes = [
         Route(path, _guarded(handler, guard), methods=[method])
         for method, handlers in (("GET", gets), ("POST", posts))
@@ -213,9 +222,9 @@ class _Api:
         pairs = [Pair(source, "", *direction) for source in dict.fromkeys(sources)]
         if direction not in self._model.directions:  # The text is in the target language already.
             return {pair.source: Task(pair, 0, Segments([], lambda _: "")) for pair in pairs}
-        hung_up = asyncio.ensure_future(request.receive())
+        hung_up: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
         try:
-            done = asyncio.wrap_future(self._worker.submit(pairs, n_best))
+            done: asyncio.Future[Any] = asyncio.wrap_future(self._worker.submit(pairs, n_best))
             await asyncio.wait([done, hung_up], return_when=asyncio.FIRST_COMPLETED)
             if done.cancel():
                 raise ClientDisconnect

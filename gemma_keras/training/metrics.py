@@ -15,7 +15,7 @@ _ACCURACY = ("accuracy", "acc", "sparse_categorical_accuracy")
 
 def on_targets(metrics: Any, weighted_metrics: Any) -> list[Any]:
     """Both of `compile`'s lists as one of weighted metrics, under the names that Keras would give them."""
-    plain, weighted = (keras.tree.flatten(given) if given else [] for given in (metrics, weighted_metrics))
+    plain, weighted = keras.tree.flatten(metrics or []), keras.tree.flatten(weighted_metrics or [])
     named = [(each, "") for each in plain] + [(each, "weighted_" * (each in plain)) for each in weighted]
     return [
         keras.metrics.SparseCategoricalAccuracy(name=start + each) if each in _ACCURACY else each
