@@ -12,9 +12,18 @@ Pairs = Iterable[Pair | Sequence[str] | Mapping[str, str]] | Mapping[str, Sequen
 
 
 def as_pairs(pairs: Pairs) -> list[Pair]:
+    pairs = _in_memory(pairs)
     if isinstance(pairs, Mapping) and {"source", "target"} <= pairs.keys():
         pairs = [dict(zip(pairs, row, strict=True)) for row in zip(*pairs.values(), strict=True)]
     return list(map(_as_pair, pairs))
+
+
+def _in_memory(x: Any) -> Any:
+    """A `zip` as a list, and a table of pandas or `datasets` as its columns. Anything else stays as it is."""
+    if isinstance(x, zip):
+        return list(x)
+    names = getattr(x, "column_names", getattr(x, "columns", ()))
+    return {name: list(x[name]) for name in Pair._fields[:4] if name in names} if "source" in names else x
 
 
 def _as_pair(given: Any) -> Pair:
@@ -40,6 +49,7 @@ def holds_text(x: Any) -> bool:
 
 def given_pairs(x: Any, y: Any = None) -> list[Pair] | None:
     """The pairs in `x`, or in sources `x` and targets `y`. None if these are not text in memory."""
+    x = _in_memory(x)
     if isinstance(x, list) and not x:
         return []
     if not holds_text(x):

@@ -1,6 +1,7 @@
 """The order of the batches across Keras's epochs, and where in it a resumed `fit` goes on."""
 
 import dataclasses
+import functools
 import logging
 from collections.abc import Sequence
 from typing import Any
@@ -26,12 +27,15 @@ class Order:
     end_step: int
     settings: dict[str, Any]
 
+    @functools.cached_property
+    def dataset(self) -> tf.data.Dataset:
+        return self.batches(self.start_step, self.end_step)
+
     def batches(self, start_step: int, steps: int) -> tf.data.Dataset:
         return self.rows.dataset(self.batch_size, steps=steps, start_step=start_step, share=sharding.host_share())
 
     def has_at(self, step: int, batch: Any) -> bool:
-        own, given = tf.nest.flatten(next(iter(self.batches(step, step + 1)))), tf.nest.flatten(batch)
-        return len(own) == len(given) and all(map(np.array_equal, own, given))
+        return _same(next(iter(self.batches(step, step + 1))), batch)
 
     def in_epochs(self, start_step: int, epochs: int) -> tuple[tf.data.Dataset, dict[str, int], list[Any]]:
         """The data, arguments and callbacks for a `fit` in which each epoch goes on where the last one ended.
@@ -68,13 +72,16 @@ def _ending_early(steps: int, needed: bool) -> list[Any]:
 
 def find(x: Any, orders: Sequence[Order]) -> Order | None:
     """The order whose batches `x` gives, all of them and as they are, whatever it was wrapped in."""
-    whole = [
-        each
-        for each in orders
-        if isinstance(x, tf.data.Dataset) and x.cardinality() == each.end_step - each.start_step > 0
-    ]
-    first = next(iter(x)) if whole else None
-    return next((order for order in reversed(whole) if order.has_at(order.start_step, first)), None)
+    for order in reversed(orders) if isinstance(x, tf.data.Dataset) else ():
+        as_many = x.cardinality() == order.end_step - order.start_step > 0
+        if as_many and (x is order.dataset or all(map(_same, x, order.dataset))):
+            return order
+    return None
+
+
+def _same(first: Any, second: Any) -> bool:
+    first, second = tf.nest.flatten(first), tf.nest.flatten(second)
+    return len(first) == len(second) and all(map(np.array_equal, first, second))
 
 
 def recognise(x: Any, orders: Sequence[Order], restored_step: int, initial_epoch: int) -> dict[str, Any]:

@@ -43,6 +43,13 @@ def write_run(model: TextTrainer, run: runs.Run, *, overwrite: bool = True) -> N
     run.write_record(dataclasses.replace(record, steps=steps, finished=True))
 
 
+def bases_not_copied(model: TextTrainer) -> list[str]:
+    """The models that a saved one would refer to, and cannot do without."""
+    stored = model.network.stored
+    copied = stored.run and (stored.run.record().lora or _continued(model))
+    return [*([] if copied else [stored.location]), *(stored.run.bases() if stored.run else ())]
+
+
 def _continued(model: TextTrainer) -> runs.Run | None:
     """The `.keras` file whose every weight this model goes on training. It cannot be a base, as a folder can."""
     run = model.network.stored.run

@@ -30,6 +30,7 @@ class TranslationScores(keras.callbacks.Callback):
         self.validation_pairs: list[Pair] | None = None
 
     def on_train_begin(self, logs: Any = None) -> None:
+        self.model._check_languages(self._own or self.validation_pairs or [])
         if not (self._own or self.validation_pairs):
             raise UserError("TranslationScores has no pairs. Give it some, or pass pairs as fit's validation_data.")
 
@@ -43,3 +44,14 @@ class TranslationScores(keras.callbacks.Callback):
         for name in ("val_chrf", "val_bleu"):
             logs[name] = sum(own[name] for own in found.values()) / len(found)
             logs |= {f"{name}/{direction}": own[name] for direction, own in found.items() if len(found) > 1}
+
+
+def arranged(callbacks: list[Any], validation_pairs: list[Pair] | None) -> list[Any]:
+    """`fit`'s callbacks with any `TranslationScores` first. Keras cannot tell by itself that higher scores are better."""
+    for callback in callbacks:
+        if isinstance(callback, TranslationScores):
+            callback.validation_pairs = validation_pairs
+        monitors_score = str(getattr(callback, "monitor", "")).startswith(("val_chrf", "val_bleu"))
+        if monitors_score and getattr(callback, "mode", None) == "auto":
+            callback.mode = "max"
+    return sorted(callbacks, key=lambda callback: not isinstance(callback, TranslationScores))

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import inspect
 import logging
 import numbers
@@ -12,13 +13,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from gemma_keras.api import orders
+from gemma_keras.api import orders, scores
 from gemma_keras.api.inputs import Pairs, as_pairs, given_pairs, holds_text, text_batches
 from gemma_keras.api.orders import Order
-from gemma_keras.api.scores import TranslationScores
 from gemma_keras.config import DEFAULT_LENGTH, DataConfig, PromptConfig, TrainConfig
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.data.lengths import LengthFilter
+from gemma_keras.data.packing import DEFAULT_TEMPERATURE
 from gemma_keras.data.pipeline import PackedRows
 from gemma_keras.data.preprocessor import TranslationPreprocessor
 from gemma_keras.data.resources import Resources
@@ -34,6 +35,7 @@ from gemma_keras.training.trainer import Trainer
 logger = logging.getLogger(__name__)
 
 _ROWS, _SAMPLED_BATCHES = 4, 100
+_UNMADE = object()
 
 
 @dataclasses.dataclass
@@ -43,7 +45,7 @@ class State:
     Attributes:
         run: the model as the run that it was loaded from has it, if there is one.
         untuned_sums: the sum of each trainable weight as loaded, if the model was not tuned then.
-        preprocessor: holds the attached layer, or None, once that has been asked for or set.
+        preprocessor: the attached layer. It is made when it is first asked for, unless it has been set.
         saved_config: what a `.keras` file says of the model, until its weights arrive.
         orders: the last few data sets that it made.
     """
@@ -53,7 +55,7 @@ class State:
     max_seq_len: int = DEFAULT_LENGTH
     run: LoadedModel | None = None
     untuned_sums: list[float] | None = None
-    preprocessor: list[Any] = dataclasses.field(default_factory=list)
+    preprocessor: Any = _UNMADE
     saved_config: dict[str, Any] = dataclasses.field(default_factory=dict)
     orders: collections.deque[Order] = dataclasses.field(default_factory=lambda: collections.deque(maxlen=8))
 
@@ -84,20 +86,19 @@ class TextTrainer(Trainer):
     @property
     def preprocessor(self) -> Any:
         """A `TranslationPreprocessor` with this model's tokenizer and prompt. Its `sequence_length` is a row's."""
-        if not self._state.preprocessor:
-            self._state.preprocessor = [TranslationPreprocessor._of(self.network.encoder, self._state.max_seq_len)]
-        return self._state.preprocessor[0]
+        if self._state.preprocessor is _UNMADE:
+            self._state.preprocessor = TranslationPreprocessor._of(self.network.encoder, self._state.max_seq_len)
+        return self._state.preprocessor
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "preprocessor":  # Keras would take it for a part of the model.
-            self._state.preprocessor = [value]
+            self._state.preprocessor = value
         else:
             super().__setattr__(name, value)
 
     @property
     def _row_length(self) -> int:
-        attached = next(filter(None, self._state.preprocessor), None)
-        return attached.sequence_length if attached else self._state.max_seq_len
+        return getattr(self._state.preprocessor, "sequence_length", self._state.max_seq_len)
 
     def dataset(
         self,
@@ -111,6 +112,7 @@ class TextTrainer(Trainer):
         packing: bool = True,
         seed: int = 0,
         validation: bool = False,
+        direction_temperature: float | None = None,
     ) -> tf.data.Dataset:
         """Batches of `(x, y, sample_weight)` for `fit` or `evaluate`. Over-long pairs are left out, and counted.
 
@@ -124,6 +126,7 @@ class TextTrainer(Trainer):
             packing: several pairs a row.
             seed: fixes the order.
             validation: these pairs are not trained on, so a saved run should not remember them as seen.
+            direction_temperature: as the flag. Validation pairs are never sampled up.
         """
         # The settings check the values, and turn NumPy's numbers into ones that a run's record can hold.
         max_seq_len = PromptConfig(max_seq_len=max_seq_len).max_seq_len or DEFAULT_LENGTH
@@ -144,7 +147,16 @@ class TextTrainer(Trainer):
         placement = self.network.decoder.placement
         batch_size = batch_size or placement.whole_rows(_ROWS)
         placement.check_rows(batch_size)
-        rows = PackedRows(Tokens.join(parts), length=max_seq_len, packing=packing, seed=seed)
+        temperature = (
+            1 if validation else TrainConfig(direction_temperature=direction_temperature).direction_temperature
+        )
+        rows = PackedRows(
+            Tokens.join(parts),
+            length=max_seq_len,
+            packing=packing,
+            seed=seed,
+            temperature=temperature or DEFAULT_TEMPERATURE,
+        )
         settings: dict[str, Any] = {
             "batch_size": batch_size,
             "max_seq_len": max_seq_len,
@@ -152,9 +164,10 @@ class TextTrainer(Trainer):
             "seed": seed,
         }
         settings["pairs"] = f"{len(rows.tokens)} ({rows.tokens.fingerprint()[:12]})"
+        settings |= {"direction_temperature": temperature} if self.network.template.other_directions else {}
         order = Order(rows, batch_size, start_step, steps or epochs * rows.plan.steps(batch_size), settings)
         self._state.orders.append(order)
-        return order.batches(start_step, order.end_step)
+        return order.dataset
 
     def _check_languages(self, pairs: list[Pair]) -> None:
         template = self.network.template
@@ -177,50 +190,52 @@ class TextTrainer(Trainer):
             state.resources = state.resources.extended(*encoder.template.directions, memory=pairs)
         return Teacher(state.resources, lambda: pairs, encoder, max_seq_len, seed).render
 
-    def fit(
-        self, *args: Any, max_seq_len: int | None = None, packing: bool = True, seed: int = 0, **kwargs: Any
-    ) -> keras.callbacks.History:
-        """As `keras.Model.fit`, and also on pairs, where `batch_size` counts rows and the rest is as for `dataset`.
+    def fit(self, *args: Any, **kwargs: Any) -> keras.callbacks.History:
+        """As `keras.Model.fit`, and also on text. Each epoch has a new order.
 
-        Each epoch has a new order. With pairs, a `Checkpoints` callback resumes by itself.
+        With pairs, `batch_size` counts rows, a `Checkpoints` callback resumes by itself, and `max_seq_len`, `packing`,
+        `seed` and `direction_temperature` are as for `dataset`.
         """
-        given, rows = _by_name(keras.Model.fit, args, kwargs), {"max_seq_len": max_seq_len, "packing": packing}
+        rows = {
+            name: kwargs.pop(name)
+            for name in ("max_seq_len", "packing", "seed", "direction_temperature")
+            if name in kwargs
+        }
+        given = _by_name(keras.Model.fit, args, kwargs)
         if not self.compiled:
             self.compile()
-        callbacks = given.get("callbacks") or []
-        own = keras.tree.flatten(callbacks)
-        if (pairs := given_pairs(given.get("x"), given.get("y"))) is not None:
+        pairs, batch_size = given_pairs(given.get("x"), given.get("y")), given.get("batch_size")
+        if pairs is not None:
             if share := given.pop("validation_split", 0):  # As in Keras, the last ones are held out.
                 kept = int(len(pairs) * (1 - share))
                 pairs, given["validation_data"] = pairs[:kept], given.get("validation_data") or pairs[kept:]
-            given["x"], given["y"] = pairs, None
-        batch_size, known = given.get("batch_size"), list(self._state.orders)
-        given = self._batched(given, rows | {"seed": seed}, validation=False)
-        order = self._state.orders[-1] if pairs is not None else None
-        if order is None and given.get("epochs", 1) > 1 and not given.get("steps_per_epoch"):
-            order = orders.find(given.get("x"), known)
-        held_out = self._batch_validation_data(given, batch_size, rows)
-        for callback in own:
-            if isinstance(callback, TranslationScores):
-                callback.validation_pairs = held_out
-
-        first_epoch = given.get("initial_epoch", 0)
+            given |= {"x": pairs, "y": None}
+        given = self._batched(given, rows, validation=False)
+        order = None
+        if pairs is not None or (given.get("epochs", 1) > 1 and not given.get("steps_per_epoch")):
+            order = orders.find(given.get("x"), self._state.orders)
         if order and given.get("steps_per_epoch"):
             order = dataclasses.replace(order, end_step=given["steps_per_epoch"])
-        start = order.start_step + first_epoch * (order.end_step - order.start_step) if order else 0
-        for callback in (each for each in own if isinstance(each, Checkpoints)):
-            if order and pairs is not None:
-                start = callback._steps_into(self, order.settings) or start
-            else:
-                callback._expect(self, orders.recognise(given.get("x"), known, callback._restored_step, first_epoch))
-        around: list[Any] = []
+        start, around = self._first_step(given, order, resumes=pairs is not None), []
         if order:
             given["x"], arguments, around = order.in_epochs(start, given.get("epochs", 1))
             given |= arguments
-        if not isinstance(callbacks, keras.callbacks.CallbackList):
-            own.sort(key=lambda callback: not isinstance(callback, TranslationScores))
-            given["callbacks"] = [*around[:1], *own, *around[1:]]
+        held_out = self._batch_validation_data(given, batch_size, rows)
+        if not isinstance(given.get("callbacks"), keras.callbacks.CallbackList):
+            given["callbacks"] = [*around[:1], *scores.arranged(_callbacks(given), held_out), *around[1:]]
         return super().fit(**given)
+
+    def _first_step(self, given: dict[str, Any], order: Order | None, *, resumes: bool) -> int:
+        """Where in its `order` a `fit` begins. Unless it `resumes` by itself, its data must suit what was restored."""
+        epoch = given.get("initial_epoch", 0)
+        start = order.start_step + epoch * (order.end_step - order.start_step) if order else 0
+        for callback in (each for each in _callbacks(given) if isinstance(each, Checkpoints)):
+            if order and resumes:
+                start = callback._steps_into(self, order.settings) or start
+            else:
+                settings = orders.recognise(given.get("x"), self._state.orders, callback._restored_step, epoch)
+                callback._expect(self, settings)
+        return start
 
     def evaluate(self, *args: Any, **kwargs: Any) -> Any:
         """As `keras.Model.evaluate`, and also on text."""
@@ -248,12 +263,13 @@ class TextTrainer(Trainer):
         """Turns `fit`'s validation data into batches, and returns its pairs if it was text in memory."""
         data = given.get("validation_data")
         two_columns = isinstance(data, tuple) and len(data) == 2 and isinstance(data[0], list | np.ndarray)
-        if two_columns and holds_text(data):
-            data = given_pairs(*data)  # type: ignore[misc]
+        pairs = given_pairs(*data) if two_columns else given_pairs(data)  # type: ignore[misc]
+        if pairs is not None:
+            given["validation_data"] = data = pairs or None
         own = {"x": data, "batch_size": given.get("validation_batch_size") or batch_size}
         if (batches := self._batched(own, rows, validation=True)["x"]) is not data:
             given |= {"validation_data": batches, "validation_batch_size": None}
-        return given_pairs(data)
+        return pairs
 
     def _batched(self, given: dict[str, Any], options: dict[str, Any], *, validation: bool) -> dict[str, Any]:
         """Keras's arguments, with any text in `x` and `y` turned into batches."""
@@ -266,14 +282,24 @@ class TextTrainer(Trainer):
         elif (texts := text_batches(x, batch_size or self.network.decoder.placement.whole_rows(_ROWS))) is not None:
             if "target" not in texts.element_spec:
                 raise UserError('This data set has only sources. Give {"source": ..., "target": ...} or such tuples.')
-            x = texts.map(self._attached())
-            for batch in () if validation else texts.take(_SAMPLED_BATCHES).as_numpy_iterator():
-                sides = (map(bytes.decode, batch[name]) for name in ("source", "target"))
-                self._state.sample.add(as_pairs(zip(*sides, strict=True)))
-                self._state.max_seq_len = self._row_length
+            x = texts.map(tf.autograph.experimental.do_not_convert(functools.partial(_fitting, self._attached())))
+            self._sample(texts, validation=validation)
         else:
             return given
         return given | {"x": x, "y": None, "batch_size": None}
+
+    def _sample(self, texts: tf.data.Dataset, *, validation: bool) -> None:
+        """Takes note of a data set's first pairs, as `dataset` does of all."""
+        pairs: list[Pair] = []
+        for batch in texts.take(_SAMPLED_BATCHES).as_numpy_iterator():
+            pairs += as_pairs(zip(*(map(bytes.decode, batch[name]) for name in ("source", "target")), strict=True))
+        lengths = LengthFilter(self._row_length)
+        for tokenised in tokenise(pairs, self.network.encoder):
+            lengths.apply(*tokenised)
+        lengths.report("sampled validation" if validation else "sampled training")
+        if not validation:
+            self._state.sample.add(pairs)
+            self._state.max_seq_len = self._row_length
 
     def _attached(self) -> Any:
         template = self.network.template
@@ -285,6 +311,17 @@ class TextTrainer(Trainer):
         return self.preprocessor
 
 
+def _callbacks(given: dict[str, Any]) -> list[Any]:
+    return keras.tree.flatten(given.get("callbacks") or [])
+
+
 def _by_name(method: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
     """The arguments of a call to one of Keras's methods, all by name."""
     return dict(zip(list(inspect.signature(method).parameters)[1:], args, strict=False)) | kwargs
+
+
+def _fitting(layer: TranslationPreprocessor, texts: dict[str, tf.Tensor]) -> Any:
+    """The layer's batch, in which a pair that is too long keeps its row, empty and with no weight."""
+    fits = layer.fits(texts)
+    x, y, weights = layer({name: tf.where(fits, text, "") for name, text in texts.items()})
+    return x, y, weights * tf.cast(fits, weights.dtype)[:, None]

@@ -30,6 +30,7 @@ from gemma_keras.model import sharding
 from gemma_keras.model.loaded import LoadedModel
 from gemma_keras.model.lora import Lora
 from gemma_keras.services import tracking
+from gemma_keras.storage import outputs
 from gemma_keras.text.languages import choose_directions, only_direction
 from gemma_keras.training import verdict
 
@@ -137,6 +138,7 @@ class Translator(keras_internals.SavesAsAssets, TextTrainer):
             folder.verdict().check()
         if not (pairs := as_pairs(pairs)):
             raise UserError("There are no pairs to compare on.")
+        self._check_languages(pairs)
         model, network, record = self._loaded(), self.network, saving.describe(self)
         trial = verdict.Trial.of(pairs, dataclasses.replace(model, asked=()), DecodeConfig(**decoding))
         tuned, stored = trial.translate(model, "tuned"), network.stored
@@ -190,11 +192,12 @@ class Translator(keras_internals.SavesAsAssets, TextTrainer):
             saving.write_run(self, runs.Run(location), overwrite=overwrite)
         elif storage.exists(location) and not overwrite:
             raise UserError(f"{location} exists. Choose another name, or pass overwrite=True.")
-        elif not sharding.is_leader():  # It has to take part in gathering the weights.
-            with tempfile.TemporaryDirectory() as folder:
-                self.save_assets(folder)
         else:
-            with storage.publish_file(location) as path:
+            outputs.check_not_inputs([location], saving.bases_not_copied(self))
+            with (
+                tempfile.TemporaryDirectory() as scratch,  # Every host has to take part in gathering the weights.
+                storage.publish_file(location if sharding.is_leader() else f"{scratch}/m.keras") as path,
+            ):
                 keras.saving.save_model(self, path)
 
     def load_weights(self, filepath: _Path, *args: Any, **kwargs: Any) -> None:

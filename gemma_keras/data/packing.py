@@ -8,11 +8,12 @@ SHARED, PADDING = 0, -1
 
 
 DEFAULT_TEMPERATURE = 2.0
+_LAST_POINT = 0.999
 
 
 def with_temperature(weights: np.ndarray, directions: np.ndarray, temperature: float) -> np.ndarray:
     """The pairs' weights, raised so that each direction is seen in proportion to its size ** (1 / temperature)."""
-    sizes = np.bincount(directions, weights)
+    sizes = np.bincount(directions)
     return weights * (sizes.max() / sizes[directions]) ** (1 - 1 / temperature)
 
 
@@ -34,34 +35,35 @@ class RowPlan:
         directions: ArrayLike = 0,
         weights: ArrayLike = 1,
     ) -> None:
-        directions = np.full(len(sizes), directions, np.int64)
+        directions, weights = np.full(len(sizes), directions, np.int64), np.full(len(sizes), weights, np.float64)
         # Pairs of one kind can take each other's places.
         self._kinds, self._seed = directions * (int(sizes.max()) + 1) + sizes, seed
-        self._weights = np.full(len(sizes), weights, np.float64)
-        drawn = self._draw(0)
-        order = np.random.default_rng([seed, 0]).permutation(len(drawn))
-        rows, self.rows = np.empty(len(drawn), np.int64), 0
+        totals = np.bincount(directions, weights)[directions]
+        self._weights = weights * (np.ceil(totals - 1e-6) / totals)  # Each direction has a whole number of places.
+        largest = self._draw(np.zeros(len(sizes)), _LAST_POINT)  # For each place, the largest pair that it can get.
+        order = np.random.default_rng([seed, 0]).permutation(len(largest))
+        rows, self.rows = np.empty(len(largest), np.int64), 0
         for direction, room in enumerate(np.atleast_1d(capacity).tolist()):
-            own = order[directions[drawn[order]] == direction]
-            fitted = np.array(_best_fit(sizes[drawn[own]], room) if packing else range(len(own)), np.int64)
+            own = order[directions[largest[order]] == direction]
+            fitted = np.array(_best_fit(sizes[largest[own]], room) if packing else range(len(own)), np.int64)
             rows[own] = self.rows + fitted
             self.rows += int(fitted.max(initial=-1)) + 1
         self._counts = np.bincount(rows)
         self._starts = np.cumsum(self._counts) - self._counts
-        self._places_by_kind = np.argsort(self._kinds[drawn][np.argsort(rows, kind="stable")], kind="stable")
+        self._place_kinds = self._kinds[largest]
+        self._places_by_kind = np.argsort(self._place_kinds[np.argsort(rows, kind="stable")], kind="stable")
 
-    def _draw(self, epoch: int) -> np.ndarray:
-        """The pairs of an epoch, with repeats. Each kind has the same number in every epoch."""
+    def _draw(self, ranks: np.ndarray, offset: float) -> np.ndarray:
+        """A pair for each place, by systematic sampling.
+
+        The pairs lie end to end, by kind and then by rank, each as long as its weight. Place `i` takes the one at
+        `i + offset`.
+        """
         if (self._weights == 1).all():
             return np.arange(len(self._kinds))
-        _, kind_of = np.unique(self._kinds, return_inverse=True)
-        totals = np.bincount(kind_of, self._weights)
-        places = np.diff(np.ceil(np.cumsum(totals) - 1e-6), prepend=0)
-        # Systematic sampling: points one apart fall on the pairs, which are laid end to end, as long as their weights.
-        random = np.random.default_rng([self._seed, 2, epoch])
-        order = np.lexsort((random.random(len(kind_of)), kind_of))
-        ends = np.cumsum((self._weights * (places / totals)[kind_of])[order])
-        return order[np.searchsorted(ends, np.arange(places.sum()) + random.uniform(0.01, 0.99))]
+        order = np.lexsort((ranks, self._kinds))
+        ends = np.cumsum(self._weights[order])
+        return order[np.searchsorted(ends, np.arange(round(ends[-1])) + offset)]
 
     def steps(self, rows_a_step: int) -> int:
         return -(-self.rows // rows_a_step)
@@ -69,10 +71,11 @@ class RowPlan:
     def epoch(self, epoch: int, rows_a_step: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """`pairs, starts, counts`: row `[step, i]` holds `pairs[starts[step, i]:][:counts[step, i]]`."""
         random = np.random.default_rng([self._seed, 1, epoch])
-        drawn = self._draw(epoch)
-        shuffled = drawn[random.permutation(len(drawn))]
+        sampling = np.random.default_rng([self._seed, 2, epoch])
+        drawn = self._draw(sampling.random(len(self._kinds)), sampling.uniform(1 - _LAST_POINT, _LAST_POINT))
+        shuffled = random.permutation(len(drawn))
         pairs = np.empty_like(shuffled)
-        pairs[self._places_by_kind] = shuffled[np.argsort(self._kinds[shuffled], kind="stable")]
+        pairs[self._places_by_kind] = drawn[shuffled[np.argsort(self._place_kinds[shuffled], kind="stable")]]
         order = random.permutation(self.rows)
 
         def deal(values: np.ndarray) -> np.ndarray:

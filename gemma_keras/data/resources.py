@@ -10,6 +10,7 @@ from gemma_keras.corpus.pairs import Pair
 from gemma_keras.corpus.reading import read_pairs
 from gemma_keras.data.encoder import Encoder
 from gemma_keras.errors import UserError
+from gemma_keras.text import languages
 from gemma_keras.text.glossary import Glossary, Term
 from gemma_keras.text.languages import Direction
 from gemma_keras.text.memory import Match, Memory
@@ -71,14 +72,18 @@ def fitting(pair: Pair, matches: list[Match], terms: list[Term], encoder: Encode
 
 
 def _read(entries: Entries, directions: Sequence[Direction], name: str) -> dict[Direction, list[Sequence[Any]]]:
+    """Each direction's pairs. One that names no languages is for the only direction."""
     found: dict[Direction, list[Sequence[Any]]] = {direction: [] for direction in directions}
-    for pair in _pairs(entries, directions, name):
-        if len(directions) == 1:
-            found[directions[0]].append(pair)
-        elif not isinstance(pair, Pair) or not (pair.source_lang and pair.target_lang):
+    pairs = _pairs(entries, directions, name)
+    for pair in pairs:
+        named = Direction(*pair[2:4]) if isinstance(pair, Pair) and all(pair[2:4]) else None
+        if not named and len(directions) > 1:
             raise UserError(f"With several directions, the {name} must be a file, or Pairs that name their languages.")
-        else:
-            found.get(Direction(*pair[2:4]).normalised(), []).append(pair)
+        for direction in [named] if named and named in found else directions:
+            if not named or all(map(languages.fit, named, direction)):
+                found[direction].append(pair)
+    if pairs and not any(found.values()):
+        raise UserError(f"The {name}'s pairs name other languages than {languages.spell_directions(directions)}.")
     return found
 
 

@@ -18,6 +18,7 @@ from gemma_keras.text.glossary import Term
 from gemma_keras.text.languages import Direction
 
 METRIC_LABELS = {"chrf": "chrF", "bleu": "BLEU"}
+_CHANCE_SAMPLE = 500
 # What can be had with no model, by its key in scores.json.
 COPY_LABELS = {"source": "copying the source", "best_match": "copying the best match"}
 
@@ -47,6 +48,7 @@ class Result:
     statistics: dict[str, Statistics]  # by the keys of METRIC_LABELS
     faults: Sequence[tuple[Fault, ...]]  # for each output
     fault_counts: dict[Kind, int]  # outputs with each fault that was looked for
+    chance: float  # chrF with each output set against another sentence's reference
 
     def score(self, metric: str) -> float:
         return self.statistics[metric].score()
@@ -102,7 +104,7 @@ class Comparison:
     def main_fault(self, result: Result) -> str | None:
         """Why a system is not usable, if it is not."""
         copied = self.copies["source"].score() if self.copies else None
-        return why_unusable(result.faults, result.score("chrf"), copied)
+        return why_unusable(result.faults, result.score("chrf"), copied, result.chance)
 
     @property
     def outcome(self) -> str | None:
@@ -221,6 +223,7 @@ def compare(
     if len(sources) != len(references):
         raise ValueError(f"There are {len(sources)} sources for {len(references)} references.")
     metrics: dict[str, BLEU | CHRF] = {"chrf": CHRF(), "bleu": bleu_metric(target_lang)}
+    others = [*references[len(references) // 2 :], *references[: len(references) // 2]]
 
     def assess(system: System) -> Result:
         if not len(system.outputs) == len(system.cut_off) == len(sources):
@@ -239,6 +242,7 @@ def compare(
             system=system,
             statistics={name: measure(metric, system.outputs, references) for name, metric in metrics.items()},
             faults=faults,
+            chance=measure(metrics["chrf"], system.outputs[:_CHANCE_SAMPLE], others[:_CHANCE_SAMPLE]).score(),
             fault_counts={kind: counts[kind] for kind in kinds(translation=translation)},
         )
 

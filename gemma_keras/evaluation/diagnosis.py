@@ -14,8 +14,9 @@ _GRAVE = {
     Kind.WRONG_LANGUAGE: "are in the wrong language",
     Kind.CUT_OFF: "are cut off",
 }
-# Two unrelated sentences of one language score about this.
-_CHRF_OF_CHANCE = 12
+# Unrelated sentences score about half of this. Above it, a copy or another reference may rightly score as well: the
+# languages are close, or the sentences are alike.
+_SURELY_RELATED, _MARGIN = 24, 1.25
 _FEWEST_FAULTS = 3
 _SUSPECT_SHARE, _OVERFIT, _FEW_PAIRS = 0.05, 1.05, 5000
 
@@ -31,17 +32,23 @@ class Training(NamedTuple):
     metrics: Sequence[Mapping[str, Any]] = ()
 
 
-def why_unusable(faults: Sequence[Sequence[Fault]], chrf: float, copy_chrf: float | None) -> str | None:
-    """The main fault of a system that is of no use. `copy_chrf` is the source's score, if the task is translating."""
+def why_unusable(faults: Sequence[Sequence[Fault]], chrf: float, copy_chrf: float | None, chance: float) -> str | None:
+    """The main fault of a system that is of no use.
+
+    `copy_chrf` is the source's score, if the task is translating. `chance` is the outputs' against other references.
+    """
     grave = [[fault.kind for fault in found if fault.kind in _GRAVE] for found in faults]
     if sum(map(bool, grave)) >= max(len(grave) / 2, _FEWEST_FAULTS):
         counts = {kind: sum(kind in found for found in grave) for kind in _GRAVE}
         # A loop is also cut off, so that is named only if nothing else explains most of them.
         main = max(counts, key=lambda kind: counts[kind] / (2 if kind == Kind.CUT_OFF else 1))
         return f"{counts[main]:,} of {len(grave):,} outputs {_GRAVE[main]}"
-    # Between close languages a copy scores well, and one that scores a little less is still a translation.
-    if copy_chrf is not None and chrf <= min(copy_chrf, 2 * _CHRF_OF_CHANCE):
+    if copy_chrf is None or chrf > _SURELY_RELATED:
+        return None
+    if chrf <= copy_chrf:
         return f"its chrF of {chrf:.1f} is no better than copying the source ({copy_chrf:.1f})"
+    if len(faults) >= _FEWEST_FAULTS and chrf <= _MARGIN * chance:
+        return f"its outputs are about as like other sentences' references (chrF {chance:.1f}) as their own"
     return None
 
 

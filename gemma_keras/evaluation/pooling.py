@@ -49,6 +49,7 @@ def _pooled_result(results: Sequence[Result]) -> Result:
     return Result(
         system=system,
         statistics=_pooled_statistics([result.statistics for result in results]),
+        chance=float(np.average([each.chance for each in results], weights=[len(each.faults) for each in results])),
         faults=[found for result in results for found in result.faults],
         fault_counts={kind: sum(result.fault_counts[kind] for result in results) for kind in results[0].fault_counts},
     )

@@ -12,7 +12,7 @@ from gemma_keras.inference import kv_cache, logits, step
 from gemma_keras.inference.constraints import Rules
 from gemma_keras.inference.requests import Constraints, Request, Result
 from gemma_keras.inference.searches import Search
-from gemma_keras.inference.shapes import fitting, ladder, padded
+from gemma_keras.inference.shapes import TOKENS, fitting, ladder, padded
 from gemma_keras.inference.step import State
 from gemma_keras.model import fusing
 from gemma_keras.model.decoder import Decoder, Weights
@@ -126,6 +126,8 @@ class Engine:
         if columns > self._pool.size and not self._indices:
             del self._pool  # It has to go first, or both might not fit.
             self._pool = kv_cache.Pool(self._decoder, self._weights, 1 << (columns - 1).bit_length())
+        if not self._indices and self._states.span > TOKENS:  # A long request is not to slow all later ones.
+            self._states = _States(len(self._free) + 1)
         slots = self._pool.admit(request, columns)
         if slots is None:
             return False
@@ -154,6 +156,10 @@ class _States:
     def __init__(self, count: int) -> None:
         self._count = count
         self._stack: Any = None
+
+    @property
+    def span(self) -> int:
+        return 0 if self._stack is None else self._stack.slots.shape[-1]
 
     def insert(self, index: int, state: State) -> None:
         def place(stack: np.ndarray | None, value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib.resources
+import itertools
 import re
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
@@ -135,27 +136,24 @@ class _Api:
             request, [source for sources, _ in parsed for source in sources], direction, n_best
         )
 
-        def answers() -> dict[str, list[Any]]:
-            found: dict[str, list[Any]] = {"translatedText": [], "alternatives": [], "details": []}
-            for sources, fill in parsed:
-                results = [done[source].result or Checked(source) for source in sources]
-                ranked = [[result.text, *result.alternatives] for result in results]
-                best, *others = dict.fromkeys(
-                    fill([own[rank] if rank < len(own) else own[0] for own in ranked]) for rank in range(n_best)
-                )
-                found["translatedText"].append(best)
-                found["alternatives"].append(others)
-                found["details"].append(fields.get("details") and self._details([done[each] for each in sources]))
-            return found
+        def answer(sources: list[str], fill: Callable[[list[str]], str]) -> dict[str, Any]:
+            results = [done[source].result or Checked(source) for source in sources]
+            ranked = [dict(enumerate(result.alternatives, 1)) for result in results]
+            best, *others = dict.fromkeys(
+                fill([own.get(rank, result.text) for own, result in zip(ranked, results, strict=True)])
+                for rank in range(n_best)
+            )
+            return (
+                {"translatedText": best}
+                | ({"detectedLanguage": detected} if detected else {})
+                | ({"alternatives": others} if alternatives else {})
+                | ({"details": self._details([done[each] for each in sources])} if fields.get("details") else {})
+            )
 
-        result = await run_in_threadpool(answers) | {"detectedLanguage": [detected] * len(texts)}
-        wanted = {"translatedText": True, "detectedLanguage": detected, "alternatives": alternatives}
-        wanted["details"] = fields.get("details")
-        return {
-            name: values if isinstance(fields["q"], list) else values[0]
-            for name, values in result.items()
-            if wanted[name]
-        }
+        answers = await run_in_threadpool(lambda: list(itertools.starmap(answer, parsed)))
+        if isinstance(fields["q"], list):
+            return {name: [each[name] for each in answers] for name in answers[0]}
+        return answers[0]
 
     async def translate_file(self, request: Request) -> Any:
         fields = await self._fields(request)

@@ -5,6 +5,7 @@ from typing import Any
 
 from starlette.exceptions import HTTPException
 
+from gemma_keras.evaluation.writing import script
 from gemma_keras.text import detection, languages
 from gemma_keras.text.languages import Direction
 
@@ -36,13 +37,19 @@ def choose(directions: Sequence[Direction], source: str, target: str) -> Directi
     for code, tag in zip((source, target), wanted, strict=True):
         if not tag or not any(_fit(tag, own) for direction in directions for own in direction):
             raise HTTPException(400, f"{code[:60]} is not supported")
-    fits = {each: _fit(wanted[0], each.source_lang) * _fit(wanted[1], each.target_lang) for each in directions}
+    writing = [each for each in directions if _has_script(each.target_lang, wanted[1])]
+    fits = {each: _fit(wanted[0], each.source_lang) * _fit(wanted[1], each.target_lang) for each in writing}
     if any(fits.values()):
         return max(fits, key=fits.__getitem__)
     if wanted[0] == wanted[1]:
         return Direction(*wanted)
     first, second = (f"{languages.english_name(tag)} ({tag})" for tag in wanted)
     raise HTTPException(400, f"{second} is not available as a target language from {first}")
+
+
+def _has_script(own: str, asked: str) -> bool:
+    """A bare language leaves its script open, but for `zh`, which to LibreTranslate is Simplified Chinese."""
+    return script(own) == script(asked) or ("-" not in asked and asked != "zh")
 
 
 def _fit(asked: str, own: str) -> int:

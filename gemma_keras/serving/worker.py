@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import functools
 import logging
 import threading
 import traceback
@@ -45,8 +46,11 @@ class Worker:
         self._changed, self._stopping = threading.Condition(), False
         self._thread = threading.Thread(target=self._run, daemon=True)
 
+    @functools.cached_property
+    def _pipeline(self) -> Pipeline:
+        return self._make_pipeline()
+
     def __enter__(self) -> Self:
-        self._pipeline = self._make_pipeline()
         self._pipeline.warm_up()
         self._thread.start()
         return self
@@ -84,9 +88,9 @@ class Worker:
             try:
                 self._step(jobs)
             except Exception as error:  # The engine's state is unknown, so it starts anew.
+                vars(self).pop("_pipeline", None)
                 for job in jobs:
                     self._end(job, error)
-                self._pipeline = self._make_pipeline()
 
     def _step(self, jobs: list[_Job]) -> None:
         """Gives each caller an equal share of the batch, so that a short request does not wait for a document."""

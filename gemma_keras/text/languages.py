@@ -57,7 +57,8 @@ def choose_directions(prompt: PromptConfig, own: Sequence[Direction] = (Directio
     if prompt.directions:
         return parse_directions(prompt.directions)
     sources, targets = _listed(prompt.source_lang), _listed(prompt.target_lang)
-    named = [each for each in own if each[0] in (sources or each) and each[1] in (targets or each)]
+    named = [each for each in own if not sources or each.source_lang in sources]
+    named = [each for each in named if not targets or each.target_lang in targets]
     if named and {*sources} <= {each[0] for each in named} and {*targets} <= {each[1] for each in named}:
         return tuple(named)
     sides = (sources or [each[0] for each in own], targets or [each[1] for each in own])

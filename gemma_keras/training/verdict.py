@@ -39,19 +39,21 @@ Systems = dict[Direction, System]
 
 
 class Trial(NamedTuple):
-    """The test pairs of each direction, and how every system is to translate them."""
+    """The test pairs of each direction, and how every system is to translate them. `places` were theirs as given."""
 
     pairs: dict[Direction, list[Pair]]
     decoding: DecodeConfig
     resources: Resources
+    places: list[int]
 
     @classmethod
     def of(cls, pairs: Iterable[Pair], model: LoadedModel, decoding: DecodeConfig) -> "Trial":
-        """With one direction, every pair stays in its place."""
-        groups: dict[Direction, list[Pair]] = {direction: [] for direction in model.directions}
-        for pair in pairs:
-            groups.get(model.network.template.direction_of(pair), groups[model.directions[0]]).append(pair)
-        return cls({key: own for key, own in groups.items() if own}, model.with_own_search(decoding), model.resources)
+        groups: dict[Direction, dict[int, Pair]] = {direction: {} for direction in model.directions}
+        for place, pair in enumerate(pairs):
+            groups.get(model.network.template.direction_of(pair), groups[model.directions[0]])[place] = pair
+        by_direction = {direction: list(own.values()) for direction, own in groups.items() if own}
+        places = [place for own in groups.values() for place in own]
+        return cls(by_direction, model.with_own_search(decoding), model.resources, places)
 
     def translate(self, model: LoadedModel, name: str) -> Systems:
         """A model's translations of the test pairs, and its loss on their references."""
@@ -175,7 +177,9 @@ def write(
     texts = {runs.REPORT: report, runs.SCORES: json.dumps(scores, indent=2, ensure_ascii=False) + "\n"}
     for name, result in ((runs.TUNED_TEXT, comparison.tuned), (runs.BASE_TEXT, comparison.base)):
         if result:
-            texts[name] = "".join(f"{output}\n" for output in result.system.outputs)
+            texts[name] = "".join(
+                f"{output}\n" for _, output in sorted(zip(trial.places, result.system.outputs, strict=True))
+            )
     with folder.verdict().publish() as staged:
         for name, text in texts.items():
             (staged / name).write_bytes(text.encode())

@@ -72,6 +72,10 @@ def test_translate_asks_for_a_direction_and_warns_of_a_new_one(cli, run, home, p
 
     model, options = gemma_keras.load(run), {"max_new_tokens": 3, "decoding": "greedy", "beam_size": 2}
     assert model.translate("Un chat.", source_lang="fr", decode_batch_size=8, **options) == trained.out.strip("\n")
+    both = [gemma_keras.Pair("Table", "Tableau", "en", "fr"), gemma_keras.Pair("Table", "Desk", "fr", "en")]
+    assert [model.translate("Table", target_lang=tag, memory=both) for tag in ("fr", "en")] == ["Tableau", "Desk"]
+    uneven = model.dataset(both + 8 * both[:1], validation=True, packing=False, batch_size=1)
+    assert len(uneven) == 10
     with pytest.raises(gemma_keras.UserError, match="Which direction"):
         model.translate("Un chat.")
     with pytest.raises(gemma_keras.UserError, match="names its two languages"):

@@ -3,6 +3,7 @@ import collections
 import numpy as np
 import pytest
 
+from gemma_keras.data.packing import RowPlan, with_temperature
 from gemma_keras.data.pipeline import PackedRows
 from gemma_keras.data.tokens import Tokens
 
@@ -125,3 +126,14 @@ def test_whole_weights_are_exact_and_a_fraction_draws_other_pairs_in_each_epoch(
     assert [len(epoch) for epoch in epochs] == [100] * 3
     assert len(set().union(*epochs)) > 150
     assert unpack(half.dataset(4, steps=3 * steps)) == [pair for epoch in epochs for pair in epoch]
+
+
+def test_a_small_weight_gives_a_pair_of_any_size_its_chance_and_no_row_overflows():
+    sizes = np.random.default_rng(0).integers(5, 100, 300)
+    plan, seen = RowPlan(sizes, 120, packing=True, seed=0, weights=0.1), collections.Counter()
+    for epoch in range(300):
+        pairs, starts, counts = plan.epoch(epoch, 1)
+        seen.update(pairs.tolist())
+        assert all(sizes[pairs[at:][:count]].sum() <= 120 for at, count in zip(starts.flat, counts.flat, strict=True))
+    assert (len(seen), seen.total()) == (300, 300 * 30)
+    assert with_temperature(np.array([3.0, 1.0]), np.array([0, 1]), 2).tolist() == [3, 1]

@@ -1,9 +1,11 @@
 """A verdict that first says whether the model is usable, and then what to try."""
 
 import dataclasses
+import random
 
 import pytest
 
+from gemma_keras.evaluation.comparison import System, compare
 from gemma_keras.evaluation.diagnosis import Training, next_step
 from gemma_keras.evaluation.pooling import pooled
 from gemma_keras.evaluation.scores import chrf
@@ -25,6 +27,18 @@ def test_a_model_that_beats_a_worse_one_is_still_unusable(outputs, fault):
     assert (result.differences["chrf"].sign, result.outcome) == (1, "unusable")
     assert result.verdict.startswith("tuned is not usable: ")
     assert fault in result.verdict
+
+
+def test_unrelated_text_is_unusable_also_where_a_copy_scores_nothing():
+    chance = random.Random(0)
+    references, outputs = (
+        ["".join(chance.choices("あいうえおかきくけこさしすせそ", k=30)) for _ in range(40)] for _ in range(2)
+    )
+    tuned = System("tuned", outputs, [False] * 40, None)
+    languages = {"source_lang": "en", "target_lang": "ja", "translation": True}
+    result = compare(sources=SOURCES, references=references, tuned=tuned, base=None, seed=0, **languages)
+    assert result.tuned.score("chrf") > result.copies["source"].score()
+    assert "about as like other sentences' references" in result.verdict
 
 
 def test_an_unusable_baseline_and_the_score_of_copying_are_shown():

@@ -9,7 +9,14 @@ import urllib.error
 
 import pytest
 from libretranslatepy import LibreTranslateAPI
+from starlette.exceptions import HTTPException
 
+import gemma_keras
+from gemma_keras.config import DecodeConfig
+from gemma_keras.inference.translation import Pipeline
+from gemma_keras.serving import language_codes
+from gemma_keras.serving.worker import Worker
+from gemma_keras.text.languages import Direction
 from tests import tiny_models
 
 SOURCES = [pair.source for pair in tiny_models.PAIRS[:12]]
@@ -96,6 +103,28 @@ def test_the_fields_are_libretranslates(server):
 )
 def test_a_bad_request_gets_its_reason(server, fields, status, message):
     assert message in server.translate(**{"q": "Hello"} | fields, status=status)["error"]
+
+
+@pytest.mark.parametrize(
+    ("own", "served", "refused"), [("zh", "zh-Hans", "zt"), ("zh-TW", "zt", "zh"), ("sr-Latn", "sr", "sr-Cyrl")]
+)
+def test_a_target_in_another_script_is_refused(own, served, refused):
+    assert language_codes.choose([Direction("en", own)], "en", served) == ("en", own)
+    with pytest.raises(HTTPException, match="not"):
+        language_codes.choose([Direction("en", own)], "en", refused)
+
+
+def test_the_worker_outlives_an_engine_that_fails_and_cannot_be_made_again_at_once(preset):
+    model, config = (
+        gemma_keras.load(preset("gemma1"))._loaded(),
+        DecodeConfig(decoding="beam", beam_size=2, decode_batch_size=8, max_new_tokens=6),
+    )
+    broken = Pipeline(model, config)
+    broken.warm_up, broken.step = lambda: None, lambda: 1 / 0
+    makers = iter([lambda: broken, lambda: 1 / 0, lambda: Pipeline(model, config)])
+    with Worker(lambda: next(makers)(), 10) as worker:
+        failures = [type(worker.submit([gemma_keras.Pair("A cat.", "")]).exception(100)) for _ in range(3)]
+    assert failures == [ZeroDivisionError, ZeroDivisionError, type(None)]
 
 
 def test_bodies_that_do_not_parse_and_unknown_routes_get_json_errors(server):

@@ -9,6 +9,7 @@ import zipfile
 import keras
 import keras_hub
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
 
@@ -66,14 +67,16 @@ def test_pairs_give_real_epochs_in_new_orders_with_the_losses_of_the_command(fre
     other = fresh()
     assert fit(other, other.dataset(PAIRS, max_seq_len=40).prefetch(1), epochs=3)[1] == losses
     other = fresh()
-    assert fit(other, SOURCES, TARGETS, 4, 3)[1] == losses
+    assert fit(other, SOURCES, TARGETS, 4, 3, validation_data=[])[1] == losses
 
 
 def test_text_in_any_form_is_evaluated_alike_and_trained_on(fresh):
     model = fresh(0.0)
     wanted, texts = plain_loss(model, model.dataset(PAIRS, max_seq_len=40)), {"source": SOURCES, "target": TARGETS}
     by_name, in_tuples = map(tf.data.Dataset.from_tensor_slices, (texts, (SOURCES, TARGETS)))
-    for form in (PAIRS, texts, np.array(PAIRS), by_name.batch(6), in_tuples):
+    with_long = tf.data.Dataset.from_tensor_slices((["cat " * 50, *SOURCES], ["chat", *TARGETS])).batch(31)
+    tables = pd.DataFrame(texts), zip(SOURCES, TARGETS, strict=True), np.array(PAIRS)
+    for form in (PAIRS, texts, *tables, by_name.batch(6), in_tuples, with_long):
         assert model.evaluate(form, batch_size=6 if form is in_tuples else None, verbose=0) == pytest.approx(
             wanted, rel=1e-5
         )
@@ -152,6 +155,8 @@ def test_importing_the_package_is_enough_for_load_model_and_a_file_needs_no_earl
     gemma_keras.load("tiny", vocabulary_from=PAIRS).save(tmp_path / "a.keras")
     code = "import gemma_keras, keras; keras.saving.load_model('a.keras').save('b.keras')"
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+    with pytest.raises(gemma_keras.UserError, match="is an input"):
+        gemma_keras.load(tmp_path / "a.keras", lora_rank=2).save(tmp_path / "a.keras")
     first = trained(gemma_keras.load(tmp_path / "a.keras"))
     (tmp_path / "a.keras").unlink()
     assert trained(gemma_keras.load(tmp_path / "b.keras")) == first
@@ -188,7 +193,7 @@ def test_the_same_script_resumes_within_an_epoch(fresh, tmp_path, trained_before
 
 def test_early_stopping_sees_the_translation_scores_wherever_they_are_listed(fresh):
     model = fresh(0.0)
-    stopping = keras.callbacks.EarlyStopping("val_chrf", mode="max", patience=1)
+    stopping = keras.callbacks.EarlyStopping("val_chrf", patience=1)
     callbacks = [stopping, gemma_keras.TranslationScores(**QUICK)]
     history, _ = fit(model, PAIRS, validation_data=PAIRS[:3], epochs=5, callbacks=callbacks)
     outputs = model.translate(SOURCES[:3], decoding="greedy", **QUICK)
