@@ -47,7 +47,7 @@ class TranslationScores(keras.callbacks.Callback):
 
 
 def arranged(callbacks: list[Any], validation_pairs: list[Pair] | None) -> list[Any]:
-    """`fit`'s callbacks with any `TranslationScores` first. Keras cannot tell by itself that higher scores are better."""
+    """`fit`'s callbacks with any `TranslationScores` first. Those that watch a score learn that higher is better."""
     for callback in callbacks:
         if isinstance(callback, TranslationScores):
             callback.validation_pairs = validation_pairs
