@@ -74,7 +74,7 @@ def _in_folder(root: Path, paths: list[Path], text: TextConfig) -> list[Found]:
                 continue
         others.append(file.name)
     if outside := [each.name for each in found if each.place.startswith("../")]:
-        raise UserError(f"{outside[0]} lies outside {root}, so it has no place under --output. Write --input anew.")
+        raise UserError(f"{outside[0]} lies outside {root}, so it has no place under --output. Put no .. after a *.")
     if not found:
         raise UserError(
             f"{text.input} holds no file that can be translated ({' '.join(documents.SUFFIXES)}). Its files: "

@@ -16,6 +16,8 @@ _SIDES = {"src": "source", "source": "source", "tgt": "target", "trg": "target",
 _TEXT_SUFFIX = re.compile(r"(?i)\.(txt|text|dev|devtest|test|train|raw)$")
 _ANDROID_FOLDER = re.compile(r"values-(?:b\+([\w+]+)|([a-z]{2,3})(?:-r([A-Z]{2}))?)")
 _WORD = re.compile(r"[^\W_]+")
+_TAG = re.compile(r"[^\W_]+(?:[-_][A-Z]{2}(?![^\W_]))?")
+_HYPHENATED = re.compile(r"(?<![^\W_])(?=([^\W_]+[-_][^\W_]+))")
 
 
 class Name(NamedTuple):
@@ -162,9 +164,12 @@ def _ending(name: str, reading: Reading) -> str:
 
 
 def _inner_label(base: str, name: str, reading: Reading) -> tuple[str, str]:
-    """The one wanted language in a name such as `EN_test` or `calls.en.real`, and the name without it."""
-    found = [word for word in re.finditer(r"[^\W_]+(?:[-_][A-Z]{2}(?![^\W_]))?", base) if reading.wants(word[0])]
-    if len(found) != 1 or _is_pair(found[0][0], reading):
+    """The one wanted language in a name such as `EN_test` or `calls.en-fr.en.real`, and the name without it."""
+    for pair in _HYPHENATED.finditer(base):
+        if _is_pair(pair[1], reading):
+            base = base.replace(pair[1], "." * len(pair[1]))
+    found = [word for word in _TAG.finditer(base) if reading.wants(word[0])]
+    if len(found) != 1:
         return "", name
     return found[0][0], name[: found[0].start()] + name[found[0].end() :]
 

@@ -11,7 +11,7 @@ from gemma_keras.corpus.tables import values
 
 _NOT_DATA = re.compile(
     r"(?i)(readme|licen[cs]e|copying|citation|changelog|notice|_about)\b.*|.*~|#.*#"
-    r"|.*\.(bak|backup|old|orig|tmp|swp)(\W?\d+)?(\.\w+)?"
+    r"|.*\.(bak|backup)(\W?\d+)?(\.\w+)?|.*\.(old|orig|tmp|swp)"
     r"|.*\.(mdx?|rst|html?|pdf|ids|gguf|safetensors|keras|h5|py|sh|jsx?|tsx|vue|php|css)"
     r"|.*\.(ya?ml|toml|ini|cfg|conf|flags|log|lock|properties|strings|stringsdict|resx|ftl)"
 )

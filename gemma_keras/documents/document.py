@@ -27,7 +27,7 @@ class Document:
         if len(translations) != len(self.sources):
             raise ValueError(f"{self._file.name} has {len(self.sources)} texts, and got {len(translations)}.")
         given = dict(zip(self.sources, translations, strict=True))
-        return self._rewritten(lambda source: given[source].strip() or source)
+        return self._rewritten(lambda source: given[source].replace("\0", "").strip() or source)
 
     def _rewritten(self, translate: Callable[[str], str]) -> bytes:
         """A file keeps its line ends, and its encoding if it has a byte-order mark. Any other becomes UTF-8."""

@@ -1,6 +1,7 @@
 """What a format is handed in order to write a translated file."""
 
 import dataclasses
+import re
 from collections.abc import Callable, Iterable
 from typing import AnyStr
 
@@ -39,7 +40,7 @@ class Filler:
 
     def in_parts(self, text: Marked) -> list[tuple[slice, Marked]]:
         """The parts of running text that change, each with its translation."""
-        parts = [(core, marked.with_spaces_outside(text[core])) for core in marked.cores(text)]
+        parts = [(core, marked.tidied(text[core])) for core in marked.cores(text)]
         return [(core, translation) for core, part in parts if (translation := self.marked(part)) is not part]
 
     def relabels(self, source: str | None, target: str | None, *, translated: bool) -> bool:
@@ -80,3 +81,8 @@ def spliced(text: AnyStr, edits: Iterable[tuple[int, int, AnyStr]]) -> AnyStr:
 def written(text: Marked, escape: Callable[[str], str]) -> str:
     """The text as markup: its words escaped, and its codes as they were."""
     return "".join(escape(piece) if isinstance(piece, str) else piece.raw for piece in text)
+
+
+def unwrapped(text: str) -> str:
+    """The text with a space for each line break and the white space around it."""
+    return re.sub(r"(?<![ \t])[ \t]*+[\n\r][ \t\n\r]*", " ", text)

@@ -1,5 +1,6 @@
 """The formats that can be written back. To add one, write a `rewrite` function and give it a line in `FORMATS`."""
 
+import dataclasses
 import functools
 import re
 from collections.abc import Callable
@@ -8,10 +9,9 @@ from typing import Any, NamedTuple
 
 import filetype
 
-from gemma_keras import plaintext
-from gemma_keras.documents import html, limits, locale_json, markdown, po, subtitles
+from gemma_keras.documents import html, locale_json, markdown, po, subtitles
 from gemma_keras.documents.files import File, MismatchError
-from gemma_keras.documents.filling import Filler
+from gemma_keras.documents.filling import Filler, unwrapped
 from gemma_keras.documents.xml import android, docx, nodes, qt, xliff
 from gemma_keras.errors import UserError
 
@@ -32,12 +32,8 @@ class Format(NamedTuple):
 
 
 def _rewrite_lines(text: str, fill: Filler) -> str:
-    def translated(line: str) -> str:
-        return re.sub(r"\s*[\n\r]\s*(?=\S)", " ", fill.text(line))
-
-    # This names the line that is too long.
-    list(plaintext.split_lines([text], fill.file.name, limits.SEGMENT_CHARACTERS))
-    return "\n".join(map(translated, text.split("\n")))
+    one_line = dataclasses.replace(fill, translate=lambda source: unwrapped(fill.translate(source)))
+    return "\n".join(map(one_line.text, text.split("\n")))
 
 
 FORMATS = {

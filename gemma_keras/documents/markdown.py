@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import regex
 
 from gemma_keras.documents import html, limits
-from gemma_keras.documents.filling import Filler, spliced
+from gemma_keras.documents.filling import Filler, spliced, unwrapped
 from gemma_keras.documents.html import Token
 from gemma_keras.documents.markdown_events import Event, Parsed, events
 from gemma_keras.documents.marked import Code, Marked
@@ -30,7 +30,8 @@ def rewrite(text: str, fill: Filler, *, mdx: bool = False) -> str:
     head, body = (found[0], text[found.end() :]) if found else ("", text)
     if found and found[1] == "---" and found[2]:
         head = spliced(head, [(*found.span(2), _front_matter(found[2], fill))])
-    return head + html.translated(_tokens(body, fill, mdx), fill, lambda pieces: _written(pieces, mdx))
+    parsed = Parsed(body, fill, text.count("\n", 0, len(text) - len(body)) + 1, mdx=mdx)
+    return head + html.translated(_tokens(body, parsed, fill), fill, lambda pieces: _written(pieces, mdx))
 
 
 def _front_matter(text: str, fill: Filler) -> str:
@@ -58,9 +59,9 @@ def _as_number(character: regex.Match[str]) -> str:
     return f"\\u{ord(character[0]):04x}"
 
 
-def _tokens(text: str, fill: Filler, mdx: bool) -> Iterator[Token]:
+def _tokens(text: str, parsed: Parsed, fill: Filler) -> Iterator[Token]:
     """The whole text as tokens. What no event claims is structure."""
-    parsed, done = Parsed(text, fill, mdx=mdx), 0
+    done = 0
     around: list[Event] = []
     for event, following in itertools.pairwise([*parsed.events, Event("", "", None, len(text), len(text))]):
         around += [event] * (event.edge == "Start")
@@ -151,7 +152,7 @@ def _markup(text: Marked, mdx: bool) -> str:
             raw = "".join(code.raw for code in group if isinstance(code, Code))
             markup = (markup[:-1] + "\\!" if markup.endswith("!") and raw.startswith("[") else markup) + raw
             continue
-        words = _SPECIAL.sub(r"\\\g<0>", re.sub(r"\s*[\n\r]\s*", " ", "".join(map(str, group))))
+        words = _SPECIAL.sub(r"\\\g<0>", unwrapped("".join(map(str, group))))
         words = re.sub(r"[{}]", r"\\\g<0>", words) if mdx else words
         if re.search(r"(\A|\n[ \t>]*)\Z", markup):
             words = _BLOCK_START.sub(r"\1\\", words)

@@ -11,6 +11,7 @@ from gemma_keras.documents import html
 from gemma_keras.documents.filling import Filler, spliced
 from gemma_keras.documents.html import Token
 from gemma_keras.documents.marked import Code
+from gemma_keras.errors import UserError
 
 _OPTIONS = (
     pyromark.Options.ENABLE_TABLES
@@ -39,7 +40,7 @@ _PATTERN = r"""
 """
 _MARKDOWN = regex.compile(_PATTERN % ("", ""), regex.VERBOSE | regex.MULTILINE)
 _MDX = regex.compile(
-    _PATTERN % (r"| (?<=\A|\n\n) (?:import|export)[ ] (?:.|\n(?!\s*\n))*", "| (?&braces)"),
+    _PATTERN % (r"| (?<=\A|\n\n) (?:import|export)[ ] (?:.|\n(?!\s*\n))*", r"| (?&braces) | (?<unclosed>\{)"),
     regex.VERBOSE | regex.MULTILINE,
 )
 _LINE_END = regex.compile(r"[ \t\r]*(?:\n|\Z)")
@@ -76,8 +77,8 @@ def _named(event: Any) -> tuple[str, Any]:
 class Parsed:
     """The `events` of a file. A hidden thing is a token of its own in the text that holds it."""
 
-    def __init__(self, text: str, fill: Filler, *, mdx: bool) -> None:
-        self._text, self._hidden = text, list(_hidden(text, fill, mdx))
+    def __init__(self, text: str, fill: Filler, first_line: int, *, mdx: bool) -> None:
+        self._text, self._hidden = text, list(_hidden(text, fill, first_line, mdx))
         shown, places = list(text), [(place, place + 1) for place in range(len(text))]
         # MDX has no indented code, and only the places of things matter here, not how they nest.
         for found in _INDENTATION.finditer(text) if mdx else ():
@@ -108,11 +109,14 @@ class Parsed:
         return [span for span in self._hidden[first:last] if span[1] <= end]
 
 
-def _hidden(text: str, fill: Filler, mdx: bool) -> Iterator[tuple[int, int, Token]]:
+def _hidden(text: str, fill: Filler, first_line: int, mdx: bool) -> Iterator[tuple[int, int, Token]]:
     """Each thing to hide, between its start and its end. A plain HTML tag in Markdown is left to the parser."""
     end = 0
     while found := (_MDX if mdx else _MARKDOWN).search(text, end):
         raw, (start, end), name = found[0], found.span(), found["name"]
+        if mdx and found["unclosed"]:
+            line = text.count("\n", 0, start) + first_line
+            raise UserError(f"{fill.file.name}:{line}: this {{ is never closed. In MDX, write \\{{ for a plain one.")
         if not found["tag"]:
             yield start, end, Token(raw, Code(raw, spelling=raw) if found["word"] else None)
         elif (name in html.VERBATIM or html.is_untranslated(html.attributes_of(raw))) and (last := _end_of(found)):
@@ -124,7 +128,8 @@ def _hidden(text: str, fill: Filler, mdx: bool) -> Iterator[tuple[int, int, Toke
 
 def _end_of(opening: regex.Match[str]) -> int | None:
     """Where the element that this tag opens ends."""
-    if opening[0].startswith("</") or opening[0].endswith("/>"):
+    is_opening = not opening[0].startswith("</") and not opening[0].endswith("/>")
+    if not is_opening or opening.string.rfind(f"</{opening['name']}") < opening.end():
         return None
     tags, depth = regex.compile(rf"<(/?){regex.escape(opening['name'])}(?:\s[^<>]*)?(?<!/)>"), 1
     for tag in tags.finditer(opening.string, opening.end()):

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from gemma_keras.text import codes, segments
 
-_TAG = re.compile(r"</?[gx](\d{1,9})/?>")
+_TAG = re.compile(r"</?[gx]\d{1,9}/?>")
 
 
 class Code(NamedTuple):
@@ -76,10 +76,10 @@ def cores(text: Marked) -> list[slice]:
     return found
 
 
-def with_spaces_outside(text: Marked) -> Marked:
-    """The text with no space just inside a pair, where a model would lose it: `<b>Note: </b>` is `<b>Note:</b> `."""
+def tidied(text: Marked) -> Marked:
+    """The text as a model handles it best: lone codes in a row are one, and `<b>Note: </b>` is `<b>Note:</b> `."""
     pieces: list[str | Code] = []
-    for piece in text:
+    for piece in filter(None, text):
         before = pieces[-1] if pieces else None
         if isinstance(piece, str) and isinstance(before, str):
             pieces[-1] = before + piece
@@ -87,9 +87,15 @@ def with_spaces_outside(text: Marked) -> Marked:
             pieces[-1:] = [" ", before, piece.lstrip(" ")]
         elif isinstance(piece, Code) and piece.role == "close" and isinstance(before, str) and before.endswith(" "):
             pieces[-1:] = [before.rstrip(" "), piece, " "]
+        elif isinstance(piece, Code) and isinstance(before, Code) and _is_lone(before) and _is_lone(piece):
+            pieces[-1] = Code(before.raw + piece.raw)
         else:
             pieces.append(piece)
     return pieces
+
+
+def _is_lone(code: Code) -> bool:
+    return code.role == "alone" and not code.spelling
 
 
 def _is_idle(text: Marked) -> bool:
@@ -146,19 +152,19 @@ class Spelt:
         # The search keeps only what it knows for a code, so any other spelling gives way to a tag.
         starts = itertools.accumulate(map(len, self._parts), initial=0)
         found, plain = {(code.start, code.text) for code in codes.find(self.source)}, words(text)
-        self._spell(
-            [
-                piece if isinstance(piece, str) or ((start, part) in found and part not in plain) else _tagged(piece)
-                for piece, part, start in zip(text, self._parts, starts, strict=False)
-            ]
-        )
+        pieces = list(text)
+        for place, (piece, part, start) in enumerate(zip(text, self._parts, starts, strict=False)):
+            if isinstance(piece, Code) and piece.spelling and ((start, part) not in found or part in plain):
+                pieces[place] = piece._replace(spelling="")
+        self._spell(pieces)
 
     def restored(self, translation: str) -> Marked:
         """The translation with the codes in place of their spellings. Codes that it got wrong are placed anew."""
         return self._restored(translation) or self._restored(codes.place(self.source, translation)) or self._text
 
     def _spell(self, text: Marked) -> None:
-        self._parts = list(Speller(taken=map(int, _TAG.findall(words(text)))).pieces(text))
+        taken = (int(tag.strip("</gx>")) for tag in _TAG.findall(words(text)))
+        self._parts = list(Speller(taken=taken).pieces(text))
         self.source = "".join(self._parts)
 
     def _restored(self, translation: str) -> Marked | None:
@@ -170,9 +176,9 @@ class Spelt:
             return [translation]
         closing, expected = partners(self._text), []
         closers, restored = set(closing.values()), list[str | Code]()
-        spellings = "|".join(map(re.escape, sorted(places, key=len, reverse=True)))
-        for index, part in enumerate(re.split(f"({spellings})", translation)):
-            if index % 2 == 0:
+        own = sorted((part for part in places if not _TAG.fullmatch(part)), key=len, reverse=True)
+        for part in re.split(f"({'|'.join([_TAG.pattern, *map(re.escape, own)])})", translation):
+            if part not in places:
                 restored += [part] * bool(part)
                 continue
             if not places[part]:
@@ -184,7 +190,3 @@ class Spelt:
                 return None
             restored.append(self._text[place])
         return None if any(places.values()) else restored
-
-
-def _tagged(code: Code) -> Code:
-    return code._replace(spelling="")

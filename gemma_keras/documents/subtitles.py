@@ -11,7 +11,7 @@ import regex
 from gemma_keras.documents import marked
 from gemma_keras.documents.entries import Entry
 from gemma_keras.documents.files import File
-from gemma_keras.documents.filling import Filler, spliced, written
+from gemma_keras.documents.filling import Filler, spliced, unwrapped, written
 from gemma_keras.documents.marked import Code, Marked
 from gemma_keras.errors import UserError
 from gemma_keras.text import words
@@ -20,7 +20,7 @@ _TIME = r"(?:(\d{1,4}):)?(\d\d?):(\d\d?)(?:[,.](\d{1,3}))?"
 TIMING = rf"[ \t]*{_TIME}[ \t]*-->[ \t]*{_TIME}"
 # The text ends at a blank line, or where that is missing, at the next cue.
 _CUE = re.compile(rf"(?m)^{TIMING}.*(?P<text>(?:\n(?!(?:\d+\s*\n)?{TIMING})[ \t]*\S.*)*)")
-_TURN = re.compile(r"(?s)(?:\s*(?:[-–—]|>>|&gt;&gt;)(?!-))?\s*(.+?)\s*?(?=\n[ \t]*(?:[-–—]|<v )|\Z)")
+_TURN = re.compile(r"(?s)(?:\s*(?:[-–—]|>>|&gt;&gt;)(?!-))?\s*(.+?)(?<!\s)\s*?(?=\n[ \t]*(?:[-–—]|<v )|\Z)")
 _TAG = re.compile(r"(?i)(</?(?:[biusvc]|font|lang|ruby|rt)(?:[ .][^<>\n]*)?>|<[\d:.]+>|\{\\[^{}\n]*\})")
 _SENTENCE_END = regex.compile(r"[\p{Sentence_Terminal}…♪\])]['\"”’»」\s]*\Z")
 # A line may end at a space, though not at that of French punctuation, or between the letters of an unspaced script.
@@ -124,7 +124,7 @@ def _seconds(hours: str | None, minutes: str, seconds: str, fraction: str | None
 
 def _piece(raw: str, is_vtt: bool) -> str | Code:
     if not _TAG.fullmatch(raw):
-        return re.sub(r"\s*\n\s*", " ", html.unescape(raw) if is_vtt else raw)
+        return unwrapped(html.unescape(raw) if is_vtt else raw)
     if tag := re.match(r"(?i)<(/?)([a-z]+)", raw):
         return Code(raw, "close" if tag[1] else "open", tag[2].lower(), tag[2].lower())
     return Code(raw, is_break=True)
@@ -138,7 +138,7 @@ def _words(text: Marked) -> list[Marked]:
     """The text in the pieces between which a line may end, each with the spaces after it."""
     found: list[list[str | Code]] = [[]]
     for piece in text:
-        parts = _WORD.findall(re.sub(r"[ \t]*[\n\r]\s*", " ", piece)) if isinstance(piece, str) else [piece]
+        parts = _WORD.findall(unwrapped(piece)) if isinstance(piece, str) else [piece]
         for index, part in enumerate(parts):
             closes = isinstance(part, Code) and part.role == "close"
             so_far = marked.words(found[-1])

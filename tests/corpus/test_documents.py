@@ -43,7 +43,7 @@ ONE_LANGUAGE = {
     "c/{}/train.txt": lambda tag: "\n".join(ROWS[tag]),
     "c/{0}/train.{0}": lambda tag: "\n".join(ROWS[tag]),
     "c/{}_test": lambda tag: "\n".join(ROWS[tag]),
-    "c/calls.{}.real.test": lambda tag: "\n".join(ROWS[tag]),
+    "c/calls.en-fr.{}.real.test": lambda tag: "\n".join(ROWS[tag]),
 }
 
 
@@ -122,8 +122,8 @@ def compiled():
         ),
         (
             "a.xml",
-            '<dataset><doc><src lang="en"><seg id="1">A</seg><seg id="2">B</seg></src><ref lang="fr"><seg id="2">b</seg>'
-            '</ref><hyp lang="fr"><seg id="1">x</seg></hyp></doc></dataset>',
+            '<dataset><doc><src lang="en"><seg id="1">A</seg><seg id="2">B</seg></src><ref lang="fr">'
+            '<seg id="2">b</seg></ref><hyp lang="fr"><seg id="1">x</seg></hyp></doc></dataset>',
             [("B", "b")],
         ),
         (
@@ -179,6 +179,8 @@ def test_stale_targets_are_dropped_unless_all_are(make, write, read, caplog):
     [
         ("source,text,translation", "{label},{0},{1}"),
         ("source,text,translation", "https://a.org/{n},{0},{1}"),
+        ("source,text,translation", "The book of {n} lids,{0},{1}"),
+        ("English,translation,source", "{0},{1},The book of {n} lids"),
         ("src,tgt,input,output", "en,fr,{0},{1}"),
         ("Key,English (master),French - reviewed", "k{n},{0},{1}"),
         ("English (notes),English,French", "A note,{0},{1}"),
@@ -195,6 +197,13 @@ def test_columns_are_judged_by_their_values(header, row, write, read):
         assert read(write("a.jsonl", "\n".join(records))) == PAIRS
 
 
+def test_a_column_of_languages_chooses_among_rows_with_no_header(write, read):
+    rows = [
+        f"{tag},{source},{target}" for tag in ("fr", "de") for source, target in zip(ROWS["en"], ROWS[tag], strict=True)
+    ]
+    assert read(write("a.csv", "\n".join(rows))) == PAIRS
+
+
 def test_a_source_that_hardly_varies_is_refused_and_a_repeated_term_is_not(write, read):
     with pytest.raises(UserError, match=r'"source" hardly varies \(web\).*--source_column'):
         read(write("a.csv", "source,body,target\n" + "".join(f"web,Cat {n},Chat {n}\n" for n in range(12))))
@@ -207,7 +216,7 @@ def test_words_that_are_also_language_codes_are_a_pair_above_text_in_other_langu
 
 
 def test_a_folder_s_backups_counts_and_settings_are_not_pairs(write, read, caplog):
-    for name in ("a.tsv", "a.tsv.bak", "a.tsv~", "a.old.tsv"):
+    for name in ("a.tsv", "a.tsv.bak", "a.tsv~", "a.bak.tsv"):
         write(f"c/{name}", "Hi\tSalut\n")
     for name in ("dict.en.txt", "dict.fr.txt"):
         write(f"c/{name}", "a 30\nb 20\nc 10\n")

@@ -126,10 +126,10 @@ def test_xliff_2_marks_the_segment_and_names_its_language():
 
 
 def test_a_bilingual_file_must_be_in_the_languages_asked_for():
-    empty = xliff("<trans-unit><source>Hi</source></trans-unit>", ' target-language="nl"')
-    assert 'target-language="fr"' in translate("a.xlf", empty, {"Hi": "Salut"})
+    empty = xliff('<trans-unit><source>Hi</source><target xml:lang="nl"/></trans-unit>', ' target-language="nl"')
+    assert translate("a.xlf", empty, {"Hi": "Salut"}).count('="fr"') == 2
     with pytest.raises(UserError, match="holds translations into nl"):
-        parse("a.xlf", empty.replace("</source>", "</source><target>Hoi</target>"))
+        parse("a.xlf", empty.replace("/>", ">Hoi</target>"))
     with pytest.raises(UserError, match="has en as its source, and not de"):
         parse("a.xlf", empty, ("de", "fr"))
 

@@ -21,7 +21,9 @@ def srt(*texts):
 def test_a_sentence_across_cues_is_translated_whole_and_shared_out():
     before = srt("<i>When the lid\nis closed,</i>", "{\\an8}wash <b>the</b>", "filter.", "- Why?\n- Do it.", "♪")
     words = {
-        "When the lid is closed, wash <g1>the</g1> filter.": "Une fois le couvercle clos, lavez <g1>bien le filtre</g1> !",
+        "When the lid is closed, wash <g1>the</g1> filter.": (
+            "Une fois le couvercle clos, lavez <g1>bien le filtre</g1> !"
+        ),
         "Why?": "Pourquoi ?",
         "Do it.": "Allez.",
     }
@@ -97,7 +99,8 @@ def test_webvtt_keeps_its_notes_settings_and_voices_and_long_lines_are_wrapped()
         (
             "a.mdx",
             'import Tab from "a"\n\n# Care[[care]]\n\n<Tab title="Lid" of={[\n  {a: "b > c"},\n]}>\n'
-            "    Hi {user.name}, <Em>go</Em>\n    ```js\n    let a\n\n    let b\n    ```\n</Tab>\n\n:::note\nDry\n:::\n",
+            "    Hi {user.name}, <Em>go</Em>\n    ```js\n    let a\n\n    let b\n    ```\n</Tab>\n"
+            "\n:::note\nDry\n:::\n",
             {
                 "Care": "Soin",
                 "Lid": "Couvercle",
@@ -105,7 +108,8 @@ def test_webvtt_keeps_its_notes_settings_and_voices_and_long_lines_are_wrapped()
                 "Dry": "Sec",
             },
             'import Tab from "a"\n\n# Soin[[care]]\n\n<Tab title="Couvercle" of={[\n  {a: "b > c"},\n]}>\n'
-            "    <Em>va</Em> {user.name} \\}\n    ```js\n    let a\n\n    let b\n    ```\n</Tab>\n\n:::note\nSec\n:::\n",
+            "    <Em>va</Em> {user.name} \\}\n    ```js\n    let a\n\n    let b\n    ```\n</Tab>\n"
+            "\n:::note\nSec\n:::\n",
         ),
         (
             "a.html",
@@ -113,8 +117,13 @@ def test_webvtt_keeps_its_notes_settings_and_voices_and_long_lines_are_wrapped()
             "<script>if (a<b) say('Hi')</script><p>\n  Run <code>ls <b>l</b></code> and\n  <a href=x title=Go>go</a>"
             "<br>\n<nav><a>Home</a> | <a>Shop</a></nav><ul><li translate=no>Acme<li>Tray &amp; lid</ul><pre>a b</pre>",
             {
-                **{"Care": "Soin", "Lid": "a<b", "Go": '"Va"', "Home": "Accueil", "Shop": "Achats"},
-                **{"Run <x1/> and <g2>go</g2>": "<g2>Va</g2> et <x1/>", "Tray & lid": "A & B"},
+                "Care": "Soin",
+                "Lid": "a<b",
+                "Go": '"Va"',
+                "Home": "Accueil",
+                "Shop": "Achats",
+                "Run <x1/> and <g2>go</g2>": "<g2>Va</g2> et <x1/>",
+                "Tray & lid": "A & B",
             },
             '<!DOCTYPE html><HTML lang="fr"><meta charset=utf-8><meta name=description content="Soin">'
             "<title>a&lt;b</title>\n<script>if (a<b) say('Hi')</script><p>\n  <a href=x title=\"&quot;Va&quot;\">Va</a>"
@@ -167,7 +176,9 @@ def test_word_keeps_links_fields_notes_and_boxes_and_joins_split_runs():
     words = {
         "Read <g1>the guide</g1> on page <x2/>": "Page <x2/> : <g1>le guide</g1>",
         "See <g1>this</g1>": "<g1>Ceci</g1> à voir",
-        **{"Box": "Cadre", "Top": "Haut", "Note": "Remarque"},
+        "Box": "Cadre",
+        "Top": "Haut",
+        "Note": "Remarque",
     }
     result = translate("a.docx", content, words)
     first, cell, _, number = part(result).iter("{*}p")
@@ -183,6 +194,16 @@ def test_word_keeps_links_fields_notes_and_boxes_and_joins_split_runs():
         "word/media/image1.png",
         "word/styles.xml",
     ]
+
+
+def test_word_keeps_a_content_control_whole_and_a_field_in_its_style():
+    control = f"<w:sdt><w:sdtPr><w:id/></w:sdtPr><w:sdtContent>{run('Ann', '<w:b/>')}</w:sdtContent></w:sdt>"
+    page = field("PAGE", "7").replace(run("7"), run("7", "<w:i/>"))
+    content = docx(f"<w:p>{run('By ', '<w:i/>')}{control}{run(' on ', '<w:i/>')}{page}</w:p>")
+    result = part(translate("a.docx", content, {"By <g1>Ann</g1> on <x2/>": "<x2/> de <g1>Anne</g1>"}))
+    assert [text.text for text in result.iterfind(".//{*}i/../../{*}t")] == ["7", " de "]
+    assert [etree.QName(child).localname for child in result.find(".//{*}sdt")] == ["sdtPr", "sdtContent"]
+    assert result.findtext(".//{*}sdtContent//{*}b/../../{*}t") == "Anne"
 
 
 @pytest.mark.parametrize(
@@ -202,6 +223,7 @@ def test_word_keeps_links_fields_notes_and_boxes_and_joins_split_runs():
         ("a.json", "[" * 100_000, "nesting is deeper"),
         ("a.md", ">" * 200 + " a", "nesting is deeper"),
         ("a.md", "---\na: b\nc: d: e\n---\n", r"a\.md:3: the front matter"),
+        ("a.mdx", "---\na: b\n---\nHi {a", r"a\.mdx:4: this { is never closed"),
         ("a.html", "a" * (limits.SEGMENT_CHARACTERS + 1), "a segment is longer"),
         ("a.po", 'msgid "a"\nmsgstr "b\n', r"a\.po:2: this is not gettext"),
         ("a.po", 'msgid "a"\n', r"a\.po:1: this is not gettext"),

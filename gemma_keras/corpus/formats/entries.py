@@ -19,7 +19,7 @@ from gemma_keras.documents.subtitles import Times
 from gemma_keras.errors import UserError
 from gemma_keras.text import languages
 
-_KEY = re.compile(r"[A-Za-z][\w-]*([._:/][\w-]+)+", re.ASCII)
+_KEY = re.compile(r"[A-Za-z][\w-]*([._:/]\w|[a-z][A-Z])[\w.:/-]*+", re.ASCII)
 _SAMPLE = 50
 
 
@@ -95,7 +95,7 @@ def joined(entries: Entries, sides: Sequence[Sides], reading: Reading) -> Iterat
 
 
 def has_keys(entries: Entries, file: InputFile) -> bool:
-    """Whether most of the first sources are keys such as `menu.open`, as Symfony writes them."""
+    """Whether most of the first sources are keys such as `menu.open` or `menuOpen`, as Symfony writes them."""
     sample: list[Entry] = []
     # The start of a file breaks off somewhere, and any other fault is found when it is read.
     with contextlib.suppress(UserError):

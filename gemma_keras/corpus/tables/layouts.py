@@ -122,16 +122,16 @@ def choose(names: Sequence[str], reading: Reading, origin: str, sample: Sequence
 
     `sample` has the first values of each column. A `source` that holds `web` and `manual`, or `en`, is not the text.
     """
-    if reading.column_flags or names_prompts(names) or set(_PREPARED) <= set(names):
+    parsed = dict(enumerate(map(columns.parse_name, names[: len(sample)])))
+    sides = {at: name.side for at, name in parsed.items() if name.side and not (name.language or name.holds_language)}
+    if not sides or reading.column_flags or names_prompts(names) or set(_PREPARED) <= set(names):
         return _by_names(names, reading, origin)
     labels, renamed = values.hardly_varying(sample), list(names)
-    for index, (name, cells) in enumerate(zip(names, sample, strict=False)):
-        found = columns.parse_name(name)
-        if found.side and not found.language and not found.holds_language:
-            if values.are_languages(cells):
-                renamed[index] = f"{found.side} language"
-            elif index in labels or (any(cells) and not values.is_prose(cells)):
-                renamed[index] = ""
+    for index, side in sides.items():
+        if values.are_languages(sample[index]):
+            renamed[index] = f"{side} language"
+        elif index in labels or (any(sample[index]) and not values.is_prose(sample[index])):
+            renamed[index] = ""
     if chosen := _by_names(renamed, reading, origin):
         return chosen
     chosen = _by_names(names, reading, origin)
@@ -245,6 +245,10 @@ def _from_sides(
 ) -> Layout | None:
     """The layout of columns named `source` and `target`, or a side and a language, as in `English, Translation`."""
     first, second = columns.by_side(names, "source", origin), columns.by_side(names, "target", origin)
+    simple = [columns.simplified(name) for name in names]
+    # Beside `text` or `English`, and a `translation` of it, a bare `source` says where the text came from.
+    if first is not None and simple[first] == "source" and "translation" in simple:
+        first = next(at for at in (source, simple.index("text") if "text" in simple else first) if at is not None)
     if first is None or second is None:
         known = source if source is not None else target
         if known is None or len(columns.named_languages(names)) > 1:

@@ -238,6 +238,8 @@ def _headerless_layout(name: str, sample: list[Row], width: int, reading: Readin
         raise layouts.missing_columns(first, reading, f"{name}:{sample[0][0]}")
     if len(spoken) == 2 and len(used) > 2:
         return layouts.LabelledLayout(reading, prose[0], prose[1], *spoken)
+    if len(spoken) == 1 and len(used) > 2 and len(set(by_column[spoken[0]])) > 1:
+        return layouts.LabelledLayout(reading, prose[0], prose[1], None, spoken[0])
     return layouts.Layout(reading, *prose)
 
 

@@ -18,7 +18,7 @@ from gemma_keras.documents.xml.nodes import Node
 from gemma_keras.errors import UserError
 
 _PARTS = re.compile(r"word/(document|header|footer|footnotes|endnotes|comments)\d*\.xml")
-_CONTAINERS = ("hyperlink", "ins", "moveto", "smarttag", "customxml", "sdt", "sdtcontent", "dir", "bdo")
+_CONTAINERS = ("hyperlink", "ins", "moveto", "smarttag", "customxml", "sdt", "dir", "bdo")
 # Word makes these anew, and they would cut sentences and words into pieces.
 _NOISE = ("rpr", "prooferr", "lastrenderedpagebreak", "softhyphen")
 _PROOFING = re.compile(r'<(\w+:)?(lang|noProof|rFonts(?= \w+:hint="\w+"/>))\b[^>]*/>')
@@ -60,13 +60,13 @@ def _part(file: InMemory, fill: Filler) -> bytes:
 
 
 def _paragraph(paragraph: Node, fill: Filler) -> str:
-    text = _with_fields(list(_content(paragraph, fill)))
+    text = _with_fields(list(_content(paragraph, fill)), paragraph.prefix)
     parts = fill.in_parts(text)
     if not parts:
         return _markup(paragraph, fill)
     for core, translation in reversed(parts):
         text[core] = translation
-    return "".join(_runs(text, paragraph.prefix))
+    return _runs(text, paragraph.prefix)
 
 
 def _markup(node: Node, fill: Filler) -> str:
@@ -82,16 +82,23 @@ def _outermost_paragraphs(node: Node) -> list[Node]:
 
 def _content(container: Node, fill: Filler) -> Iterator[str | Code]:
     """A paragraph, a link or the like as a pair, which has its usual style. Each other style in it is a pair too."""
+    inner = next(iter(container.children("sdtcontent")), container)
+    children = [child for child in inner.children() if not child.tag.endswith("pr")]
+    if not children:
+        yield Code(container.outer, is_break=True)
+        return
     sizes = collections.Counter[str]()
-    for run in container.children("r"):
-        sizes[_style(run)] += sum(len(text.text or "") for text in run.children("t"))
+    for run in inner.children("r"):
+        sizes[_style(run)] += sum(len((text.text or "").strip()) for text in run.children("t"))
     usual = max(sizes, key=lambda style: (not style and sizes[style] > 0, sizes[style]), default="")
-    yield Code(container.opening, "open", _Style(usual))
-    items = (item for child in container.children() for item in _items(child, fill))
+    yield Code(container.data[container.start : children[0].start].decode(), "open", _Style(usual))
+    items = (item for child in children for item in _items(child, fill))
     for style, group in itertools.groupby(items, key=lambda item: item[0]):
-        around = [] if style in (None, usual) else [Code("", "open", _Style(style))]
-        yield from (*around, *(piece for _, piece in group), *(code._replace(role="close") for code in around))
-    yield Code(container.closing, "close", _Style(usual))
+        pieces = [piece for _, piece in group]
+        if style not in (None, usual) and marked.words(pieces).strip():
+            pieces = [Code("", "open", _Style(style)), *pieces, Code("", "close", _Style(style))]
+        yield from pieces
+    yield Code(container.data[children[-1].end : container.end].decode(), "close", _Style(usual))
 
 
 def _items(node: Node, fill: Filler) -> Iterator[tuple[str | None, str | Code]]:
@@ -116,41 +123,43 @@ def _style(run: Node) -> str:
     return _PROOFING.sub("", properties)
 
 
-def _with_fields(text: list[str | Code]) -> list[str | Code]:
+def _with_fields(text: Marked, prefix: str) -> list[str | Code]:
     """Makes a field one code, since Word computes its text. A link's text is the author's, and stays in a pair."""
     result: list[str | Code] = []
     begun: list[int] = []
-    for piece in text:
+    for piece, style in _styled(text):
         result.append(piece)
-        if isinstance(piece, str) or piece.name not in ("begin", "end"):
-            continue
-        if piece.name == "begin":
+        if isinstance(piece, Code) and piece.name == "begin":
             begun.append(len(result) - 1)
-        elif begun:
+        elif isinstance(piece, Code) and piece.name == "end" and begun:
             start = begun.pop()
-            result[start:] = _field(result[start:], re.split(r"[<:]", piece.raw)[1] + ":")
+            result[start:] = _field(result[start:], prefix, style)
     return result
 
 
-def _field(text: list[str | Code], prefix: str) -> Marked:
+def _field(text: Marked, prefix: str, style: str) -> Marked:
     names = [piece.name if isinstance(piece, Code) else None for piece in text]
     if "separate" not in names or not _LINK.match("".join(str(name) for name in names[1:] if name)):
-        halves = [place for place, piece in enumerate(text) if isinstance(piece, Code) and piece.role != "alone"]
-        whole = len(halves) == 2 * len(marked.partners(text))
-        return [Code("".join(_runs(text, prefix)))] if whole else text
+        halves = sum(isinstance(piece, Code) and piece.role != "alone" for piece in text)
+        return [Code(_runs(text, prefix, style))] if halves == 2 * len(marked.partners(text)) else text
     shown = names.index("separate") + 1
-    opening, closing = ("".join(_runs(part, prefix)) for part in (text[:shown], text[-1:]))
+    opening, closing = (_runs(part, prefix, style) for part in (text[:shown], text[-1:]))
     return [Code(opening, "open", "link"), *text[shown:-1], Code(closing, "close", "link")]
 
 
-def _runs(text: Marked, prefix: str) -> Iterator[str]:
-    styles = [""]
+def _styled(text: Marked, outer: str = "") -> Iterator[tuple[str | Code, str]]:
+    """Each piece, with the style of the innermost pair around it."""
+    styles = [outer]
     for piece in text:
-        if isinstance(piece, str):
-            properties = editor.element(f"{prefix}rPr", styles[-1]) if styles[-1] else ""
-            words = editor.element(f"{prefix}t", editor.escape(piece), {"xml:space": "preserve"})
-            yield editor.element(f"{prefix}r", properties + words)
-            continue
-        if isinstance(piece.link, _Style):
-            styles = [*styles, piece.link] if piece.role == "open" else styles[:-1]
-        yield piece.raw
+        if isinstance(piece, Code) and isinstance(piece.link, _Style):
+            styles = [*styles, piece.link] if piece.role == "open" else styles[:-1] or [outer]
+        yield piece, styles[-1]
+
+
+def _runs(text: Marked, prefix: str, outer: str = "") -> str:
+    def run(words: str, style: str) -> str:
+        properties = editor.element(f"{prefix}rPr", style) if style else ""
+        content = editor.element(f"{prefix}t", editor.escape(words), {"xml:space": "preserve"})
+        return editor.element(f"{prefix}r", properties + content) if words else ""
+
+    return "".join(run(piece, style) if isinstance(piece, str) else piece.raw for piece, style in _styled(text, outer))

@@ -20,7 +20,7 @@ _GUESSES = frozenset({"fuzzy-match", "mt-suggestion", "leveraged-mt", "tm-sugges
 _MACHINE_1 = {"state": "needs-review-translation", "state-qualifier": "mt-suggestion"}
 _MACHINE_2 = {"state": "translated", "subState": "gemma-keras:mt-suggestion"}
 _LOCKS = frozenset({"locked", "mq:locked", "m:locked"})
-_INDENTATION = re.compile(r"[ \t]*\n[ \t]+")
+_INDENTATION = re.compile(r"(?<![ \t])[ \t]*\n[ \t]+|\n[ \t]+")
 
 
 class _Segment(NamedTuple):
@@ -91,30 +91,31 @@ def rewrite(text: str, fill: Filler) -> str:
         by_file.setdefault([*files, lineage[-1]][0], []).append(unit)
     for file, units in by_file.items():
         translated = any(segment.is_translated for unit in units for segment in _segments(unit))
-        if fill.relabels(*_languages(units[0]), translated=translated):
-            edit.set(file, {"trgLang" if units[0].tag == "unit" else "target-language": fill.direction.target_lang})
+        source, language = _languages(units[0])
+        if fill.relabels(source, language, translated=translated) or not language:
+            language = fill.direction.target_lang
+            edit.set(file, {"trgLang" if units[0].tag == "unit" else "target-language": language})
         for unit in units:
             wanted = [each for each in _segments(unit) if not each.is_translated and not each.is_locked]
             contents = {each: written(fill.marked(each.texts()[0]), editor.escape) for each in wanted}
-            (_fill_2 if unit.tag == "unit" else _fill_1)(edit, {each: new for each, new in contents.items() if new})
+            if contents := {each: new for each, new in contents.items() if new}:
+                (_fill_2 if unit.tag == "unit" else _fill_1)(edit, contents, language)
     return edit.text()
 
 
-def _fill_2(edit: Editor, contents: dict[_Segment, str]) -> None:
+def _fill_2(edit: Editor, contents: dict[_Segment, str], language: str) -> None:
     for segment, content in contents.items():
         edit.set(segment.holder, _MACHINE_2)
-        _set_target(edit, segment.source, segment.target, content, {})
+        _set_target(edit, segment.source, segment.target, content, {}, language)
 
 
-def _fill_1(edit: Editor, contents: dict[_Segment, str]) -> None:
-    if not contents:
-        return
+def _fill_1(edit: Editor, contents: dict[_Segment, str], language: str) -> None:
     first = next(iter(contents))
     source, target = first.unit.children("source", "seg-source")[-1], first.unit.child("target")
     for notes in (notes for segment in contents for notes in segment.trados_notes):
         edit.set(notes, {"conf": "Draft", "origin": "mt"})
     if first.source.tag != "mrk":
-        _set_target(edit, source, target, contents[first], _MACHINE_1)
+        _set_target(edit, source, target, contents[first], _MACHINE_1, language)
     elif target is not None and _marked(target):
         edit.set(target, _MACHINE_1)
         for segment, content in contents.items():
@@ -125,15 +126,17 @@ def _fill_1(edit: Editor, contents: dict[_Segment, str]) -> None:
         marks = [(each.source.content_start, each.source.close, new.encode()) for each, new in contents.items()]
         start = source.content_start
         image = spliced(source.data[start : source.close], [(a - start, b - start, new) for a, b, new in marks])
-        _set_target(edit, source, target, image.decode(), _MACHINE_1)
+        _set_target(edit, source, target, image.decode(), _MACHINE_1, language)
 
 
-def _set_target(edit: Editor, source: Node, target: Node | None, content: str, state: dict[str, str]) -> None:
+def _set_target(
+    edit: Editor, source: Node, target: Node | None, content: str, state: dict[str, str], language: str
+) -> None:
     attributes = {name: value for name, value in source.items() if name == "xml:space"} | state
     if target is None:
         edit.add_after(source, editor.element(f"{source.prefix}target", content, attributes))
     else:
-        edit.fill(target, content, attributes)
+        edit.fill(target, content, attributes | ({"xml:lang": language} if target.get("xml:lang") else {}))
 
 
 def _is_for_translation(unit: Node) -> bool:
