@@ -41,7 +41,7 @@ class Filler:
     def in_parts(self, text: Marked) -> list[tuple[slice, Marked]]:
         """The parts of running text that change, each with its translation."""
         parts = [(core, marked.tidied(text[core])) for core in marked.cores(text)]
-        return [(core, translation) for core, part in parts if (translation := self.marked(part)) is not part]
+        return [(core, marked.tidied(new)) for core, part in parts if (new := self.marked(part)) is not part]
 
     def relabels(self, source: str | None, target: str | None, *, translated: bool) -> bool:
         """Whether a bilingual file that names these languages must be given ours as its target language.

@@ -82,9 +82,10 @@ def tidied(text: Marked) -> Marked:
     for piece in filter(None, text):
         before = pieces[-1] if pieces else None
         if isinstance(piece, str) and isinstance(before, str):
-            pieces[-1] = before + piece
+            pieces[-1] = before + (piece.lstrip(" ") if before == " " else piece)
         elif isinstance(piece, str) and isinstance(before, Code) and before.role == "open" and piece.startswith(" "):
-            pieces[-1:] = [" ", before, piece.lstrip(" ")]
+            spaced = isinstance(outer := pieces[-2:][0], str) and outer.endswith(" ")
+            pieces[-1:] = [*[" "] * (not spaced), before, piece.lstrip(" ")]
         elif isinstance(piece, Code) and piece.role == "close" and isinstance(before, str) and before.endswith(" "):
             pieces[-1:] = [before.rstrip(" "), piece, " "]
         elif isinstance(piece, Code) and isinstance(before, Code) and _is_lone(before) and _is_lone(piece):

@@ -12,7 +12,13 @@ from gemma_keras.text import codes, icu, languages, words
 _UNSPACED = regex.compile(rf"[{words.UNSPACED}。！？」』）]")
 _LETTER = regex.compile(r"\p{L}")
 # A line that begins with a small letter goes on with the sentence before it.
-_NEW_LINE = regex.compile(r"\n\s*+(?!\p{Ll})")
+_NEW_LINE = regex.compile(r"\n(?![\"'(“‘]\p{Ll})\s*+(?!\p{Ll})")
+# A model may change the number of a heading or an item. In these languages "1. Mai" is a date instead.
+_NUMBERING = regex.compile(r"\d{1,3}(?:\.\d{1,3})*[.)] +(?=\p{Lu})")
+_DOTTED_ORDINALS = frozenset(
+    ["bs", "cs", "da", "de", "et", "eu", "fi", "fo", "hr", "hu", "is", "lv", "nn", "no", "pl", "sk", "sl", "sr", "tr"]
+)
+_GAP = regex.compile(r"[ \t\r\n]+")
 
 Join = Callable[[Iterator[str]], str]
 
@@ -75,7 +81,13 @@ def _without_stray_braces(text: str) -> str:
 def _sentences(source: str, language: str, longest: int) -> Segments:
     """Never cuts inside a code or a pair of tags. White space, and a part with codes but no words, stay as they are."""
     found = codes.find(source)
+    start, end = _inside_outer_pairs(source, found)
+    if start:
+        inner = _sentences(source[start:end], language, longest)
+        return Segments(inner.pieces, lambda translations: source[:start] + inner.join(translations) + source[end:])
     starts = {line.end() for line in _NEW_LINE.finditer(source)}
+    if languages.primary(language) not in _DOTTED_ORDINALS and (number := _NUMBERING.match(source)):
+        starts.add(number.end())
     if len(source) > longest:
         boundaries = sentencex.get_sentence_boundaries(languages.primary(language), source)
         starts |= {each["start_index"] for each in boundaries}
@@ -96,10 +108,46 @@ def _sentences(source: str, language: str, longest: int) -> Segments:
             # Chinese and Japanese put nothing between sentences, and most other languages need a space there.
             if _UNSPACED.match(before[-1:]) and not _UNSPACED.match(text[-1:]) and not part[0].isspace():
                 text += " "
-            text += part.replace(part.strip(), next(translations), 1) if translated else part
+            text += part.replace(part.strip(), _wrapped(next(translations), part.strip()), 1) if translated else part
         return text
 
-    return Segments([part.strip() for part in itertools.compress(parts, wanted)], join)
+    return Segments([_unwrapped(part.strip()) for part in itertools.compress(parts, wanted)], join)
+
+
+def _inside_outer_pairs(source: str, found: list[codes.Code]) -> tuple[int, int]:
+    """The span within the pairs that hold the whole source. A model that is not shown them cannot misplace them."""
+    start, end = 0, len(source)
+    for code in found:
+        if code.closed_at is None or (source[start : code.start] + source[found[code.closed_at].end : end]).strip():
+            break
+        start, end = code.end, found[code.closed_at].start
+    return start, end
+
+
+def _gaps(text: str) -> list[tuple[int, int]]:
+    """The spans of white space outside the codes."""
+    return [gap.span() for gap in _GAP.finditer(codes.blank(text, codes.find(text)))]
+
+
+def _unwrapped(sentence: str) -> str:
+    """The sentence on one line, since a model that learnt from single lines translates only one of several."""
+    for start, end in reversed(_gaps(sentence)) if "\n" in sentence else ():
+        sentence = sentence[:start] + " " + sentence[end:] if "\n" in sentence[start:end] else sentence
+    return sentence
+
+
+def _wrapped(translation: str, sentence: str) -> str:
+    """The translation with the sentence's line breaks, each about as far along."""
+    if translation == _unwrapped(sentence):
+        return sentence
+    gaps = _gaps(translation) if "\n" in sentence and "\n" not in translation else []
+    scale = len(translation) / len(sentence)
+    for start, end in reversed(_gaps(sentence)) if gaps else ():
+        if gaps and "\n" in sentence[start:end]:
+            misses = [abs(gap[0] - start * scale) for gap in gaps]
+            (first, last), gaps = gaps[at := misses.index(min(misses))], gaps[:at]
+            translation = translation[:first] + sentence[start:end] + translation[last:]
+    return translation
 
 
 def has_words(text: str) -> bool:

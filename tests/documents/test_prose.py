@@ -131,6 +131,7 @@ def test_webvtt_keeps_its_notes_settings_and_voices_and_long_lines_are_wrapped()
             "<li>A &amp; B</ul><pre>a b</pre>",
         ),
         ("a.md", "[Lid]\n\n[lid]: a.md", {"Lid": "Couvercle"}, "[Couvercle][Lid]\n\n[lid]: a.md"),
+        ("a.md", "A **b** c", {"A <g1>b</g1> c": "X <g1> y </g1> z"}, "X **y** z"),
         ("a.html", "<html><p>Tea", {"Tea": "Thé"}, "<html><p>Th&#233;"),
         ("a.txt", "  Tea\r\n\r\n12\r\nTea", {"Tea": "Thé\nvert"}, "  Thé vert\r\n\r\n12\r\nThé vert"),
     ],

@@ -56,6 +56,22 @@ def test_any_text_survives_being_cut_and_joined():
 
 
 def test_a_line_that_starts_a_sentence_is_a_piece_and_a_wrapped_line_is_not():
-    split = segments.split("Usage:\n  Run <b>it\nNow</b> and\nwait.\n\n{\nDone", "en", 400)
-    assert split.pieces == ["Usage:", "Run <b>it\nNow</b> and\nwait.", "Done"]
-    assert split.join(map(str.lower, split.pieces)) == "usage:\n  run <b>it\nnow</b> and\nwait.\n\n{\ndone"
+    source = 'Usage:\n  Run <b>it\nNow</b> and\n  wait for\n"it".\n\n{\nDone'
+    assert translated(source, longest=400) == (
+        ["Usage:", 'Run <b>it Now</b> and wait for "it".', "Done"],
+        source.upper(),
+    )
+    assert translated("Close the\nlid", lambda _: "Fermez bien le couvercle")[1] == "Fermez bien le\ncouvercle"
+
+
+def test_tags_around_a_whole_text_are_not_shown_and_do_not_keep_it_from_being_cut():
+    assert translated("<a> <b>It is long. It goes on and on.</b></a>") == (
+        ["It is long.", "It goes on and on."],
+        "<a> <b>IT IS LONG. IT GOES ON AND ON.</b></a>",
+    )
+    assert translated("<a>One</a> <b>two</b>")[0] == ["<a>One</a> <b>two</b>"]
+
+
+def test_the_number_of_a_heading_is_not_shown_unless_it_may_be_an_ordinal():
+    assert translated("3.1. Tables") == (["Tables"], "3.1. TABLES")
+    assert translated("1. Mai", language="de")[0] == ["1. Mai"]
