@@ -25,7 +25,9 @@ _TAG = re.compile(r"(?i)(</?(?:[biusvc]|font|lang|ruby|rt)(?:[ .][^<>\n]*)?>|<[\
 _SENTENCE_END = regex.compile(r"[\p{Sentence_Terminal}…♪\])]['\"”’»」\s]*\Z")
 # A line may end at a space, though not at that of French punctuation, or between the letters of an unspaced script.
 _WORD = regex.compile(rf"(?s).+?(?: +(?![ ?!:;»])(?<!« )|(?<=[{words.UNSPACED}、。，])(?=[^\p{{P}}\p{{M}} ])|\Z)")
-_LONGEST_PAUSE, _MOST_CUES, _LINE = 2.0, 8, 42
+# Seconds between the cues of a sentence: before a small letter, and before anything else.
+_LONG_PAUSE, _SHORT_PAUSE = 2.0, 0.5
+_MOST_CUES, _LINE = 8, 42
 
 
 class Times(NamedTuple):
@@ -83,8 +85,9 @@ def _sentences(text: str, name: str) -> list[list[_Turn]]:
     # In captions with no full stops, only a small letter shows that a sentence goes on.
     punctuated = 4 * sum(ends) > len(ends)
     for turn, before, ended in zip(turns, [None, *turns], [True, *ends], strict=False):
-        near = before and before.times != turn.times and turn.times.start - before.times.end <= _LONGEST_PAUSE
-        goes_on = near and turn.follows and not ended and (punctuated or marked.words(turn.text)[:1].islower())
+        longest = _LONG_PAUSE if marked.words(turn.text)[:1].islower() else _SHORT_PAUSE if punctuated else None
+        near = before and longest and before.times != turn.times and turn.times.start - before.times.end <= longest
+        goes_on = near and turn.follows and not ended
         if not goes_on or len(sentences[-1]) == _MOST_CUES:
             sentences.append([])
         sentences[-1].append(turn)

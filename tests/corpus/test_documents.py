@@ -197,6 +197,10 @@ def test_columns_are_judged_by_their_values(header, row, write, read):
         assert read(write("a.jsonl", "\n".join(records))) == PAIRS
 
 
+def test_a_row_that_names_languages_is_no_header_after_a_gap_either(write, read):
+    assert read(write("a.csv", "\n\n".join(f"English,French,{a},{b}" for a, b in PAIRS))) == PAIRS
+
+
 def test_a_column_of_languages_chooses_among_rows_with_no_header(write, read):
     rows = [
         f"{tag},{source},{target}" for tag in ("fr", "de") for source, target in zip(ROWS["en"], ROWS[tag], strict=True)
@@ -207,7 +211,9 @@ def test_a_column_of_languages_chooses_among_rows_with_no_header(write, read):
 def test_a_source_that_hardly_varies_is_refused_and_a_repeated_term_is_not(write, read):
     with pytest.raises(UserError, match=r'"source" hardly varies \(web\).*--source_column'):
         read(write("a.csv", "source,body,target\n" + "".join(f"web,Cat {n},Chat {n}\n" for n in range(12))))
-    assert len(read(write("b.csv", "source,target\n" + "".join(f"set,sens {n}\n" for n in range(12))))) == 12
+    assert len(read(write("b.csv", "source,target\n" + "".join(f"{'ab'[n % 2]},sens {n}\n" for n in range(12))))) == 12
+    with pytest.raises(UserError, match="hardly varies"):
+        read(write("c.csv", "source,translation\n" + "".join(f"web,Chat {n}\n" for n in range(12))))
 
 
 def test_words_that_are_also_language_codes_are_a_pair_above_text_in_other_languages(write, read):

@@ -48,6 +48,13 @@ def test_no_cue_is_left_empty_or_added(translation, cues):
     assert read_cues(parse("a.srt", srt("Close it and", "wash the lid.")).filled([translation])) == cues
 
 
+def test_a_capital_goes_on_with_a_sentence_only_at_once_and_among_punctuated_cues():
+    content = srt("Hi.", "Ask", "Ann.")
+    assert parse("a.srt", content).sources == ["Hi.", "Ask Ann."]
+    assert parse("a.srt", content.replace("02,900", "02,100")).sources == ["Hi.", "Ask", "Ann."]
+    assert parse("a.srt", content.replace(".", "")).sources == ["Hi", "Ask", "Ann"]
+
+
 def test_webvtt_keeps_its_notes_settings_and_voices_and_long_lines_are_wrapped():
     content = "WEBVTT\n\nNOTE Made by Ann\n\nintro\n00:01.000 --> 00:02.000 line:0\n%s\n\n00:09.000 --> 00:10.000\n%s\n"
     words = {"Salt & oil": "Sel & huile", "and more": "et puis encore beaucoup de mots, bien trop pour une ligne"}

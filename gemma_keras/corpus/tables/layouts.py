@@ -135,10 +135,12 @@ def choose(names: Sequence[str], reading: Reading, origin: str, sample: Sequence
     if chosen := _by_names(renamed, reading, origin):
         return chosen
     chosen = _by_names(names, reading, origin)
+    sources = sample[chosen[0].source] if chosen and chosen[0].source in labels else []
     texts = [index for index, cells in enumerate(sample) if index not in labels and values.is_prose(cells)]
-    if chosen and chosen[0].source in labels and len(texts) > 1 and len(sample[texts[0]]) >= _ENOUGH_ROWS:
+    # A dictionary repeats its words too, though less, and has no other text to choose.
+    if len(sources) >= _ENOUGH_ROWS * (1 if len(texts) > 1 else len(set(sources)) or 1):
         raise MismatchError(
-            f"{origin}: {_label(names, chosen[0].source)} hardly varies ({listing(sample[chosen[0].source], 3)}), so "
+            f"{origin}: {_label(names, chosen[0].source)} hardly varies ({listing(sources, 3)}), so "
             f"it is not the source. Choose with --source_column and --target_column among: {listing(names)}."
         )
     return chosen

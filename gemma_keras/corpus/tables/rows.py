@@ -86,7 +86,7 @@ def open_table(name: str, rows: Iterator[Row], reading: Reading, *, glossary: bo
     if wide := [line for line, cells in sample if len(cells) > limits.COLUMNS]:
         raise limits.too_wide(f"{name}:{wide[0]}")
     for index, (line, cells) in enumerate(sample[:_HEADER_WITHIN]):
-        if _could_be_header(sample, index) and (chosen := _header_layouts(sample[index:], reading, f"{name}:{line}")):
+        if _could_be_header(sample, index) and (chosen := _header_layouts(cells, sample, reading, f"{name}:{line}")):
             body = itertools.chain(sample[index + 1 :], rows)
             return Table(name, reading, chosen, sample[index], sample[:index], body, len(cells))
     width = _usual_width([cells for _, cells in sample])
@@ -148,16 +148,16 @@ def _could_be_header(sample: list[Row], index: int) -> bool:
     )
 
 
-def _header_layouts(sample: list[Row], reading: Reading, origin: str) -> list[layouts.Layout]:
-    """The layouts, if the first of these rows is a header."""
-    cells, flags = sample[0][1], reading.column_flags
-    below = _columns([row for row in sample if row[1] != cells], len(cells))
+def _header_layouts(cells: list[str], sample: list[Row], reading: Reading, origin: str) -> list[layouts.Layout]:
+    """The layouts, if this row of the `sample` is a header."""
+    flags = reading.column_flags
+    others = _columns([row for row in sample if row[1] != cells and len(row[1]) >= len(cells)], len(cells))
     if named := [flag for flag in flags if not flag.isdecimal()]:
         if all(columns.by_flag(cells, flag) is None for flag in named) or _count_filled(cells) < 2:
             return []
-    elif not _reads_as_header(_possible_names(cells, below, reading), reading):
+    elif not _reads_as_header(_possible_names(cells, others, reading), reading):
         return []
-    chosen = layouts.choose(cells, reading, origin, below)
+    chosen = layouts.choose(cells, reading, origin, others)
     generic = [index for index, cell in enumerate(cells) if columns.parse_name(cell).generic]
     if not chosen and not flags and len(generic) == 2:
         return layouts.spread(layouts.Layout(reading, *generic), [], reading, origin)
@@ -166,7 +166,7 @@ def _header_layouts(sample: list[Row], reading: Reading, origin: str) -> list[la
     return chosen
 
 
-def _possible_names(cells: list[str], below: list[list[str]], reading: Reading) -> list[str]:
+def _possible_names(cells: list[str], others: list[list[str]], reading: Reading) -> list[str]:
     """The cells, without those that name a language and are values: `EN` above more of it, or `my` above English."""
 
     def is_value(cell: str, column: list[str]) -> bool:
@@ -180,7 +180,7 @@ def _possible_names(cells: list[str], below: list[list[str]], reading: Reading) 
         found = detection.likely_language(text)
         return found is not None and found != languages.primary(language) and reading.wants(found)
 
-    return ["" if is_value(cell.strip(), column) else cell for cell, column in zip(cells, below, strict=True)]
+    return ["" if is_value(cell.strip(), column) else cell for cell, column in zip(cells, others, strict=True)]
 
 
 def _reads_as_header(cells: list[str], reading: Reading) -> bool:
