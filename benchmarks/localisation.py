@@ -24,14 +24,16 @@ class Trial:
         from gemma_keras.formats import loading
 
         self.options, self.model = options, loading.load(ModelConfig(model=options.run), PromptConfig())
-        self.direction, self.config = self.model.network.template.direction, DecodeConfig(decoding=options.decoding)
+        self.direction = next(each for each in self.model.directions if each.target_lang == options.target_lang)
+        self.config = DecodeConfig(decoding=options.decoding)
         self.pairs = gemma_keras.read_pairs(options.data, **self.direction._asdict())[: options.pairs]
 
     def checked(self, sources: list[str], **resources: object) -> list:
         from gemma_keras.inference.translation import Pipeline
 
         model = dataclasses.replace(self.model, resources=self.model.resources.extended(self.direction, **resources))
-        return Pipeline(model, self.config, reuse=False).translate(sources)
+        pairs = [gemma_keras.Pair(source, "", *self.direction) for source in sources]
+        return Pipeline(model, self.config, reuse=False).translate(pairs)
 
     def chrf(self, name: str, outputs: list[str], references: list[str]) -> str:
         with open(self.options.outputs, "a", encoding="utf-8") as file:
@@ -119,6 +121,7 @@ def main() -> None:
     parser.add_argument("--data", required=True)
     parser.add_argument("--pairs", type=int)
     parser.add_argument("--run")
+    parser.add_argument("--target_lang", default="fr")
     parser.add_argument("--decoding")
     parser.add_argument("--glossary")
     parser.add_argument("--outputs", default="outputs.jsonl")
