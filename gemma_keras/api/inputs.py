@@ -1,5 +1,7 @@
 """The forms in which a Keras user has text: lists, dicts, arrays and tf.data."""
 
+import itertools
+import types
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -36,6 +38,15 @@ def _as_pair(given: Any) -> Pair:
     if not fields or not all(isinstance(text, str) for text in fields):
         raise UserError(f"Each pair must be a (source, target) tuple of strings, not {given!r:.200}.")
     return Pair(*map(str, fields))  # type: ignore[arg-type]
+
+
+def refuse_generated_text(x: Any) -> Any:
+    """`x`, unless it is a generator of text, which may never end. One of batches is given back whole."""
+    if not isinstance(x, types.GeneratorType | map | filter):
+        return x
+    if holds_text(first := list(itertools.islice(x, 1))):
+        raise UserError("Text cannot come from a generator. Pass list(...) of it, or a tf.data.Dataset.")
+    return (batch for batch in itertools.chain(first, x))
 
 
 def holds_text(x: Any) -> bool:

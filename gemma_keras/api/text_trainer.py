@@ -6,7 +6,7 @@ import functools
 import inspect
 import logging
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -14,7 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 from gemma_keras.api import orders, scores
-from gemma_keras.api.inputs import Pairs, as_pairs, given_pairs, holds_text, text_batches
+from gemma_keras.api.inputs import Pairs, as_pairs, given_pairs, holds_text, refuse_generated_text, text_batches
 from gemma_keras.api.orders import Order
 from gemma_keras.config import DEFAULT_LENGTH, DataConfig, PromptConfig, TrainConfig
 from gemma_keras.corpus.pairs import Pair
@@ -196,7 +196,7 @@ class TextTrainer(Trainer):
         With pairs, `batch_size` counts rows, a `Checkpoints` callback resumes by itself, and `max_seq_len`, `packing`,
         `seed` and `direction_temperature` are as for `dataset`.
         """
-        rows = {
+        rows: dict[str, Any] = {
             name: kwargs.pop(name)
             for name in ("max_seq_len", "packing", "seed", "direction_temperature")
             if name in kwargs
@@ -216,7 +216,8 @@ class TextTrainer(Trainer):
             order = orders.find(given.get("x"), self._state.orders)
         if order and given.get("steps_per_epoch"):
             order = dataclasses.replace(order, end_step=given["steps_per_epoch"])
-        start, around = self._first_step(given, order, resumes=pairs is not None), []
+        start = self._first_step(given, order, resumes=pairs is not None)
+        around: Sequence[keras.callbacks.Callback] = []
         if order:
             given["x"], arguments, around = order.in_epochs(start, given.get("epochs", 1))
             given |= arguments
@@ -317,7 +318,8 @@ def _callbacks(given: dict[str, Any]) -> list[Any]:
 
 def _by_name(method: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
     """The arguments of a call to one of Keras's methods, all by name."""
-    return dict(zip(list(inspect.signature(method).parameters)[1:], args, strict=False)) | kwargs
+    given = dict(zip(list(inspect.signature(method).parameters)[1:], args, strict=False)) | kwargs
+    return given | {name: refuse_generated_text(given[name]) for name in ("x", "validation_data") if name in given}
 
 
 def _fitting(layer: TranslationPreprocessor, texts: dict[str, tf.Tensor]) -> Any:

@@ -209,7 +209,8 @@ class _Collector:
 
     def numbering(self, inputs: list[Input]) -> Iterator[Pair]:
         """The inputs' pairs. `add` notes which input is being read as it takes each."""
-        for self._input, found in enumerate(inputs):
+        for number, found in enumerate(inputs):
+            self._input = number
             yield from stream([found.read], self.reading)
 
     def add(self, pairs: Iterator[Pair]) -> int:

@@ -22,7 +22,10 @@ __all__ = ["Checked", "Pipeline", "Problem", "Task"]
 
 @dataclasses.dataclass(eq=False)
 class Task:
-    """A source on its way. `sent` pieces have been submitted, `parts` are done, and `result` is the whole."""
+    """A source on its way. `sent` pieces have been submitted, `parts` are done, and `result` is the whole.
+
+    A task that ends with an `error` has no result, and the others go on.
+    """
 
     pair: Pair
     line: int
@@ -31,6 +34,7 @@ class Task:
     sent: int = 0
     parts: dict[int, Checked] = dataclasses.field(default_factory=dict)
     result: Checked | None = None
+    error: Exception | None = None
 
 
 class _Piece(NamedTuple):
@@ -66,7 +70,10 @@ class Pipeline:
         try:
             while self.pending:
                 # Second searches wait for each other, since a step costs little more with many than with one.
-                on_done(len(self.step(retry=not self._generator.engine.pending)))
+                finished = self.step(retry=not self._generator.engine.pending)
+                if errors := [task.error for task in finished if task.error]:
+                    raise errors[0]
+                on_done(len(finished))
         finally:
             self.cancel(set(tasks))
         return [task.result for task in tasks if task.result]
@@ -124,7 +131,13 @@ class Pipeline:
             self._retries = []
         for generator in self._generators():
             for result in generator.engine.step():
-                self._receive(self._pieces.pop(result.request), generator.read(result))
+                if piece := self._pieces.pop(result.request, None):
+                    try:
+                        self._receive(piece, generator.read(result))
+                    except Exception as error:
+                        self.cancel({piece.task})
+                        piece.task.error = error
+                        self._finished.append(piece.task)
         finished, self._finished = self._finished, []
         return finished
 

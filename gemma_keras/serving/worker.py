@@ -103,9 +103,10 @@ class Worker:
         self._pipeline.step()
         for job in jobs:
             job.open = [task for task in job.open if not task.result]
-            if job.future.done() or not job.left:
+            failure = next((task.error for task in job.open if task.error), None)
+            if failure or job.future.done() or not job.left:
                 self._pipeline.cancel(set(job.open))
-                self._end(job)
+                self._end(job, failure)
 
     def _feed(self, job: _Job, share: int) -> None:
         """Submits the job's next pieces, until it has `share` of them under way."""

@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException
 
 import gemma_keras
 from gemma_keras.config import DecodeConfig
+from gemma_keras.inference.checking import Checker
 from gemma_keras.inference.translation import Pipeline
 from gemma_keras.serving import language_codes
 from gemma_keras.serving.worker import Worker
@@ -125,6 +126,18 @@ def test_the_worker_outlives_an_engine_that_fails_and_cannot_be_made_again_at_on
     with Worker(lambda: next(makers)(), 10) as worker:
         failures = [type(worker.submit([gemma_keras.Pair("A cat.", "")]).exception(100)) for _ in range(3)]
     assert failures == [ZeroDivisionError, ZeroDivisionError, type(None)]
+
+
+def test_a_text_that_fails_while_it_is_checked_spares_the_rest_of_its_batch(preset, monkeypatch):
+    config = DecodeConfig(decoding="beam", beam_size=2, decode_batch_size=8, max_new_tokens=6)
+    pipeline, finished = Pipeline(gemma_keras.load(preset("gemma1"))._loaded(), config), Checker.finished
+    monkeypatch.setattr(Checker, "finished", lambda *given: 1 / 0 if "dog" in given[1].source else finished(*given))
+    worker = Worker(lambda: pipeline, 10)
+    futures = [worker.submit([gemma_keras.Pair(text, "")]) for text in ("A cat.", "A dog.", "A cow.")]
+    with worker:
+        assert [type(future.exception(100)) for future in futures] == [type(None), ZeroDivisionError, type(None)]
+    with pytest.raises(ZeroDivisionError):
+        pipeline.translate(["A cat.", "A dog."])
 
 
 def test_bodies_that_do_not_parse_and_unknown_routes_get_json_errors(server):

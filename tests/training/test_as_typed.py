@@ -70,6 +70,15 @@ def test_pairs_give_real_epochs_in_new_orders_with_the_losses_of_the_command(fre
     assert fit(other, SOURCES, TARGETS, 4, 3, validation_data=[])[1] == losses
 
 
+def test_a_generator_of_text_is_refused_and_one_of_batches_loses_none(fresh):
+    model = fresh(0.0)
+    with pytest.raises(gemma_keras.UserError, match=r"list\(\.\.\.\)"):
+        model.fit(pair for pair in PAIRS)
+    batches = model.dataset(PAIRS, max_seq_len=40, batch_size=6, validation=True)
+    generated = model.evaluate((batch for batch in batches.as_numpy_iterator()), verbose=0)
+    assert generated == pytest.approx(model.evaluate(batches, verbose=0), rel=1e-6)
+
+
 def test_text_in_any_form_is_evaluated_alike_and_trained_on(fresh):
     model = fresh(0.0)
     wanted, texts = plain_loss(model, model.dataset(PAIRS, max_seq_len=40)), {"source": SOURCES, "target": TARGETS}
