@@ -156,8 +156,8 @@ def test_help_ends_quietly_when_nobody_reads_it():
 
 def test_a_shared_flag_is_described_as_the_command_at_hand_uses_it(cli):
     train, translate, evaluate = (cli(name, "--help").out for name in ("train", "translate", "evaluate"))
-    assert "Default: as declared" in train
-    assert "Default: as declared" not in translate
+    assert "Of the files with no byte-order mark" in train
+    assert "Of an input with no byte-order mark" in translate
     assert "--validation_fraction" in train
     assert "--validation_fraction" not in evaluate
     assert train.count("  --seed ") == evaluate.count("  --seed ") == 1
