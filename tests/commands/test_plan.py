@@ -59,7 +59,8 @@ def test_the_largest_batch_is_found_exactly_with_few_compilations():
 
 
 def test_running_out_of_memory_names_the_flags_and_shows_no_traceback(preset, tmp_path):
-    flags = ("--max_seq_len=300000", "--batch_size=1", "--validation_fraction=0", f"--output_dir={tmp_path}")
+    terabyte = ("--max_seq_len=4194304", "--lora_rank=65536", "--batch_size=1")  # In one adapter's activations.
+    flags = (*terabyte, "--validation_fraction=0", f"--output_dir={tmp_path}")
     messages = finish(start("train", *SMALL, f"--model={preset('gemma1')}", "--lora_targets=query", *flags), 1).err
     *earlier, last = messages.splitlines()
     assert earlier[-1].startswith("Training ")  # So it was the step that failed, and no check of the flags.

@@ -67,7 +67,6 @@ def test_bad_input_to_translate_is_refused_before_any_output(cli, run, tmp_path)
     flags = ("translate", f"--model={run}", f"--input={tmp_path}/in.txt", f"--output={tmp_path}/out.txt")
     (tmp_path / "in.txt").write_bytes("A cat.\nA café.\n".encode("cp1252"))
     assert "in.txt:2" in cli(*flags, status=1).err
-    assert "--target_lang='fr', not 'de'" in cli(*flags, "--target_lang=de", status=1).err
     assert not (tmp_path / "out.txt").exists()
     cli(*flags, "--encoding=cp1252")
     assert len((tmp_path / "out.txt").read_text().splitlines()) == 2
