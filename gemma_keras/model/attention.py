@@ -184,7 +184,23 @@ def rotate(x: jax.Array, rotation: Rotation) -> jax.Array:
 
 def _scores(query: jax.Array, key: jax.Array) -> jax.Array:
     grouped = query.reshape(*query.shape[:2], key.shape[2], -1, query.shape[-1])
-    return jnp.einsum("btkgh,bskh->bktgs", grouped, key, preferred_element_type=jnp.float32)
+    return (_products if key.dtype == jnp.float32 else _wide_products)(grouped, key)
+
+
+def _products(query: jax.Array, key: jax.Array, dtype: Any = None) -> jax.Array:
+    return jnp.einsum("btkgh,bskh->bktgs", query, key, preferred_element_type=dtype)
+
+
+@jax.custom_vjp
+def _wide_products(query: jax.Array, key: jax.Array) -> jax.Array:
+    """Float32 scores from bfloat16 heads. The gradient's products stay in bfloat16, where JAX's own would not."""
+    return _products(query, key, jnp.float32)
+
+
+_wide_products.defvjp(
+    lambda *heads: (_wide_products(*heads), heads),
+    lambda heads, gradient: jax.vjp(_products, *heads)[1](gradient.astype(heads[0].dtype)),
+)
 
 
 def _mixed(scores: jax.Array, value: jax.Array) -> jax.Array:

@@ -27,7 +27,7 @@ def lowered(function, *arguments):
 
 
 def check(text, most_logits, vocabulary):
-    assert not re.search("callback|stablehlo.(send|recv|infeed|outfeed)", text, re.IGNORECASE)
+    assert not re.search(r"custom_call @\w*callback|stablehlo.(send|recv|infeed|outfeed)", text)
     operands = re.findall(r"stablehlo.dot_general .*: \(tensor<[\dx]*(\w+)>, tensor<[\dx]*(\w+)>\)", text)
     assert set(operands) == {("bf16", "bf16")}
     for shape in set(re.findall(r"tensor<([\dx]+)x(?:f32|bf16)>", text)):

@@ -115,7 +115,8 @@ def test_a_result_does_not_depend_on_what_joins_or_leaves_the_batch():
 
 
 def test_a_high_cap_reserves_little_and_a_request_that_outgrows_it_gets_the_same_text(monkeypatch):
-    engine = plain.engine_for(model("gemma1")[0], Sample(1, 20, 0.7, 0.8), range(1, 300, 30), rows=4)
+    nearly_uniform = Sample(1, 300, 5.0, 1.0)  # So that each text soon draws a stop, and none loops for ever.
+    engine = plain.engine_for(model("gemma1")[0], nearly_uniform, range(1, 1300, 20), rows=4)
     asked = [Request(prompt=[2, 9], cap=10**12, line=line) for line in range(8)]
     want = tokens(engine, asked)
     monkeypatch.setattr(engine_module, "_FIRST_STEPS", 1)
