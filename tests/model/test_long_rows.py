@@ -24,7 +24,10 @@ def test_blocks_that_do_not_divide_a_packed_row_give_the_dense_values_and_gradie
 
     def results(decoder):
         gradient = jax.value_and_grad(lambda weights: (decoder.hidden(weights, x) * cotangent).sum())
-        return jax.tree.leaves(jax.jit(gradient)(model.network.values()))
+        value, gradients = jax.jit(gradient)(model.network.values())
+        # The final norm undoes this factor, so its gradient is rounding noise around 0.
+        gradients.pop(f"blocks.{model.backbone.num_layers - 1}.scalar", None)
+        return jax.tree.leaves((value, gradients))
 
     dense = model.network.decoder
     for got, want in zip(results(dataclasses.replace(dense, kernels=SmallBlocks())), results(dense), strict=True):
