@@ -23,6 +23,7 @@ class Problem(enum.Enum):
     EMPTY = "got an empty translation"
     LOOPING = "repeat themselves, also with a stricter search"
     TOO_SHORT = "are far shorter than their source, also with a stricter search"
+    RAN_ON = "run on into a paragraph that their source does not have"
     CUT_OFF = "hit the length cap and are cut off; raise --max_new_tokens"
     CODES_GUESSED = "had tags or placeholders added or removed, since the model could not get them right; check them"
     MISSED_TERMS = "miss a term of the glossary"
@@ -134,4 +135,6 @@ class Checker:
             return {Problem.EMPTY}
         if degenerate.loops(draft.text, pair.source):
             return {Problem.LOOPING}
+        if "\n\n" in draft.text and "\n\n" not in pair.source:
+            return {Problem.RAN_ON}
         return {Problem.TOO_SHORT} if not capped and degenerate.is_too_short(draft.text, pair.source) else set()

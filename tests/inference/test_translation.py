@@ -113,6 +113,7 @@ GOOD = "Les enfants sont allés au marché avec {name} ce matin."
         ("", Problem.EMPTY),
         ("Oui {name}.", Problem.TOO_SHORT),
         ("Avec {name} " + "au marché " * 9, Problem.LOOPING),
+        (f"{GOOD}\n\nIls sont partis.", Problem.RAN_ON),
         (GOOD.replace("{name}", "{nom}"), Problem.CODES_GUESSED),
     ],
 )

@@ -281,9 +281,10 @@ def test_every_presets_template_agrees_with_kerashubs_description(preset):
             continue
         description = listed["metadata"]["description"].lower().replace("-", " ")
         tuned = "instruct" in description or name.startswith(("translategemma", "function_gemma"))
+        style = "translategemma" if name.startswith("translategemma") else "chat"
         for location in (name, listed["kaggle_handle"]):
             template = keras_preset.open_folder(preset("gemma1"), location).template_for(PromptConfig())
-            if (template.style, template.stop_token) != (("chat", "<end_of_turn>") if tuned else ("plain", "<eos>")):
+            if (template.style, template.stop_token) != ((style, "<end_of_turn>") if tuned else ("plain", "<eos>")):
                 wrong.append((location, description))
 
     assert len(PRESETS) > 50

@@ -80,8 +80,8 @@ def test_the_fields_are_libretranslates(server):
     assert answer["translatedText"][1] == ""
     assert server.translate(FRENCH, source="auto")["translatedText"] == FRENCH
 
-    answers = server.translate(["Go.", "Hi.", "Run.", "Hello"], alternatives=1)
-    assert answers["translatedText"] == server.translate(["Go.", "Hi.", "Run.", "Hello"])["translatedText"]
+    answers = server.translate([*SOURCES, "Hello"], alternatives=1)
+    assert answers["translatedText"] == server.translate([*SOURCES, "Hello"])["translatedText"]
     assert any(answers["alternatives"])
     assert all(text not in own and len(own) <= 1 for text, own in zip(*answers.values(), strict=True))
 
