@@ -42,6 +42,7 @@ _MAY_HOLD_CODES = re.compile(r"[<&%{$`]|://|\]\(|www\.")
 _TAKES_NEXT_ARGUMENT = re.compile(r"%[-+#\d*.]*(hh?|ll?|[zjtL])?[@diuoxXfFeEgGcspr]|\{(![rsa])?(:[^{}]*)?\}")
 _STATEMENT = re.compile(r"\{%|<%[^=]")
 _POSITION = re.compile(r"(?<=^%)\d+\$")
+_HALF_TAG = re.compile(rf"<(?:/|[A-Za-z])[{_WORD}:-]*")
 _SCHEME = re.compile(r"^(\w+://)?(www\.)?")
 
 
@@ -122,7 +123,7 @@ def parents(codes: list[Code]) -> list[int | None]:
 
 
 def surplus(source: str, output: str) -> list[Code]:
-    """The output's codes that the source lacks, or has less often."""
+    """The output's codes that the source lacks or has less often, and its unfinished copies of tags."""
     own = find(source)
     left, extra = Counter(code.text for code in own), []
     harmless = {"entity"} | ({"number"} - {code.kind for code in own})
@@ -132,6 +133,9 @@ def surplus(source: str, output: str) -> list[Code]:
         same_address = code.kind == "url" and code.text not in source and _SCHEME.sub("", code.text) in source
         if left[code.text] < 0 and code.kind not in harmless and not same_address:
             extra.append(code)
+    if any(code.kind == "tag" for code in own) and not _HALF_TAG.search(blank(source, own)):
+        halves = _HALF_TAG.finditer(blank(output, find(output)))
+        extra += [Code(half[0], half.start(), "tag", half[0]) for half in halves]
     return extra
 
 

@@ -109,3 +109,11 @@ def test_placing_codes_always_gives_a_sound_text():
     assert codes.place("Press <b>Save</b> now.", "Cliquez Enregistrer maintenant.") == (
         "Cliquez <b>Enregistrer</b> maintenant."
     )
+
+
+@pytest.mark.parametrize("output", ["Voir <em>ici</em</em>.", "Voir <em<em>ici</em>.", "Voir <em>ici</</em>."])
+def test_half_a_tag_is_a_surplus_code_unless_the_source_has_one(output):
+    source = "See <em>here</em>."
+    assert not codes.are_kept(source, output)
+    assert codes.remove(output, codes.surplus(source, output)) == "Voir <em>ici</em>."
+    assert codes.are_kept("If a <b, see <em>here</em>.", "Si a <b, voir <em>ici</em>.")
