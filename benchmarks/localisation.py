@@ -78,12 +78,13 @@ def terms(trial: Trial) -> None:
 
 
 def paragraphs(trial: Trial) -> None:
-    """Twelve sentences on one line, against the same sentences one by one."""
+    """Twelve sentences on one line, against the same one by one. Headlines, which have no final mark, are left out."""
 
     def joined(texts: list[str]) -> list[str]:
         return [" ".join(texts[start : start + 12]) for start in range(0, len(texts), 12)]
 
-    sources, references = map(list, zip(*(pair[:2] for pair in trial.pairs), strict=True))
+    sentences = (pair[:2] for pair in trial.pairs if pair.source.rstrip("\"'”’").endswith(tuple(".?!")))
+    sources, references = map(list, zip(*sentences, strict=True))
     single = joined([result.text for result in trial.checked(sources)])
     whole = [result.text for result in trial.checked(joined(sources))]
     rows = [

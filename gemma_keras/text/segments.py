@@ -18,6 +18,7 @@ _NUMBERING = regex.compile(r"\d{1,3}(?:\.\d{1,3})*[.)] +(?=\p{Lu})")
 _DOTTED_ORDINALS = frozenset(
     ["bs", "cs", "da", "de", "et", "eu", "fi", "fo", "hr", "hu", "is", "lv", "nn", "no", "pl", "sk", "sl", "sr", "tr"]
 )
+_OPENING_QUOTE, _CLOSING_QUOTE = regex.compile(r"(?<=\s)[\"'](?=\w)"), regex.compile(r"(?<=\S)[\"']\s")
 _GAP = regex.compile(r"[ \t\r\n]+")
 
 Join = Callable[[Iterator[str]], str]
@@ -90,7 +91,10 @@ def _sentences(source: str, language: str, longest: int) -> Segments:
         starts.add(number.end())
     if len(source) > longest:
         boundaries = sentencex.get_sentence_boundaries(languages.primary(language), source)
-        starts |= {each["start_index"] for each in boundaries}
+        # sentencex can put a straight quotation mark on the wrong side of a cut.
+        moved = {quote.end(): quote.start() for quote in _OPENING_QUOTE.finditer(source)}
+        moved |= {quote.start(): quote.end() for quote in _CLOSING_QUOTE.finditer(source)}
+        starts |= {moved.get(each["start_index"], each["start_index"]) for each in boundaries}
     cuts = [0, len(source)]
     if starts:
         inside = {

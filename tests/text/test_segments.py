@@ -75,3 +75,8 @@ def test_tags_around_a_whole_text_are_not_shown_and_do_not_keep_it_from_being_cu
 def test_the_number_of_a_heading_is_not_shown_unless_it_may_be_an_ordinal():
     assert translated("3.1. Tables") == (["Tables"], "3.1. TABLES")
     assert translated("1. Mai", language="de")[0] == ["1. Mai"]
+
+
+def test_an_unpaired_quotation_mark_stays_with_its_sentence():
+    pieces, _ = translated("""It was deep," she said of the cut. "I told them: 'Call a doctor!'" Ann added.""")
+    assert pieces[:2] == ['It was deep," she said of the cut.', """"I told them: 'Call a doctor!'\""""]
