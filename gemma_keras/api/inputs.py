@@ -21,8 +21,8 @@ def as_pairs(pairs: Pairs) -> list[Pair]:
 
 
 def _in_memory(x: Any) -> Any:
-    """A `zip` as a list, and a table of pandas or `datasets` as its columns. Anything else stays as it is."""
-    if isinstance(x, zip):
+    """A `zip` or a pandas column as a list, and a table of pandas or `datasets` as its columns. All else stays."""
+    if isinstance(x, zip) or hasattr(x, "to_frame"):
         return list(x)
     names = getattr(x, "column_names", getattr(x, "columns", ()))
     return {name: list(x[name]) for name in Pair._fields[:4] if name in names} if "source" in names else x
@@ -47,6 +47,11 @@ def refuse_generated_text(x: Any) -> Any:
     if holds_text(first := list(itertools.islice(x, 1))):
         raise UserError("Text cannot come from a generator. Pass list(...) of it, or a tf.data.Dataset.")
     return (batch for batch in itertools.chain(first, x))
+
+
+def is_column(x: Any) -> bool:
+    """Whether `x` can be all the sources. A tuple of two is taken for one pair."""
+    return hasattr(x, "tolist") or isinstance(x, list) or (type(x) is tuple and len(x) != 2)
 
 
 def holds_text(x: Any) -> bool:

@@ -10,11 +10,18 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from gemma_keras.api import orders, scores
-from gemma_keras.api.inputs import Pairs, as_pairs, given_pairs, holds_text, refuse_generated_text, text_batches
+from gemma_keras.api.inputs import (
+    Pairs,
+    as_pairs,
+    given_pairs,
+    holds_text,
+    is_column,
+    refuse_generated_text,
+    text_batches,
+)
 from gemma_keras.api.orders import Order
 from gemma_keras.config import DEFAULT_LENGTH, DataConfig, PromptConfig, TrainConfig
 from gemma_keras.corpus.pairs import Pair
@@ -108,7 +115,7 @@ class TextTrainer(Trainer):
         epochs: int = 1,
         steps: int | None = None,
         start_step: int = 0,
-        max_seq_len: int = DEFAULT_LENGTH,
+        max_seq_len: int | None = None,
         packing: bool = True,
         seed: int = 0,
         validation: bool = False,
@@ -122,14 +129,15 @@ class TextTrainer(Trainer):
             epochs: passes, each in a new order. To Keras they are one epoch.
             steps: updates in all; wins over `epochs`.
             start_step: skip this many updates, to resume.
-            max_seq_len: tokens in a row.
+            max_seq_len: tokens in a row. Default: the preprocessor's `sequence_length` if it was used, or 256.
             packing: several pairs a row.
             seed: fixes the order.
             validation: these pairs are not trained on, so a saved run should not remember them as seen.
             direction_temperature: as the flag. Validation pairs are never sampled up.
         """
         # The settings check the values, and turn NumPy's numbers into ones that a run's record can hold.
-        max_seq_len = PromptConfig(max_seq_len=max_seq_len).max_seq_len or DEFAULT_LENGTH
+        attached = getattr(self._state.preprocessor, "sequence_length", DEFAULT_LENGTH)
+        max_seq_len = PromptConfig(max_seq_len=max_seq_len).max_seq_len or int(attached)
         batch_size = TrainConfig(batch_size=batch_size, epochs=epochs, steps=steps, packing=packing).batch_size
         seed = DataConfig(seed=seed).seed
         if not isinstance(start_step, numbers.Integral) or start_step < 0:
@@ -263,7 +271,7 @@ class TextTrainer(Trainer):
     ) -> list[Pair] | None:
         """Turns `fit`'s validation data into batches, and returns its pairs if it was text in memory."""
         data = given.get("validation_data")
-        two_columns = isinstance(data, tuple) and len(data) == 2 and isinstance(data[0], list | np.ndarray)
+        two_columns = isinstance(data, tuple) and len(data) == 2 and is_column(data[0])
         pairs = given_pairs(*data) if two_columns else given_pairs(data)  # type: ignore[misc]
         if pairs is not None:
             given["validation_data"] = data = pairs or None

@@ -55,12 +55,13 @@ class Filler:
             )
         if not target or not languages.parse(target):
             return True
-        if translated and not _is_form_of(target, target_lang):
+        serves = languages.fit(target, target_lang) > 0 and languages.have_one_script(target, target_lang)
+        if translated and not serves:
             raise LanguageError(
                 f"{name} holds translations into {target}, so it cannot be filled with {target_lang}. "
                 f"Pass --target_lang={target}, or start from a file with no translations."
             )
-        return not _is_form_of(target, target_lang)
+        return not serves
 
 
 def _is_form_of(label: str, language: str) -> bool:

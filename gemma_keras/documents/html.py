@@ -31,6 +31,7 @@ _SIBLINGS |= {"dd": {"dd", "dt"}, "dt": {"dd", "dt"}, "td": {"td", "th", "tr"}, 
 _PROSE = _set("alt title placeholder aria-label")
 _DESCRIPTION = re.compile(r"(\w+:)?(description|title)")
 _ATTRIBUTE = re.compile(r"""(?<=[\s"'])([^\s"'<>/=]+)\s*=\s*("[^"]*"|'[^']*'|\{[^{}]*\}|[^\s>]+)""")
+_TEMPLATE = re.compile(r"(\{\{[^{}\n]+\}\}|\{%[^{}\n]+%\})")
 _SPACE = re.compile(r"[ \t\n\r\f]+")
 
 
@@ -138,8 +139,12 @@ class _Event(NamedTuple):
 def _event_tokens(event: _Event, fill: Filler) -> list[Token]:
     if not event.is_text:
         return [tag(event.raw, fill, translate=not event.hidden)]
-    before, words, after = event.raw.partition(event.raw.strip() or event.raw)
-    return [Token(raw, _SPACE.sub(" ", html.unescape(raw))) for raw in (before, words, after) if raw]
+    tokens = []
+    for text, template in itertools.zip_longest((parts := _TEMPLATE.split(event.raw))[::2], parts[1::2]):
+        spaced = text.partition(text.strip() or text) if text else ()
+        tokens += [Token(raw, _SPACE.sub(" ", html.unescape(raw))) for raw in spaced if raw]
+        tokens += [Token(template, Code(template, spelling=template))] if template else []
+    return tokens
 
 
 class _Scanner(HTMLParser):
@@ -166,7 +171,7 @@ class _Scanner(HTMLParser):
         said = is_untranslated({name: value or "" for name, value in attrs})
         self._stack.append((tag, tag in VERBATIM or (self._stack[-1][1] if said is None else said)))
         self._open[tag] += 1
-        self._mark()
+        self._mark(depth=-2 if tag == "textarea" else -1)  # Its content is not prose, but its placeholder is.
         if tag in _VOID:
             self._pop()
 
@@ -178,7 +183,8 @@ class _Scanner(HTMLParser):
             self._pop()
 
     def handle_data(self, data: str) -> None:
-        self._mark(is_text=True)
+        if not self._marks[-1][1]:  # The parser hands over a text in parts where it holds a bare "<".
+            self._mark(is_text=True)
 
     def handle_comment(self, data: str) -> None:
         self._mark()
@@ -189,9 +195,9 @@ class _Scanner(HTMLParser):
         """Takes `<![` for a comment, as browsers do, where older Pythons raise an AssertionError."""
         return self.parse_bogus_comment(i)
 
-    def _mark(self, *, is_text: bool = False) -> None:
+    def _mark(self, *, is_text: bool = False, depth: int = -1) -> None:
         line, column = self.getpos()
-        self._marks.append((self._line_starts[line - 1] + column, is_text, self._stack[-1][1]))
+        self._marks.append((self._line_starts[line - 1] + column, is_text, self._stack[depth][1]))
 
     def _pop(self) -> None:
         self._open[self._stack.pop()[0]] -= 1

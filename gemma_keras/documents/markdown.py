@@ -10,7 +10,7 @@ import regex
 from gemma_keras.documents import html, limits
 from gemma_keras.documents.filling import Filler, spliced, unwrapped
 from gemma_keras.documents.html import Token
-from gemma_keras.documents.markdown_events import Event, Parsed, events
+from gemma_keras.documents.markdown_events import CALL_OUT, Event, Parsed, events
 from gemma_keras.documents.marked import Code, Marked
 from gemma_keras.errors import UserError
 
@@ -77,6 +77,8 @@ def _tokens(text: str, parsed: Parsed, fill: Filler) -> Iterator[Token]:
             yield from parsed.words(start, end, event.value)
         elif event.kind == "HtmlBlock" and not any(each.kind == "BlockQuote" for each in around):
             yield Token(html.fragment(text[start:end], fill))
+        elif event.kind in _BREAKS and CALL_OUT.match(text, text.rfind("\n", 0, start) + 1):
+            yield Token(text[start:end])
         elif end > start or event.kind not in _PAIRS:
             yield _token(text[start:end], event.edge, opening, text, fill)
         done = end

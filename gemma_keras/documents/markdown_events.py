@@ -25,14 +25,19 @@ _MASK = "\U0010fffd"
 _PATTERN = r"""
     (?(DEFINE)
         (?<braces> \{ (?: [^{}]++ | (?&braces) )*+ \} )
+        (?<call_out> \[![A-Za-z]+\][+-]? | :{3,}[ ]?[\w{}.\#-]* | [!?]{3}\+?[ ][\w-]+ )
+        (?<titled> :{3,}[\w-]+\[ | (?: [!?]{3}\+? (?:[ ][\w-]+)+ | ===\+? ) [ ]" )
         (?<attributes> (?: \s++ | [\w:.@=-]++ | "[^"]*+" | '[^']*+' | (?&braces) )*+ )
     )
     # Nothing is hidden in a fence, in inline code or after a backslash.
       ^[ \t>]*+ (?<fence>`{3,}+|~{3,}+) [^`\n]*\n (?s:.*?) (?: ^[ \t>]*+ \g<fence> | \Z ) (*SKIP)(*FAIL)
     | (?: \\. | (?<ticks>`++) (?:.|\n(?!\s*\n))+? (?<!`)\g<ticks>(?!`) ) (*SKIP)(*FAIL)
     | (?<structure>
-          (?=[\[:!?]) (?<=^[ \t>]*) (?: \[![A-Za-z]+\][+-]? | :{3,}[ ]?[\w{}.\#-]* | [!?]{3}\+?[ ][\w-]+ )  # call-outs
+          (?=[\[:!?=]) (?<=^[ \t>]*) (?: (?&titled) | (?&call_out) )
+        | ["\]] (?=[ \t\r]*$) (?<=^[ \t>]*(?&titled).+)                                                     # its end
         | [ ]?(?: \[\[[\w-]+\]\] | \{[:\#][^{}\n]*\} | \{/\*.*\*/\} ) (?=[ \t\r]*$)                         # anchors
+        | \{%%-?[ ]*highlight\b (?s:.*?) endhighlight[ ]*-?%%\}                                             # Jekyll
+        | \{\{[<%%][ ]*highlight\b (?s:.*?) /highlight[ ]*[>%%]\}\}                                         # Hugo
         | \$\$ (?s:.+?) \$\$ %s )
     | (?<word> \{\{.*?\}\}\}? | \{%%.*?%%\} | \[\[[^\[\]\n]+\]\](?![(\[]) | (?<![\w:]):[a-z][a-z_+-]*:(?![\w:])
         | (?=[hw]) (?<![<\w"/]|\][(:][ ]*) (?:https?://|www\.) (?:[^\s<>\[\]()|]|\([^\s()]*\))+ (?<![.,;:!?'"*_~]) %s )
@@ -45,6 +50,8 @@ _MDX = regex.compile(
 )
 _LINE_END = regex.compile(r"[ \t\r]*(?:\n|\Z)")
 _INDENTATION = regex.compile(r"(?m)^[ \t]+")
+_MKDOCS_BODY = regex.compile(r'(?m)^( *+)(?:[!?]{3}\+? |===\+? ").*(?:\n(?:[ \t\r]*$|\1(?<indentation> {4}).*))*')
+CALL_OUT = regex.compile(r'[ \t>]*(?:\[![A-Za-z]+\]|:::|[!?]{3}\+? |===\+? ")')
 
 Span = tuple[int, int]
 
@@ -83,6 +90,9 @@ class Parsed:
         # MDX has no indented code, and only the places of things matter here, not how they nest.
         for found in _INDENTATION.finditer(text) if mdx else ():
             shown[slice(*found.span())] = [""] * len(found[0])
+        for body in _MKDOCS_BODY.finditer(text, overlapped=True):
+            for start, end in body.spans("indentation"):
+                shown[start:end] = [""] * (end - start)
         for start, end, token in self._hidden:
             # A component on its own lines parts paragraphs, as a blank line does.
             is_alone = _LINE_END.match(text, end) and not text[text.rfind("\n", 0, start) + 1 : start].strip()

@@ -20,7 +20,10 @@ _TIME = r"(?:(\d{1,4}):)?(\d\d?):(\d\d?)(?:[,.](\d{1,3}))?"
 TIMING = rf"[ \t]*{_TIME}[ \t]*-->[ \t]*{_TIME}"
 # The text ends at a blank line, or where that is missing, at the next cue.
 _CUE = re.compile(rf"(?m)^{TIMING}.*(?P<text>(?:\n(?!(?:\d+\s*\n)?{TIMING})[ \t]*\S.*)*)")
-_TURN = re.compile(r"(?s)(?:\s*(?:[-–—]|>>|&gt;&gt;)(?!-))?\s*(.+?)(?<!\s)\s*?(?=\n[ \t]*(?:[-–—]|<v )|\Z)")
+_STYLES = r"(?:<[biu]>|<font [^<>\n]*>|\{\\[^{}\n]*\})*+"
+_TURN = re.compile(
+    rf"(?s)(?:\s*{_STYLES}(?:[-–—]|>>|&gt;&gt;)(?!-))?\s*(.+?)(?<!\s)\s*?(?=\n[ \t]*(?:{_STYLES}[-–—]|<v )|\Z)"
+)
 _TAG = re.compile(r"(?i)(</?(?:[biusvc]|font|lang|ruby|rt)(?:[ .][^<>\n]*)?>|<[\d:.]+>|\{\\[^{}\n]*\})")
 _SENTENCE_END = regex.compile(r"[\p{Sentence_Terminal}…♪\])]['\"”’»」\s]*\Z")
 # A line may end at a space, though not at that of French punctuation, or between the letters of an unspaced script.
@@ -112,6 +115,10 @@ def _turns(text: str, name: str) -> Iterator[_Turn]:
         for turn in _TURN.finditer(text, *cue.span("text")):
             raws = [raw for raw in _TAG.split(turn[1]) if raw]
             pieces = [_piece(raw, is_vtt) for raw in raws]
+            # A style that was opened before the speaker's dash is closed outside the text too.
+            closed = set(marked.partners(pieces).values())
+            while pieces and getattr(pieces[-1], "role", "") == "close" and len(pieces) - 1 not in closed:
+                pieces.pop()
             starts = list(itertools.accumulate(map(len, raws), initial=turn.start(1)))
             follows = not text[turn.start() : turn.start(1)].strip() and not turn[1].startswith("<v ")
             if cores := marked.cores(pieces):

@@ -1,6 +1,7 @@
 """LibreTranslate's routes. Their fields, status codes and errors are its own, so that its clients work unchanged."""
 
 import asyncio
+import contextlib
 import importlib.resources
 import itertools
 import re
@@ -22,6 +23,7 @@ from starlette.routing import Route
 from gemma_keras import documents
 from gemma_keras.config import ServeConfig
 from gemma_keras.corpus.pairs import Pair
+from gemma_keras.documents.filling import LanguageError
 from gemma_keras.errors import UserError
 from gemma_keras.inference.translation import Checked, Task
 from gemma_keras.model.loaded import LoadedModel
@@ -164,9 +166,11 @@ class _Api:
             formats = " ".join(sorted(documents.SUFFIXES))
             raise HTTPException(400, f"Invalid request: file format not supported. These are: {formats}")
         direction, _ = self._direction(fields, [])
-        document = await run_in_threadpool(documents.parse, content, name.name, direction)
+        others = [each for each in self._model.directions if each.target_lang == direction.target_lang]
+        candidates = [direction, *(others if fields["source"] == "auto" else ())]
+        direction, document = await run_in_threadpool(_parse_in_any, content, name.name, candidates)
         if fields["source"] == "auto" and (better := self._direction(fields, document.sources)[0]) != direction:
-            direction, document = better, await run_in_threadpool(documents.parse, content, name.name, better)
+            direction, document = await run_in_threadpool(_parse_in_any, content, name.name, [better, direction])
         done = await self._translated(request, document.sources, direction)
         results = [done[source].result or Checked(source) for source in document.sources]
         filled = await run_in_threadpool(document.filled, [result.text for result in results])
@@ -245,3 +249,11 @@ class _Api:
                 count = 1 if task.parts[place].from_memory else template.matches
                 matches += [match._asdict() for match in memory.matches(piece, count)]
         return {"terms": terms, "matches": matches, "problems": sorted(problems)}
+
+
+def _parse_in_any(content: bytes, name: str, directions: Sequence[Direction]) -> tuple[Direction, documents.Document]:
+    """The file in the first direction that its own language labels allow."""
+    for direction in directions[:-1]:
+        with contextlib.suppress(LanguageError):
+            return direction, documents.parse(content, name, direction)
+    return directions[-1], documents.parse(content, name, directions[-1])

@@ -28,7 +28,7 @@ _CODE = re.compile(
         | [%\#]?\{{ (?:\ ?[$-]?\w[\w.\[\]-]*\ ?)? (?:![rsa])? (?::[^{{}}\s]*)?            # {{name}}  {{0:.1f}}
           (?:,\ *(?:number|date|time|-?\d+)\b[^{{}}\n]*)? \}}                             # {{day, date, short}}
         | %[A-Za-z_][{_WORD}]+%(?![{_WORD}%]) | %\#@\w+@ | %<PRI\w+>                      # %name%  %#@count@
-        | \$t\([^()\n]{{1,80}}\)                                                          # i18next's $t(key)
+        | \$t\([^()\n]{{1,80}}\) | @(?:\.[a-z]+)?:[{_WORD}.-]*[{_WORD}]                   # $t(key)  @:key
         | (?<![{_WORD}])\$[A-Za-z_][{_WORD}]*\$? | \$\(\w+\)                              # $NAME  $name$  $(NAME)
         | (?:(?<!\d)|(?<=%\d)) {_PRINTF} (?:[@diuoxXfFeEgGcspmr]|[A-Za-z](?![A-Za-z]))    # %s  %1$@  %Y
         | %[@sd](?![A-Za-z])                                                              # but not 50%off or 10%-a
@@ -37,7 +37,7 @@ _CODE = re.compile(
     """,
     re.VERBOSE,
 )
-_MAY_HOLD_CODES = re.compile(r"[<&%{$`]|://|\]\(|www\.")
+_MAY_HOLD_CODES = re.compile(r"[<&%{$`@]|://|\]\(|www\.")
 # Each of these takes the next argument, so they cannot change places.
 _TAKES_NEXT_ARGUMENT = re.compile(r"%[-+#\d*.]*(hh?|ll?|[zjtL])?[@diuoxXfFeEgGcspr]|\{(![rsa])?(:[^{}]*)?\}")
 _STATEMENT = re.compile(r"\{%|<%[^=]")

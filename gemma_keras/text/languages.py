@@ -145,6 +145,11 @@ def fit(label: str, wanted: str) -> int:
     return 2 if full_found.territory == full_asked.territory else 1
 
 
+def have_one_script(*labels: str) -> bool:
+    """Whether these languages are written alike, if each is written in its usual way."""
+    return len({langcodes.Language.get(normalise(label)).maximize().script for label in labels}) == 1
+
+
 def best_fits(labels: Iterable[str], wanted: str, other: str) -> list[int]:
     """The places of the labels that serve best for `wanted`, without those that serve better for the `other` side."""
     fits = [fit(label, wanted) if fit(label, wanted) >= fit(label, other) else 0 for label in labels]

@@ -21,6 +21,7 @@ def docs(tmp_path, monkeypatch):
         "sub/b.html": "<p>A cat<p>A hen",
         "pom.xml": "<project/>",
         "a.png": "",
+        "package.json": '{"name": "site"}',
     }
     for name, text in files.items():
         (tmp_path / "docs" / name).write_text(text)
@@ -51,7 +52,7 @@ def test_a_folder_is_mirrored_and_only_our_own_output_is_replaced(cli, unbroken,
     assert asked == ["A cat", "A `dog` runs", "A hen"]
     assert (docs / "fr/a.md").read_text() == "# A cat!\n\nA `dog` runs!\n"
     assert (docs / "fr/sub/b.html").read_text() == "<p>A cat!<p>A hen!"
-    for words in ("Passed over 2 files", "3 from the model; 1 need a look", 'docs/sub/b.html: "A hen"'):
+    for words in ("Passed over 3 files", "3 from the model; 1 need a look", 'docs/sub/b.html: "A hen"'):
         assert words in done.err
 
     cli(*command)

@@ -132,6 +132,10 @@ def test_a_bilingual_file_must_be_in_the_languages_asked_for():
         parse("a.xlf", empty.replace("/>", ">Hoi</target>"))
     with pytest.raises(UserError, match="has en as its source, and not de"):
         parse("a.xlf", empty, ("de", "fr"))
+    for own, asked in (("zh-TW", "zh-CN"), ("zh-TW", "zh"), ("pt-BR", "pt-PT")):
+        assert translate("a.xlf", empty.replace('"nl"', f'"{own}"'), {"Hi": "Oi"}, ("en", asked)).count(own) == 0
+        with pytest.raises(UserError, match=f"holds translations into {own}"):
+            parse("a.xlf", empty.replace('"nl"', f'"{own}"').replace("/>", ">Oi</target>"), ("en", asked))
 
 
 def test_json_changes_only_its_messages():

@@ -256,3 +256,29 @@ def test_names_stand_for_formats_and_nothing_heavy_is_imported():
     program = "import sys, gemma_keras.documents; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
     assert not {"keras", "jax", "tensorflow"} & set(modules.split())
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.md", '!!! warning "Lid"\n    Tray\n'),
+        ("a.md", '??? note inline "Lid"\n\n    Tray\n\n    !!! tip\n\n        Tray\n\n            print(code)\n'),
+        ("a.md", '=== "Lid"\n    Tray\n'),
+        ("a.md", ":::tip[Lid]\nTray\n:::\n\n:::note Lid\nTray\n:::\n"),
+        ("a.md", "> [!TIP] Lid\n> Tray\n"),
+        ("a.md", "Lid\n\n{% highlight c %}\nint x;\n\nx * 2;\n{% endhighlight %}\n\nTray\n"),
+        ("a.md", "Lid\n\n{{< highlight c >}}\nint x;\n{{< /highlight >}}\n\nTray\n"),
+        ("a.srt", srt("<i>- Lid</i>\n<i>- Tray</i>", "{\\an8}- Lid\n- Tray", "<i>- Lid\n- Tray</i>")),
+        ("a.html", '<p>Lid</p><textarea placeholder="Tray">As typed</textarea>'),
+    ],
+)
+def test_titles_and_speakers_are_texts_of_their_own_and_their_markup_stays(name, content):
+    assert set(parse(name, content).sources) == {"Lid", "Tray"}
+    wanted = content.replace("Lid", "Couvercle").replace("Tray", "Plateau")
+    assert translate(name, content, {"Lid": "Couvercle", "Tray": "Plateau"}) == wanted
+
+
+def test_a_template_in_html_is_not_escaped():
+    content = "<p>{% if a > b and c < 2 %}Lid {{ a && b }}{% endif %} &amp; more</p>"
+    [source] = parse("a.html", content).sources
+    assert translate("a.html", content, {source: source.replace("Lid", "Bac")}) == content.replace("Lid", "Bac")

@@ -10,7 +10,7 @@ SYNTAXES = [
     *("<br/>", '<a href="x>y" id=3>', "<0>", "<!-- note -->", "&amp;", "&#x2014;"),
     *("%s", "%1$s", "%(n)s", "%@", "%1$@", "%m", "%-10.2f", "%llu", "%*d", "%1", "%name%", "%{name}", "%#@files@"),
     *("{name}", "{}", "{0:.1f}", "{{ user.name }}", "{ $user }", "{% if x %}", "{day, date, short}", "${x}", "$NAME"),
-    *('<a download href="x">', "<%= name %>", "${user.name()}", "{0,-10}", "%<PRIu64>"),
+    *('<a download href="x">', "<%= name %>", "${user.name()}", "{0,-10}", "%<PRIu64>", "@:menu.save", "@.lower:save"),
     *("https://example.org/a_(b)?c=1&d=%20", "www.example.org", "`a <b> c`", "``x``", ":py:func:`open`"),
 ]
 

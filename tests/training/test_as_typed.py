@@ -90,7 +90,10 @@ def test_text_in_any_form_is_evaluated_alike_and_trained_on(fresh):
             wanted, rel=1e-5
         )
 
-    history, losses = fit(model, by_name.batch(6), validation_data=(SOURCES, TARGETS))
+    assert model.evaluate(*map(pd.Series, (SOURCES, TARGETS)), verbose=0) == pytest.approx(wanted, rel=1e-5)
+    assert model.dataset(PAIRS).element_spec[1].shape[-1] == model.preprocessor.sequence_length == 40
+
+    history, losses = fit(model, by_name.batch(6), validation_data=(tuple(SOURCES), tuple(TARGETS)))
     assert (len(losses), history["loss"], history["val_loss"]) == (5, *[pytest.approx([wanted], rel=1e-5)] * 2)
     logits = model.predict(["Hello"], verbose=0)
     np.testing.assert_array_equal(logits, model.predict_on_batch(model.preprocessor.generate_preprocess(["Hello"])))
