@@ -19,6 +19,7 @@ _DOTTED_ORDINALS = frozenset(
     ["bs", "cs", "da", "de", "et", "eu", "fi", "fo", "hr", "hu", "is", "lv", "nn", "no", "pl", "sk", "sl", "sr", "tr"]
 )
 _OPENING_QUOTE, _CLOSING_QUOTE = regex.compile(r"(?<=\s)[\"'](?=\w)"), regex.compile(r"(?<=\S)[\"']\s")
+_QUOTE = regex.compile(r'["“”„«»「」]')
 _GAP = regex.compile(r"[ \t\r\n]+")
 
 Join = Callable[[Iterator[str]], str]
@@ -90,11 +91,7 @@ def _sentences(source: str, language: str, longest: int) -> Segments:
     if languages.primary(language) not in _DOTTED_ORDINALS and (number := _NUMBERING.match(source)):
         starts.add(number.end())
     if len(source) > longest:
-        boundaries = sentencex.get_sentence_boundaries(languages.primary(language), source)
-        # sentencex can put a straight quotation mark on the wrong side of a cut.
-        moved = {quote.end(): quote.start() for quote in _OPENING_QUOTE.finditer(source)}
-        moved |= {quote.start(): quote.end() for quote in _CLOSING_QUOTE.finditer(source)}
-        starts |= {moved.get(each["start_index"], each["start_index"]) for each in boundaries}
+        starts |= _sentence_starts(source, languages.primary(language))
     cuts = [0, len(source)]
     if starts:
         inside = {
@@ -116,6 +113,20 @@ def _sentences(source: str, language: str, longest: int) -> Segments:
         return text
 
     return Segments([_unwrapped(part.strip()) for part in itertools.compress(parts, wanted)], join)
+
+
+def _sentence_starts(source: str, language: str) -> set[int]:
+    def starts(text: str) -> list[int]:
+        return [each["start_index"] for each in sentencex.get_sentence_boundaries(language, text)]
+
+    # sentencex can put a straight quotation mark on the wrong side of a cut.
+    moved = {quote.end(): quote.start() for quote in _OPENING_QUOTE.finditer(source)}
+    moved |= {quote.start(): quote.end() for quote in _CLOSING_QUOTE.finditer(source)}
+    # It also keeps a quotation whole, however long, so those are cut at their full stops.
+    within = (start for start in starts(_QUOTE.sub(" ", source)) if source.endswith((". ", ".  ", "。"), 0, start))
+    return {moved.get(start, start) for start in starts(source)}.union(
+        at for at in within if source[at : at + 1].isalpha()
+    )
 
 
 def _inside_outer_pairs(source: str, found: list[codes.Code]) -> tuple[int, int]:

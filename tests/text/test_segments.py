@@ -80,3 +80,9 @@ def test_the_number_of_a_heading_is_not_shown_unless_it_may_be_an_ordinal():
 def test_an_unpaired_quotation_mark_stays_with_its_sentence():
     pieces, _ = translated("""It was deep," she said of the cut. "I told them: 'Call a doctor!'" Ann added.""")
     assert pieces[:2] == ['It was deep," she said of the cut.', """"I told them: 'Call a doctor!'\""""]
+
+
+def test_a_long_quotation_is_cut_at_its_full_stops():
+    pieces, text = translated('Ann said: "Dr. Lee came. She sat down. It was late." Nobody spoke.')
+    assert pieces[:2] == ['Ann said: "Dr. Lee came.', "She sat down."]
+    assert text == 'ANN SAID: "DR. LEE CAME. SHE SAT DOWN. IT WAS LATE." NOBODY SPOKE.'
