@@ -55,7 +55,7 @@ class Filler:
             )
         if not target or not languages.parse(target):
             return True
-        serves = languages.fit(target, target_lang) > 0 and languages.have_one_script(target, target_lang)
+        serves = languages.fit(target, target_lang) > 0 and languages.script(target) == languages.script(target_lang)
         if translated and not serves:
             raise LanguageError(
                 f"{name} holds translations into {target}, so it cannot be filled with {target_lang}. "

@@ -10,7 +10,7 @@ from sacrebleu.metrics import BLEU, CHRF
 from sacrebleu.metrics.base import Metric
 
 from gemma_keras.errors import UserError
-from gemma_keras.evaluation.writing import script
+from gemma_keras.text.languages import script
 
 logger = logging.getLogger(__name__)
 

@@ -1,11 +1,8 @@
-"""A text's script and direction, for choosing a BLEU tokenizer and for showing it in the report."""
+"""How a text is written: whether it has spaces between words, and which way it runs."""
 
-import functools
-
-import langcodes
 import regex
 
-from gemma_keras.text.languages import parse
+from gemma_keras.text.languages import parse, script
 
 # Letters of the scripts that put no space between words: Han, kana, Thai, Lao, Khmer, Burmese and Tibetan.
 UNSPACED_LETTER = regex.compile(r"(?=\p{L})[\p{Han}\p{Hiragana}\p{Katakana}\p{Tibetan}\p{Line_Break=Complex_Context}]")
@@ -17,13 +14,6 @@ _RIGHT_TO_LEFT_SCRIPTS = frozenset({"Adlm", "Arab", "Aran", "Hebr", "Mand", "Nko
 def html_lang(tag: str) -> str:
     """The tag in BCP 47 form, or "" (HTML's "unknown") for a name that is no language, as a prompt task may have."""
     return parse(tag) or ""
-
-
-@functools.cache
-def script(tag: str) -> str | None:
-    """The ISO 15924 code of the script that the tag names, or else of the language's usual one."""
-    known = html_lang(tag)
-    return langcodes.Language.get(known).maximize().script if known else None
 
 
 def direction(text: str, tag: str) -> str:

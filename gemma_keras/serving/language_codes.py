@@ -5,9 +5,8 @@ from typing import Any
 
 from starlette.exceptions import HTTPException
 
-from gemma_keras.evaluation.writing import script
 from gemma_keras.text import detection, languages
-from gemma_keras.text.languages import Direction
+from gemma_keras.text.languages import Direction, script
 
 # LibreTranslate's own codes for two languages that ISO 639-1 lacks.
 _ALIASES = {"zt": "zh-Hant", "pb": "pt-BR"}

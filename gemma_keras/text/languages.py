@@ -145,9 +145,11 @@ def fit(label: str, wanted: str) -> int:
     return 2 if full_found.territory == full_asked.territory else 1
 
 
-def have_one_script(*labels: str) -> bool:
-    """Whether these languages are written alike, if each is written in its usual way."""
-    return len({langcodes.Language.get(normalise(label)).maximize().script for label in labels}) == 1
+@functools.cache
+def script(tag: str) -> str | None:
+    """The ISO 15924 code of the script that the tag names, or else of the language's usual one."""
+    known = parse(tag)
+    return langcodes.Language.get(known).maximize().script if known else None
 
 
 def best_fits(labels: Iterable[str], wanted: str, other: str) -> list[int]:
