@@ -63,6 +63,16 @@ def variable_index(optimizer: keras.optimizers.Optimizer, variable: keras.Variab
     return optimizer._get_variable_index(variable)
 
 
+@contextlib.contextmanager
+def known_rate(optimizer: keras.optimizers.Optimizer, rate: jax.Array) -> Iterator[None]:
+    """The optimizer takes this learning rate. Keras would trace its schedule again for each weight's decay."""
+    vars(optimizer)["_get_current_learning_rate"] = lambda: rate
+    try:
+        yield
+    finally:
+        del vars(optimizer)["_get_current_learning_rate"]
+
+
 class OpensAnyGemmaPreset:
     """For a preprocessor whose `from_preset` takes a Gemma of any generation, where KerasHub's takes one."""
 

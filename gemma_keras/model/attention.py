@@ -1,7 +1,6 @@
 """Attention, from the queries' products with the keys to the heads' joined results."""
 
 import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -10,10 +9,9 @@ import numpy as np
 
 from gemma_keras.data.packing import SHARED
 from gemma_keras.model.families import Architecture, Rope, soft_cap
-from gemma_keras.model.kernels import Kernels
+from gemma_keras.model.kernels import Kernels, kept, wide_product
 
 KeysValues = tuple[jax.Array, jax.Array]  # Each [batch, keys, key_value_heads, head_dim].
-MakeQuery = Callable[..., jax.Array]
 Array = Any  # On the host or on a device.
 _SHORTEST_HALVED, _HIDDEN = 256, -1e30
 
@@ -56,23 +54,14 @@ class View(NamedTuple):
     def store(self, _: None, new: KeysValues) -> KeysValues:
         return new
 
-    def attend(
-        self, kernels: Kernels, architecture: Architecture, make_query: MakeQuery, parts: Any, own: KeysValues
-    ) -> jax.Array:
-        """A row's first half attends to that half only, which spares a quarter of the work.
-
-        The queries are `make_query(*parts)`. The backward pass needs the parts anyway, and makes the queries again.
-        """
-        length = self.mask.shape[1]
-        spans = [(0, length)] if length < _SHORTEST_HALVED else [(0, length // 2), (length // 2, length)]
-
-        def all_scores(*arguments: jax.Array) -> list[jax.Array]:
-            query, key = make_query(*arguments[:-1]), arguments[-1]
-            return [_scores(query[:, start:end], key[:, :end]) for start, end in spans]
-
-        results = []
-        for scores, (start, end) in zip(kernels.recomputed(all_scores, *parts, own[0]), spans, strict=True):
-            results.append(_mixed(_masked(architecture, scores, self.mask[:, start:end, :end]), own[1][:, :end]))
+    def attend(self, kernels: Kernels, architecture: Architecture, query: jax.Array, own: KeysValues) -> jax.Array:
+        """A row's first half attends to that half only, which spares a quarter of the work."""
+        (key, value), length, results = own, self.mask.shape[1], []
+        for start, end in [(0, length)] if length < _SHORTEST_HALVED else [(0, length // 2), (length // 2, length)]:
+            scores = kept(_scores(query[:, start:end], key[:, :end]))
+            results.append(
+                _mixed(kernels, _masked(architecture, scores, self.mask[:, start:end, :end]), value[:, :end])
+            )
         return jnp.concatenate(results, axis=1)
 
 
@@ -87,18 +76,19 @@ class LongView(NamedTuple):
     def store(self, _: None, new: KeysValues) -> KeysValues:
         return new
 
-    def attend(
-        self, kernels: Kernels, architecture: Architecture, make_query: MakeQuery, parts: Any, own: KeysValues
-    ) -> jax.Array:
+    def attend(self, kernels: Kernels, architecture: Architecture, query: jax.Array, own: KeysValues) -> jax.Array:
         def block(
             end: int, query: jax.Array, places: jax.Array, segments: jax.Array, positions: jax.Array
         ) -> jax.Array:
             mask = self.mask.rows(places, segments) & (positions[:, :, None] - self.positions[:, None, :] < self.window)
-            return _mixed(_masked(architecture, _scores(query, own[0][:, :end]), mask[:, :, :end]), own[1][:, :end])
+            key, value, mask = own[0][:, :end], own[1][:, :end], mask[:, :, :end]
+            if (fused := kernels.fused_attention(architecture, query, key, value, mask)) is not None:
+                return fused
+            return _mixed(kernels, _masked(architecture, _scores(query, key), mask), value)
 
         length = self.positions.shape[1]
         places = jnp.broadcast_to(jnp.arange(length), self.positions.shape)
-        queries = make_query(*parts), places, self.mask.segment_ids, self.positions
+        queries = query, places, self.mask.segment_ids, self.positions
         halves = (
             kernels.by_query_blocks(functools.partial(block, end), *(array[:, start:end] for array in queries))
             for start, end in ((0, length // 2), (length // 2, length))
@@ -133,11 +123,9 @@ class CachedView(NamedTuple):
     def store(self, kv_cache: KeysValues, new: KeysValues) -> KeysValues:
         return jax.tree.map(lambda old, part: old.at[self.access.writes].set(part, mode="drop"), kv_cache, new)
 
-    def attend(
-        self, kernels: Kernels, architecture: Architecture, make_query: MakeQuery, parts: Any, own: KeysValues
-    ) -> jax.Array:
+    def attend(self, kernels: Kernels, architecture: Architecture, query: jax.Array, own: KeysValues) -> jax.Array:
         """Walks the keys in chunks with a running softmax, so that one compiled shape serves every length."""
-        query, access = make_query(*parts), self.access
+        access = self.access
         batch, length, heads, head_dim = query.shape
         size = min(max(kernels.decoding.keys, length), access.reads.shape[1])
 
@@ -184,27 +172,11 @@ def rotate(x: jax.Array, rotation: Rotation) -> jax.Array:
 
 def _scores(query: jax.Array, key: jax.Array) -> jax.Array:
     grouped = query.reshape(*query.shape[:2], key.shape[2], -1, query.shape[-1])
-    return (_products if key.dtype == jnp.float32 else _wide_products)(grouped, key)
+    return wide_product("btkgh,bskh->bktgs", grouped, key)
 
 
-def _products(query: jax.Array, key: jax.Array, dtype: Any = None) -> jax.Array:
-    return jnp.einsum("btkgh,bskh->bktgs", query, key, preferred_element_type=dtype)
-
-
-@jax.custom_vjp
-def _wide_products(query: jax.Array, key: jax.Array) -> jax.Array:
-    """Float32 scores from bfloat16 heads. The gradient's products stay in bfloat16, where JAX's own would not."""
-    return _products(query, key, jnp.float32)
-
-
-_wide_products.defvjp(
-    lambda *heads: (_wide_products(*heads), heads),
-    lambda heads, gradient: jax.vjp(_products, *heads)[1](gradient.astype(heads[0].dtype)),
-)
-
-
-def _mixed(scores: jax.Array, value: jax.Array) -> jax.Array:
-    mixed = jnp.einsum("bktgs,bskh->btkgh", jax.nn.softmax(scores).astype(value.dtype), value)
+def _mixed(kernels: Kernels, scores: jax.Array, value: jax.Array) -> jax.Array:
+    mixed = kernels.product("bktgs,bskh->btkgh", jax.nn.softmax(scores).astype(value.dtype), value)
     return mixed.reshape(*mixed.shape[:2], -1)
 
 

@@ -6,22 +6,24 @@ Each piece is its own `jit`, so a block is traced once, however many there are.
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
-from typing import Any
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gemma_keras.model import attention, matrices
-from gemma_keras.model.attention import CacheAccess, CachedView, KeysValues, LongView, Mask, Rotation, View, rotate
-from gemma_keras.model.families import Architecture, Rope, soft_cap
+from gemma_keras.model import attention, block_loop, matrices
+from gemma_keras.model.attention import CacheAccess, CachedView, KeysValues, LongView, Mask, View, rotate
+from gemma_keras.model.families import Architecture, Block, Rope, soft_cap
 from gemma_keras.model.fusing import Fused
-from gemma_keras.model.kernels import Kernels, for_backend
+from gemma_keras.model.kernels import KEPT, Kernels, for_backend, kept
 from gemma_keras.model.sharding import Placement
 
 Weights = Mapping[str, Any]  # Arrays by name. For decoding, some are `Fused`.
 KvCache = list[KeysValues | None]  # An entry a block: None for a block that reads another's.
+_KEEP_MARKED = jax.checkpoint_policies.save_only_these_names(KEPT)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -41,28 +43,32 @@ class Decoder:
         mask: Mask | CacheAccess,
         kv_cache: KvCache | None = None,
     ) -> tuple[jax.Array, KvCache]:
-        """`[batch, length]` ids to `[batch, length, hidden]`, and each block's keys and values.
+        """`[batch, length]` ids to `[batch, length, hidden]`, and the new KV cache.
 
-        With a `kv_cache`, `mask` says how it is read and written, and the new cache is returned.
-        Sliding windows are applied on top of either mask.
+        With a `kv_cache`, `mask` says how it is read and written. Sliding windows are applied on top of either mask.
         """
         blocks = self.architecture.blocks
         outer, inner = _by_block(weights, len(blocks))
         x, per_layer = _embed(self, outer, token_ids)
-        views = _views(self, positions, mask)
-        run = _rematerialised_block if self.remat and kv_cache is None else _block
+        views = dict(zip(self.kinds, _views(self, positions, mask), strict=True))
+        inputs = [_Inputs(inner[i], per_layer[i], views[block.window, block.rope]) for i, block in enumerate(blocks)]
+        short_of_memory = self.remat or "query.scale" in inner[0]  # Matrices in int8 have scales.
+        loops = kv_cache is None and self.kernels.loops(len(blocks), short_of_memory)
         stored: KvCache = []
-        has_adapters = any(".lora_" in name for name in weights)
-        for index, block in enumerate(blocks):
-            borrowed = None if block.keys_from is None else stored[block.keys_from]
-            view = views[self.kinds.index((block.window, block.rope))]
-            if kv_cache is None:
-                trained = {part: value for part, value in inner[index].items() if ".lora_" in part or not has_adapters}
-                x, trained = self.kernels.weight_gradients_first(x, trained)
-                inner[index] |= trained
-            x, keys_values = run(self, x, inner[index], per_layer[index], view, borrowed, kv_cache and kv_cache[index])
-            stored.append(keys_values)
+        for run in _runs(blocks, inputs) if loops else ([index] for index in range(len(blocks))):
+            lender = blocks[run[0]].keys_from
+            borrowed, keys_values = None if lender is None else stored[lender], None
+            if len(run) > 1:
+                x = _looped_blocks(self, x, [inputs[index] for index in run], borrowed)
+            else:
+                x, keys_values = _single_block(self, x, inputs[run[0]], borrowed, kv_cache and kv_cache[run[0]])
+            stored += [keys_values] * len(run)
         return _final_norm(self, x, outer["final_norm"]), stored
+
+    @property
+    def policy(self) -> Callable[..., bool]:
+        """What the backward pass keeps of a block, besides its input."""
+        return jax.checkpoint_policies.nothing_saveable if self.remat else _KEEP_MARKED
 
     @functools.cached_property
     def kinds(self) -> list[tuple[int | None, Rope]]:
@@ -100,24 +106,40 @@ class Decoder:
         if isinstance(weights[part], Fused):
             return weights[part](self.kernels, x)[part]
 
-        def product(x: jax.Array, kernel: jax.Array) -> jax.Array:
-            if part in matrices.BY_HEAD:
-                return jnp.einsum("btd,ndh->btnh", x, kernel)
-            return x @ kernel.reshape(-1, kernel.shape[-1])
-
-        if f"{part}.scale" in weights:
+        kernel = weights[part]
+        if is_int8 := f"{part}.scale" in weights:
             # Only the weights are int8. With the activations left as they are, the gradient is the true one.
-            y = self.kernels.int8_product(product, x, weights[part])
-            y = (y / weights[f"{part}.scale"].reshape(y.shape[2:])).astype(self.dtype)
+            kernel = self.kernels.not_before(x, kernel)
+        if part in matrices.BY_HEAD:
+            y = self.kernels.product("btd,ndh->btnh", x, kernel.astype(self.dtype))
         else:
-            y = product(x, weights[part].astype(self.dtype))
+            y = self.kernels.product("btd,dh->bth", x, kernel.astype(self.dtype).reshape(-1, kernel.shape[-1]))
+        if is_int8:
+            y = (y / weights[f"{part}.scale"].reshape(y.shape[2:])).astype(self.dtype)
         if f"{part}.lora_a" in weights:
             a, b = (weights[f"{part}.lora_{half}"].astype(self.dtype) for half in "ab")
             update = self.kernels.low_rank_product(x.reshape(-1, len(a)), a * self.lora_scale, b)
-            # The backward pass reads the queries again, for their norm.
-            add = self.kernels.stored_sum if part == "query" else jnp.add
-            y = add(y.reshape(update.shape), update).reshape(y.shape)
-        return y
+            y = (y.reshape(update.shape) + update).reshape(y.shape)
+        return kept(y)
+
+
+class _Inputs(NamedTuple):
+    """What differs from block to block. `per_layer` is Gemma 4's extra input."""
+
+    weights: Weights
+    per_layer: jax.Array | None
+    view: View | LongView | CachedView
+
+
+def _runs(blocks: Sequence[Block], inputs: Sequence[_Inputs]) -> list[list[int]]:
+    """The blocks' indices, in runs that one loop can compute. A block that lends its keys to others stands alone."""
+    lenders = {block.keys_from for block in blocks}
+
+    def form(index: int) -> Any:
+        shapes = jax.tree.map(lambda array: (array.shape, array.dtype), inputs[index])
+        return index if index in lenders else (shapes, blocks[index].keys_from)
+
+    return [list(run) for _, run in itertools.groupby(range(len(blocks)), form)]
 
 
 def _by_block(weights: Weights, count: int) -> tuple[Weights, list[dict[str, jax.Array]]]:
@@ -164,31 +186,28 @@ def _views(decoder: Decoder, positions: jax.Array, mask: Mask | CacheAccess) -> 
     return [CachedView(mask._replace(mask=view.mask), view.rotation) for view in cached]
 
 
-def _run_block(
-    decoder: Decoder,
-    x: jax.Array,
-    weights: Weights,
-    per_layer: jax.Array | None,
-    view: View | LongView | CachedView,
-    borrowed: KeysValues | None,
-    kv_cache: Any,
+@functools.partial(jax.jit, static_argnums=0)
+def _looped_blocks(decoder: Decoder, x: jax.Array, inputs: list[_Inputs], borrowed: KeysValues | None) -> jax.Array:
+    return block_loop.loop(lambda x, each: _block(decoder, x, each, borrowed, None)[0], x, inputs, decoder.policy)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _single_block(decoder: Decoder, *arguments: Any) -> tuple[jax.Array, KeysValues | None]:
+    return jax.checkpoint(functools.partial(_block, decoder), policy=decoder.policy)(*arguments)
+
+
+def _block(
+    decoder: Decoder, x: jax.Array, inputs: _Inputs, borrowed: KeysValues | None, kv_cache: Any
 ) -> tuple[jax.Array, KeysValues | None]:
+    weights, per_layer, view = inputs
     project = functools.partial(decoder.project, weights)
 
     def norm(part: str, x: jax.Array) -> jax.Array:
         return decoder.norm(x, weights[part]) if part in weights else x
 
-    def make_query(settings: tuple[jax.Array | None, Rotation], projected: jax.Array) -> jax.Array:
-        scale, rotation = settings
-        return rotate(projected if scale is None else decoder.norm(projected, scale), rotation)
-
-    def projections(scale: jax.Array, x: jax.Array, weights: Weights) -> dict[str, jax.Array]:
-        parts = ("query", "key", "value") if borrowed is None else ("query",)
-        return decoder.project_all(weights, parts, decoder.norm(x, scale))
-
-    # Only the norm is redone, in place of storing its result: the backward pass never reads the products.
-    projected = decoder.kernels.recomputed(projections, weights["pre_attention_norm"], x, weights)
-    query = (weights.get("query_norm"), view.rotation), projected["query"]
+    parts = ("query", "key", "value") if borrowed is None else ("query",)
+    projected = decoder.project_all(weights, parts, norm("pre_attention_norm", x))
+    query = rotate(norm("query_norm", projected["query"]), view.rotation)
     own = borrowed
     if own is None:
         key = projected["key"]
@@ -196,13 +215,11 @@ def _run_block(
         if decoder.architecture.normalises_values:
             value = decoder.norm(value, None)
         own = view.store(kv_cache, (rotate(norm("key_norm", key), view.rotation), value))
-    attended = view.attend(decoder.kernels, decoder.architecture, make_query, query, own)
+    attended = kept(view.attend(decoder.kernels, decoder.architecture, query, own))
     x += norm("post_attention_norm", project("output", attended))
 
     widened = decoder.project_all(weights, ("gate", "up"), norm("pre_ffw_norm", x))
-    # These are the widest activations, and GELU's steps are cheaper to redo than to store.
-    gated = decoder.kernels.recomputed(_gated, widened["gate"], widened["up"])
-    x += norm("post_ffw_norm", project("down", gated))
+    x += norm("post_ffw_norm", project("down", _gated(widened["gate"], widened["up"])))
     if per_layer is not None:
         x += norm("post_per_layer_norm", project("per_layer_up", _gated(project("per_layer_gate", x), per_layer)))
     if "scalar" in weights:
@@ -214,15 +231,4 @@ def _gated(gate: jax.Array, up: jax.Array) -> jax.Array:
     return jax.nn.gelu(gate) * up
 
 
-def _run_block_recomputed(decoder: Decoder, *arguments: Any) -> tuple[jax.Array, KeysValues | None]:
-    def run(x: jax.Array, weights: Weights, *others: Any) -> tuple[jax.Array, KeysValues | None]:
-        if decoder.placement.shard_weights:
-            weights = decoder.kernels.not_before(x, weights)
-        return _run_block(decoder, x, weights, *others)
-
-    return decoder.kernels.recomputed(run, *arguments)
-
-
-_block = jax.jit(_run_block, static_argnums=0)
-_rematerialised_block = jax.jit(_run_block_recomputed, static_argnums=0)
 _final_norm = jax.jit(Decoder.norm, static_argnums=0)

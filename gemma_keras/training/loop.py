@@ -76,7 +76,7 @@ def _restore(job: Job, model: Trainer, run: ActiveRun, checkpoints: RunCheckpoin
 
 def _least_seconds(job: Job, model: Trainer) -> float:
     """How long a mean step's useful operations would take at the rate of the devices' plain matrix product."""
-    rate = throughput.matrix_rate(model.network.decoder.kernels.matrix_size, job.dtype) * jax.device_count()
+    rate = throughput.matrix_rate(model.network.decoder.kernels, job.dtype) * jax.device_count()
     return throughput.useful_operations(model.network, *job.rows.mean_counts(job.rows_a_step)) / rate
 
 

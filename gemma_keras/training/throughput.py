@@ -1,11 +1,13 @@
 """How much of the devices' arithmetic a training step turns to use."""
 
+import functools
 import math
 import time
 
 import jax
 import jax.numpy as jnp
 
+from gemma_keras.model.kernels import Kernels
 from gemma_keras.model.network import Network
 
 
@@ -16,13 +18,11 @@ def useful_operations(network: Network, tokens: float, targets: float) -> float:
     return (4 if network.lora else 6) * (decoder * tokens + math.prod(shapes["embedding"]) * targets)
 
 
-def matrix_rate(size: int, dtype: str) -> float:
+def matrix_rate(kernels: Kernels, dtype: str) -> float:
     """The operations a second of one device, at the best of a few products of two square matrices."""
-    matrix, product, best = (
-        jnp.full((size, size), 0.5, dtype, device=jax.local_devices()[0]),
-        jax.jit(jnp.matmul),
-        math.inf,
-    )
+    size, best = kernels.matrix_size, math.inf
+    matrix = jnp.full((size, size), 0.5, dtype, device=jax.local_devices()[0])
+    product = jax.jit(functools.partial(kernels.product, "ab,bc->ac"))
     for _ in range(5):
         began = time.perf_counter()
         product(matrix, matrix).block_until_ready()

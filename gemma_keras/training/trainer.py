@@ -139,7 +139,8 @@ class Trainer(keras.Model):
 
         gradients, means = self._accumulate(lambda part: jax.grad(share_of_loss, has_aux=True)(trainable, part), batch)
         logs, metric_state = self._measure(trainable, frozen, metric_state, batch, means)
-        trainable, optimizer_state = self.optimizer.stateless_apply(optimizer_state, gradients, trainable)
+        with keras_internals.known_rate(self.optimizer, rate):
+            trainable, optimizer_state = self.optimizer.stateless_apply(optimizer_state, gradients, trainable)
         norm = jnp.sqrt(sum(jnp.sum(jnp.square(gradient)) for gradient in gradients)) / loss_scale
         logs |= {"update_loss": means[0], "target_tokens": tokens, "gradient_norm": norm, "learning_rate": rate}
         return logs, (trainable, frozen, optimizer_state, metric_state)

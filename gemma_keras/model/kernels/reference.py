@@ -1,13 +1,19 @@
-"""The kernels in plain JAX. Accelerators run these, and every faster one is tested against them."""
+"""The kernels in plain JAX. A GPU runs these, and every faster one is tested against them."""
 
 import dataclasses
+import functools
+import re
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.ad_checkpoint import checkpoint_name
 
+from gemma_keras.model.families import Architecture
 from gemma_keras.model.head import Tiles
+
+KEPT = "kept"
 
 
 class DecodingSizes(NamedTuple):
@@ -41,9 +47,13 @@ class Kernels:
     matrix_size = 8192  # A square product of this size runs at the device's full rate.
     training_compiler_options: ClassVar[dict[str, str]] = {}
 
-    def recomputed(self, function: Callable[..., Any], x: Any, *others: Any) -> Any:
-        """`function(x, *others)`, of which the backward pass keeps only the arguments. `x` holds float arrays."""
-        return jax.checkpoint(function)(x, *others)
+    def loops(self, depth: int, short_of_memory: bool) -> bool:
+        """Whether the blocks run as a loop. That compiles one block, but copies each one's weights and activations."""
+        return depth > 26
+
+    def product(self, equation: str, left: jax.Array, right: jax.Array) -> jax.Array:
+        """`jnp.einsum` of two arrays of one dtype."""
+        return jnp.einsum(equation, left, right)
 
     def by_query_blocks(self, attend: Callable[..., jax.Array], *queries: jax.Array) -> jax.Array:
         """`attend(*queries)` for arrays of `[batch, length, ...]`, holding one block's scores at a time."""
@@ -56,30 +66,49 @@ class Kernels:
         results = jax.lax.map(jax.checkpoint(lambda block: attend(*block)), tuple(map(blocks, queries)))
         return results.swapaxes(0, 1).reshape(len(queries[0]), -1, results.shape[-1])[:, :length]
 
+    def fused_attention(
+        self, architecture: Architecture, query: jax.Array, key: jax.Array, value: jax.Array, mask: jax.Array
+    ) -> jax.Array | None:
+        """A block of queries' attention in one kernel, or None where the device has no such kernel.
+
+        Of JAX's kernels for a GPU, Pallas's takes no shared prefix, and cuDNN's has no interpret mode to test it in.
+        """
+        return None
+
     def materialised(self, function: Callable[[], Any], unknown: jax.Array) -> Any:
         """`function()`, computed once however often it is read. `unknown` is any array that is not a constant."""
         return function()
 
-    def stored_sum(self, a: jax.Array, b: jax.Array) -> jax.Array:
-        """`a + b`, where the backward pass should keep the sum and not its terms."""
-        return a + b
-
-    def not_before(self, x: jax.Array, weights: Any) -> Any:
-        """The weights, which should not be gathered or widened until `x` has been computed."""
-        return weights
-
-    def weight_gradients_first(self, x: jax.Array, weights: Any) -> tuple[jax.Array, Any]:
-        """Its arguments, where the gradient of `x` should wait for those of `weights`."""
-        return x, weights
+    def not_before(self, x: jax.Array, weight: jax.Array) -> jax.Array:
+        """The int8 weight, which should not be widened until `x` has been computed."""
+        return weight
 
     def low_rank_product(self, x: jax.Array, a: jax.Array, b: jax.Array) -> jax.Array:
         """`[tokens, in]`, `[in, rank]` and `[rank, out]` to `[tokens, out]`."""
-        return x @ a @ b
+        return kept(x @ a) @ b
 
     def narrow_product(self, matrix: jax.Array, x: jax.Array) -> jax.Array:
         """`[out, in]` and `[tokens, in]` to `[tokens, out]`, for as few tokens as a decoding step has."""
         return x @ matrix.T
 
-    def int8_product(self, product: Callable[..., jax.Array], x: jax.Array, kernel: jax.Array) -> jax.Array:
-        """`product(x, kernel)` for an int8 kernel, whose float copy is made for each pass and never kept."""
-        return jax.checkpoint(lambda x, kernel: product(x, kernel.astype(x.dtype)))(x, kernel)
+
+def kept(array: jax.Array) -> jax.Array:
+    """Marks an array that the backward pass stores. The rest of a block is cheaper to compute again."""
+    return checkpoint_name(array, KEPT)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def wide_product(equation: str, left: jax.Array, right: jax.Array) -> jax.Array:
+    """An einsum with a float32 result. The gradient's products take bfloat16 too, where JAX's own would not."""
+    return jnp.einsum(equation, left, right, preferred_element_type=jnp.float32)
+
+
+def _wide_backward(equation: str, saved: Any, gradient: jax.Array) -> tuple[jax.Array, jax.Array]:
+    (left, right), (first, second, result) = saved, re.split(",|->", equation)
+    gradient = gradient.astype(left.dtype)
+    of_left = wide_product(f"{result},{second}->{first}", gradient, right)
+    of_right = wide_product(f"{first},{result}->{second}", left, gradient)
+    return of_left.astype(left.dtype), of_right.astype(right.dtype)
+
+
+wide_product.defvjp(lambda equation, *sides: (wide_product(equation, *sides), sides), _wide_backward)
