@@ -15,12 +15,14 @@ from gemma_keras.data.tokens import Tokens
 from gemma_keras.data.training_data import TrainingData
 from gemma_keras.errors import UserError
 from gemma_keras.formats import loading
+from gemma_keras.model.kernels import Kernels
 from gemma_keras.model.stored import StoredModel
 from gemma_keras.services import artifacts
-from gemma_keras.training import inputs, memory
+from gemma_keras.training import inputs, memory, throughput
 from gemma_keras.training.job import resolve
 
 GIB = 1 << 30
+_CLEARLY_FASTER = 1.5
 
 
 def plan(settings: TrainSettings, config: PlanConfig) -> None:
@@ -31,7 +33,7 @@ def plan(settings: TrainSettings, config: PlanConfig) -> None:
     job = resolve(settings, stored, data, {}, accelerated=settings.model.dtype == "bfloat16", device_memory=limit)
     model = job.build_model()
     placement, replicas = model.network.decoder.placement, job.mesh.data
-    # XLA on CPU computes bfloat16 on float32 copies of all the weights, which no accelerator would hold.
+    # For bfloat16, XLA on CPU makes a float32 copy of the embedding, which no accelerator would hold.
     widened = job.dtype == "bfloat16" and not model.network.decoder.kernels.accelerated
     compiled = dataclasses.replace(job, dtype="float32").build_model() if widened else model
 
@@ -54,6 +56,8 @@ def plan(settings: TrainSettings, config: PlanConfig) -> None:
         print(f"  {name:<12}{size / GIB:9.3f} GiB")
     if widened:
         print("The activations are those of float32. An accelerator needs less for bfloat16.")
+    if job.dtype == "float32" and jax.device_count() == 1:
+        _suggest_bfloat16(model.network.decoder.kernels)
     if limit:
         print(
             f"\nIt {'fits' if needed(own).total <= limit else 'does not fit'} in {config.device_memory:g} GiB.",
@@ -65,6 +69,14 @@ def plan(settings: TrainSettings, config: PlanConfig) -> None:
             )
         else:
             print("No batch fits. Try --remat, a lower --max_seq_len, --quantize=int8, or more devices.")
+
+
+def _suggest_bfloat16(kernels: Kernels) -> None:
+    if kernels.accelerated:
+        return
+    gain = throughput.matrix_rate(kernels, "bfloat16") / throughput.matrix_rate(kernels, "float32")
+    if gain >= _CLEARLY_FASTER:
+        print(f"\nThis processor multiplies matrices {gain:.1f}x as fast in bfloat16. Try --dtype=bfloat16.")
 
 
 def _provide_devices(devices: DeviceConfig, config: PlanConfig) -> None:
