@@ -30,7 +30,7 @@ class Bench:
                 sys.exit("No time is left.")
             return harness.run("timeout", int(seconds), *harness.command(function, python=python, **arguments))
         except SystemExit as failure:
-            print(f"{function} failed or ran out of time: {str(failure)[-600:]}", file=sys.stderr)
+            print(f"{function} failed or ran out of time: {str(failure).strip()[-600:]}", file=sys.stderr)
             return None
 
     def train(self, shape: str, function: str, **arguments: Any) -> dict[str, Any] | None:
@@ -57,7 +57,8 @@ class Bench:
         useful = statistics.median(work["useful_flops"]) / ours["seconds"]
         share = f", {useful / limit['best']:.0%} of the matrix product's best rate" if limit else ""
         print(f"\n{shape}: {ours['rate']:,.0f} target tokens/s, {useful / 1e12:,.3g} useful TFLOP/s{share}.")
-        print(f"plan says {ours['planned_gib']:.2f} GiB, and the device's peak was {ours['device_gib']:.2f} GiB.\n")
+        peak = f"{ours['device_gib']:.2f} GiB" if ours["device_gib"] else "not reported"
+        print(f"plan says {ours['planned_gib']:.2f} GiB, and the device's peak was {peak}.\n")
         harness.table(["kernel", "share"], *([name, f"{part:.0%}"] for name, part in ours["kernels"]))
         return ours["rate"]
 

@@ -1,6 +1,7 @@
 """The contestants that run on JAX: ours, and stock KerasHub."""
 
 import collections
+import functools
 import itertools
 import re
 import time
@@ -15,12 +16,16 @@ from benchmarks import harness, prompts, shapes, workload
 
 _STOCK_LAYERS = {"query": "query", "key": "key", "value": "value", "output": "attention_output"}
 _STOCK_LAYERS |= {"gate": "ffw_gating", "up": "ffw_gating_2", "down": "ffw_linear"}
+_WAITING = re.compile("ThunkExecutor|SlinkyThreadPool|end: ")  # Events of the CPU runtime that are no kernels.
 
 
 def matrix_product(*, dtype: str, steps: int = 2, log: str | None = None) -> dict[str, Any]:
     """XLA's product of two square matrices, ten a step: the operations of a step, and the best single rate."""
-    size = 2048 if jax.default_backend() == "cpu" else 8192
-    matrix, product, times = jax.random.normal(jax.random.key(0), (size, size), dtype), jax.jit(jax.numpy.matmul), []
+    from gemma_keras.model import kernels
+
+    size, product = 2048 if jax.default_backend() == "cpu" else 8192, kernels.for_backend().product
+    matrix, times = jax.random.normal(jax.random.key(0), (size, size), dtype), []
+    product = jax.jit(functools.partial(product, "ab,bc->ac"))
     for _ in range(steps):
         for _ in range(10):
             began = time.perf_counter()
@@ -71,7 +76,7 @@ def _top_kernels(path: Path) -> list[tuple[str, float]]:
     totals = collections.Counter[str]()
     for plane in jax.profiler.ProfileData.from_file(str(path)).planes:
         for line in (line for line in plane.lines if re.search("Stream|XLA Ops|XLAEigen", line.name)):
-            for event in line.events:
+            for event in (event for event in line.events if not _WAITING.match(event.name)):
                 totals[re.sub(r"[._]\d+$", "", event.name)[:80]] += event.duration_ns
     return [(name, nanoseconds / totals.total()) for name, nanoseconds in totals.most_common(8)]
 
