@@ -11,11 +11,17 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+_LARGEST_USUAL_RANK = 64
+
 
 def loop(
     block: Callable[[jax.Array, Any], jax.Array], x: jax.Array, inputs: Sequence[Any], policy: Callable[..., bool]
 ) -> jax.Array:
-    """`for each in inputs: x = block(x, each)`. `policy` says what the backward pass keeps, as in `jax.checkpoint`."""
+    """`for each in inputs: x = block(x, each)`. `policy` says what the backward pass keeps, as in `jax.checkpoint`.
+
+    The gradient of a pick would add zeros to all the other blocks' gradients. So a block's values arrive as constants,
+    and their gradients leave through stacked slots that hold no values.
+    """
     structure = jax.tree.structure(inputs[0])
     columns = list(zip(*map(jax.tree.leaves, inputs), strict=True))  # Each holds one array of every block.
     constants = jax.lax.stop_gradient(columns)
@@ -35,7 +41,7 @@ def loop(
 
 def _is_small(array: jax.Array) -> bool:
     """Whether it is a vector, or a matrix as narrow as an adapter. Stacking those is quicker to compile."""
-    return array.ndim < 2 or (array.ndim == 2 and min(array.shape) <= 64)
+    return array.ndim < 2 or (array.ndim == 2 and min(array.shape) <= _LARGEST_USUAL_RANK)
 
 
 @jax.jit
@@ -44,7 +50,10 @@ def _pick(index: jax.Array, choices: list[Any]) -> Any:
 
 
 def _hidden_indices(x: jax.Array, count: int) -> list[jax.Array]:
-    """`range(count)`, from a branch that XLA cannot fold. With constants, it compiles the optimizer for each block."""
+    """`range(count)`, hidden from XLA, which with constants would compile the optimizer anew for each block.
+
+    It sees through a choice between two equal branches, but not among three.
+    """
     unknown = jnp.isnan(x[(0,) * x.ndim]).astype(jnp.int32)
     return jax.lax.switch(unknown, [lambda: [jnp.uint32(index) for index in range(count)]] * 3)
 
@@ -61,6 +70,7 @@ def _unstack(indices: list[jax.Array], gradient: jax.Array) -> tuple[jax.Array |
 
 @jax.custom_jvp
 def _with_gradient_to(slot: jax.Array, value: jax.Array) -> jax.Array:
+    """`value`, whose gradient goes to `slot`."""
     return value
 
 

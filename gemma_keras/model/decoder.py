@@ -52,8 +52,7 @@ class Decoder:
         x, per_layer = _embed(self, outer, token_ids)
         views = dict(zip(self.kinds, _views(self, positions, mask), strict=True))
         inputs = [_Inputs(inner[i], per_layer[i], views[block.window, block.rope]) for i, block in enumerate(blocks)]
-        short_of_memory = self.remat or "query.scale" in inner[0]  # Matrices in int8 have scales.
-        loops = kv_cache is None and self.kernels.loops(len(blocks), short_of_memory)
+        loops = kv_cache is None and self.kernels.loops(len(blocks), self.saves_memory(inner[0]))
         stored: KvCache = []
         for run in _runs(blocks, inputs) if loops else ([index] for index in range(len(blocks))):
             lender = blocks[run[0]].keys_from
@@ -69,6 +68,10 @@ class Decoder:
     def policy(self) -> Callable[..., bool]:
         """What the backward pass keeps of a block, besides its input."""
         return jax.checkpoint_policies.nothing_saveable if self.remat else _KEEP_MARKED
+
+    def saves_memory(self, block: Weights) -> bool:
+        """Whether remat or int8 was asked for. Matrices in int8 have scales."""
+        return self.remat or "query.scale" in block
 
     @functools.cached_property
     def kinds(self) -> list[tuple[int | None, Rope]]:
@@ -192,8 +195,9 @@ def _looped_blocks(decoder: Decoder, x: jax.Array, inputs: list[_Inputs], borrow
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _single_block(decoder: Decoder, *arguments: Any) -> tuple[jax.Array, KeysValues | None]:
-    return jax.checkpoint(functools.partial(_block, decoder), policy=decoder.policy)(*arguments)
+def _single_block(decoder: Decoder, x: jax.Array, inputs: _Inputs, *others: Any) -> tuple[jax.Array, KeysValues | None]:
+    block, saves_memory = functools.partial(_block, decoder), decoder.saves_memory(inputs.weights)
+    return decoder.kernels.checkpoint(block, decoder.policy, saves_memory)(x, inputs, *others)
 
 
 def _block(

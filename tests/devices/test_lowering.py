@@ -66,7 +66,7 @@ def test_no_step_has_a_host_callback_a_float32_product_or_all_the_logits(preset,
 
 
 class Looping(kernels.Kernels):
-    def loops(self, depth, short_of_memory):
+    def loops(self, depth, saves_memory):
         return True
 
 

@@ -8,13 +8,13 @@ import pytest
 
 import gemma_keras
 from gemma_keras.model.kernels import Kernels
-from gemma_keras.training.memory import abstract_step
+from gemma_keras.training.memory import Memory, abstract_step, compile_step
 from tests import tiny_models
 from tests.model.passes import assert_same_results
 
 
 class Looping(Kernels):
-    def loops(self, depth, short_of_memory):
+    def loops(self, depth, saves_memory):
         return True
 
 
@@ -27,7 +27,7 @@ class LoopingOverLongRows(Looping):
     [
         ("gemma1", {}, Looping, {"lora_rank": 0}),
         ("gemma2", {}, LoopingOverLongRows, {"lora_rank": 2, "lora_targets": "query,down"}),
-        ("gemma3", {}, Looping, {"lora_rank": 2}),
+        ("gemma3", {"hidden_dim": 80, "intermediate_dim": 192}, Looping, {"lora_rank": 2}),
         # Runs of two blocks that make their own keys, blocks that lend theirs, and a run of three that borrows them.
         (
             "gemma4",
@@ -60,3 +60,15 @@ def test_a_deep_models_step_has_no_more_products_for_more_blocks(tmp_path):
         return step.lower(*arguments).compile().as_text().count(" dot(")
 
     assert 0 < products(27) == products(34) < products(6)
+
+
+def test_remat_saves_memory_where_no_two_neighbours_can_share_a_loop(tmp_path):
+    changes = {"num_layers": 8, "num_kv_shared_layers": 2, "hidden_dim": 128, "intermediate_dim": 1024}
+    tiny_models.save_preset("gemma4", tmp_path, tiny_models.stock_backbone("gemma4", **changes))
+
+    def activations(remat):
+        model = gemma_keras.load(tmp_path, lora_rank=2, lora_targets="query", remat=remat)
+        model.compile()
+        return Memory.of(model, compile_step(model, 4, 256)).activations
+
+    assert activations(remat=True) < 0.5 * activations(remat=False)

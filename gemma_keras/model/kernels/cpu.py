@@ -1,5 +1,6 @@
 """Kernels for XLA on a CPU. Each one steers a compiler that would otherwise choose a wasteful way."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -19,9 +20,12 @@ class CpuKernels(Kernels):
     # The default schedule holds a third more memory, and is no faster.
     training_compiler_options: ClassVar = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
 
-    def loops(self, depth: int, short_of_memory: bool) -> bool:
+    def loops(self, depth: int, saves_memory: bool) -> bool:
         """Outside a loop, XLA would do all that the backward pass recomputes early, and hold it all at once."""
-        return short_of_memory or super().loops(depth, short_of_memory)
+        return saves_memory or super().loops(depth, saves_memory)
+
+    def checkpoint(self, block: Callable[..., Any], policy: Callable[..., bool], saves_memory: bool) -> Any:
+        return functools.partial(_recomputed, block) if saves_memory else super().checkpoint(block, policy, False)
 
     def product(self, equation: str, left: jax.Array, right: jax.Array) -> jax.Array:
         """XLA uses the processor's bfloat16 instructions only for a product whose result is float32."""
@@ -43,7 +47,18 @@ class CpuKernels(Kernels):
         return jnp.where(jnp.isnan(x[(0,) * x.ndim]), 0, weight)
 
 
-_product = CpuKernels().product
+_product, _materialised = CpuKernels().product, CpuKernels().materialised
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _recomputed(block: Callable[..., Any], x: jax.Array, *others: Any) -> Any:
+    """XLA drops the barrier of `jax.checkpoint`. This second pass waits, by adding a zero made of its gradient."""
+    return block(x, *others)
+
+
+def _recompute(block: Callable[..., Any], arguments: Any, gradients: Any) -> Any:
+    (x, *others), first = arguments, jax.tree.leaves(gradients)[0].ravel()[0]
+    return jax.vjp(block, x + _materialised(lambda: 0 * first, first), *others)[1](gradients)
 
 
 @jax.custom_vjp
@@ -64,4 +79,5 @@ def _low_rank_backward(saved: Any, gradient: jax.Array) -> tuple[jax.Array, jax.
     return _product("tr,rd->td", of_narrow.T, a.T), of_a, of_b
 
 
+_recomputed.defvjp(lambda block, *arguments: (block(*arguments), arguments), _recompute)
 _low_rank_product.defvjp(_low_rank_forward, _low_rank_backward)

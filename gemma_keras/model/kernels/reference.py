@@ -47,9 +47,16 @@ class Kernels:
     matrix_size = 8192  # A square product of this size runs at the device's full rate.
     training_compiler_options: ClassVar[dict[str, str]] = {}
 
-    def loops(self, depth: int, short_of_memory: bool) -> bool:
-        """Whether the blocks run as a loop. That compiles one block, but copies each one's weights and activations."""
+    def loops(self, depth: int, saves_memory: bool) -> bool:
+        """Whether the blocks run as a loop. That compiles one block, but copies each one's weights and activations.
+
+        Gemma 2 2B and Gemma 3 1B have 26 blocks. `saves_memory` says that remat or int8 was asked for.
+        """
         return depth > 26
+
+    def checkpoint(self, block: Callable[..., Any], policy: Callable[..., bool], saves_memory: bool) -> Any:
+        """`jax.checkpoint`, for a block outside a loop."""
+        return jax.checkpoint(block, policy=policy)
 
     def product(self, equation: str, left: jax.Array, right: jax.Array) -> jax.Array:
         """`jnp.einsum` of two arrays of one dtype."""
@@ -93,13 +100,16 @@ class Kernels:
 
 
 def kept(array: jax.Array) -> jax.Array:
-    """Marks an array that the backward pass stores. The rest of a block is cheaper to compute again."""
+    """Marks an array that `Decoder.policy` keeps for the backward pass. The rest is cheaper to compute again."""
     return checkpoint_name(array, KEPT)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
 def wide_product(equation: str, left: jax.Array, right: jax.Array) -> jax.Array:
-    """An einsum with a float32 result. The gradient's products take bfloat16 too, where JAX's own would not."""
+    """An einsum with a float32 result. The gradient's products take bfloat16 too, where JAX's own would not.
+
+    The equation needs its `->`, and each index in at least two of its three terms.
+    """
     return jnp.einsum(equation, left, right, preferred_element_type=jnp.float32)
 
 
