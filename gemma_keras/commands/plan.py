@@ -29,12 +29,14 @@ def plan(settings: TrainSettings, config: PlanConfig) -> None:
     _provide_devices(settings.devices, config)
     stored, data = _inputs(settings)
     limit = config.device_memory and config.device_memory * GIB
-    # bfloat16 says that the job is meant for an accelerator, whatever this machine has.
-    job = resolve(settings, stored, data, {}, accelerated=settings.model.dtype == "bfloat16", device_memory=limit)
+    # Where the flags describe another machine, bfloat16 says that it has accelerators.
+    elsewhere = bool(limit or config.devices or settings.devices.shape)
+    accelerated = elsewhere and settings.model.dtype == "bfloat16"
+    job = resolve(settings, stored, data, {}, accelerated=accelerated, device_memory=limit)
     model = job.build_model()
     placement, replicas = model.network.decoder.placement, job.mesh.data
     # For bfloat16, XLA on CPU makes a float32 copy of the embedding, which no accelerator would hold.
-    widened = job.dtype == "bfloat16" and not model.network.decoder.kernels.accelerated
+    widened = accelerated and not model.network.decoder.kernels.accelerated
     compiled = dataclasses.replace(job, dtype="float32").build_model() if widened else model
 
     @functools.cache
@@ -56,7 +58,7 @@ def plan(settings: TrainSettings, config: PlanConfig) -> None:
         print(f"  {name:<12}{size / GIB:9.3f} GiB")
     if widened:
         print("The activations are those of float32. An accelerator needs less for bfloat16.")
-    if job.dtype == "float32" and jax.device_count() == 1:
+    if job.dtype == "float32" and not elsewhere:
         _suggest_bfloat16(model.network.decoder.kernels)
     if limit:
         print(

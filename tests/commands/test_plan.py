@@ -6,6 +6,7 @@ import pytest
 
 from benchmarks import shapes
 from gemma_keras.commands import plan
+from gemma_keras.model import devices
 from tests.commands_run import SMALL, TWO_EPOCHS, finish, metrics, start
 
 
@@ -15,6 +16,14 @@ def gibibytes(text, name):
 
 def test_plan_counts_the_steps_that_train_then_takes(cli, unbroken):
     assert int(re.search(r"Steps +(\d+)", cli("plan", *TWO_EPOCHS).out)[1]) == len(metrics(unbroken()))
+
+
+def test_bfloat16_means_an_accelerators_batch_only_where_the_flags_describe_another_machine(cli, monkeypatch, tmp_path):
+    monkeypatch.setattr(devices, "default_batch_size", lambda *_, accelerated: 3 if accelerated else 2)
+    shapes.write_weightless_preset("toy", tmp_path)
+    flags = (f"--model={tmp_path}", "--dtype=bfloat16", "--max_seq_len=16", "--lora_targets=query")
+    assert "1 x 2 rows" in cli("plan", *flags).out
+    assert "1 x 3 rows" in cli("plan", *flags, "--device_memory=0.00001").out
 
 
 def test_plan_needs_no_weights_and_divides_them_over_simulated_devices(tmp_path):
@@ -30,7 +39,7 @@ def test_plan_needs_no_weights_and_divides_them_over_simulated_devices(tmp_path)
 
 def test_bfloat16_halves_the_weights_and_counts_no_float32_copy_of_them(cli, tmp_path):
     shapes.write_weightless_preset("toy", tmp_path, hidden_dim=4096, intermediate_dim=32768)
-    flags = (f"--model={tmp_path}", "--batch_size=1", "--max_seq_len=16")
+    flags = (f"--model={tmp_path}", "--batch_size=1", "--max_seq_len=16", "--device_memory=0.1")
     whole, half = (cli("plan", *flags, f"--dtype={dtype}").out for dtype in ("float32", "bfloat16"))
     assert 0.5 <= gibibytes(half, "weights") / gibibytes(whole, "weights") < 0.51
     assert gibibytes(half, "activations") == gibibytes(whole, "activations") < gibibytes(half, "weights")
