@@ -53,6 +53,7 @@ class Decoder:
         views = dict(zip(self.kinds, _views(self, positions, mask), strict=True))
         inputs = [_Inputs(inner[i], per_layer[i], views[block.window, block.rope]) for i, block in enumerate(blocks)]
         loops = kv_cache is None and self.kernels.loops(len(blocks), self.saves_memory(inner[0]))
+        has_adapters = any(".lora_" in name for name in weights)
         stored: KvCache = []
         for run in _runs(blocks, inputs) if loops else ([index] for index in range(len(blocks))):
             lender = blocks[run[0]].keys_from
@@ -60,7 +61,10 @@ class Decoder:
             if len(run) > 1:
                 x = _looped_blocks(self, x, [inputs[index] for index in run], borrowed)
             else:
-                x, keys_values = _single_block(self, x, inputs[run[0]], borrowed, kv_cache and kv_cache[run[0]])
+                own = inputs[run[0]]
+                if kv_cache is None:
+                    x, own = _trained_first(self, x, own, has_adapters)
+                x, keys_values = _single_block(self, x, own, borrowed, kv_cache and kv_cache[run[0]])
             stored += [keys_values] * len(run)
         return _final_norm(self, x, outer["final_norm"]), stored
 
@@ -192,6 +196,13 @@ def _views(decoder: Decoder, positions: jax.Array, mask: Mask | CacheAccess) -> 
 @functools.partial(jax.jit, static_argnums=0)
 def _looped_blocks(decoder: Decoder, x: jax.Array, inputs: list[_Inputs], borrowed: KeysValues | None) -> jax.Array:
     return block_loop.loop(lambda x, each: _block(decoder, x, each, borrowed, None)[0], x, inputs, decoder.policy)
+
+
+def _trained_first(decoder: Decoder, x: jax.Array, inputs: _Inputs, has_adapters: bool) -> tuple[jax.Array, _Inputs]:
+    """Has the backward pass finish the gradients of a block's trained weights before it goes on to the next block."""
+    trained = {part: value for part, value in inputs.weights.items() if ".lora_" in part or not has_adapters}
+    x, trained = decoder.kernels.weight_gradients_first(x, trained)
+    return x, inputs._replace(weights={**inputs.weights, **trained})
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -1,4 +1,4 @@
-"""The blocks as a loop, against the same blocks unrolled."""
+"""The blocks as a loop against the same blocks unrolled, and what the backward pass holds of them."""
 
 import dataclasses
 
@@ -8,6 +8,7 @@ import pytest
 
 import gemma_keras
 from gemma_keras.model.kernels import Kernels
+from gemma_keras.model.kernels.cpu import CpuKernels
 from gemma_keras.training.memory import Memory, abstract_step, compile_step
 from tests import tiny_models
 from tests.model.passes import assert_same_results
@@ -72,3 +73,18 @@ def test_remat_saves_memory_where_no_two_neighbours_can_share_a_loop(tmp_path):
         return Memory.of(model, compile_step(model, 4, 256)).activations
 
     assert activations(remat=True) < 0.5 * activations(remat=False)
+
+
+def test_finishing_each_blocks_weight_gradients_first_saves_memory(tmp_path, monkeypatch):
+    class Unordered(CpuKernels):
+        weight_gradients_first = Kernels.weight_gradients_first
+
+    tiny_models.save_preset("gemma3", tmp_path, tiny_models.stock_backbone("gemma3", intermediate_dim=2048))
+
+    def activations(kind):
+        monkeypatch.setattr("gemma_keras.model.kernels.for_backend", kind)
+        model = gemma_keras.load(tmp_path, lora_rank=0)
+        model.compile()
+        return Memory.of(model, compile_step(model, 4, 128)).activations
+
+    assert activations(CpuKernels) < 0.8 * activations(Unordered)

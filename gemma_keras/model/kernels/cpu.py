@@ -31,6 +31,10 @@ class CpuKernels(Kernels):
         """XLA uses the processor's bfloat16 instructions only for a product whose result is float32."""
         return wide_product(equation, left, right).astype(left.dtype)
 
+    def weight_gradients_first(self, x: jax.Array, weights: Any) -> tuple[jax.Array, Any]:
+        """XLA would leave every weight's gradient to the end, and hold each block's activations until then."""
+        return _weight_gradients_first(x, weights)
+
     def low_rank_product(self, x: jax.Array, a: jax.Array, b: jax.Array) -> jax.Array:
         return _low_rank_product(x, a, b)
 
@@ -50,15 +54,27 @@ class CpuKernels(Kernels):
 _product, _materialised = CpuKernels().product, CpuKernels().materialised
 
 
+def _after(earlier: Any, x: jax.Array) -> jax.Array:
+    """`x` plus a zero that is known only once the `earlier` arrays are."""
+    first = jnp.asarray(sum(array[(0,) * array.ndim] for array in jax.tree.leaves(earlier)))
+    # Unless it is stored, every reader computes it anew, back through all the blocks, and keeps their arrays alive.
+    return x + _materialised(lambda: 0 * first, first).astype(x.dtype)
+
+
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
 def _recomputed(block: Callable[..., Any], x: jax.Array, *others: Any) -> Any:
-    """XLA drops the barrier of `jax.checkpoint`. This second pass waits, by adding a zero made of its gradient."""
+    """XLA drops the barrier of `jax.checkpoint`. This second pass waits for the gradient of the block's result."""
     return block(x, *others)
 
 
 def _recompute(block: Callable[..., Any], arguments: Any, gradients: Any) -> Any:
-    (x, *others), first = arguments, jax.tree.leaves(gradients)[0].ravel()[0]
-    return jax.vjp(block, x + _materialised(lambda: 0 * first, first), *others)[1](gradients)
+    x, *others = arguments
+    return jax.vjp(block, _after(gradients[0], x), *others)[1](gradients)
+
+
+@jax.custom_vjp
+def _weight_gradients_first(x: jax.Array, weights: Any) -> tuple[jax.Array, Any]:
+    return x, weights
 
 
 @jax.custom_vjp
@@ -79,5 +95,6 @@ def _low_rank_backward(saved: Any, gradient: jax.Array) -> tuple[jax.Array, jax.
     return _product("tr,rd->td", of_narrow.T, a.T), of_a, of_b
 
 
+_weight_gradients_first.defvjp(lambda *both: (both, None), lambda _, of: (_after(of[1], of[0]), of[1]))
 _recomputed.defvjp(lambda block, *arguments: (block(*arguments), arguments), _recompute)
 _low_rank_product.defvjp(_low_rank_forward, _low_rank_backward)

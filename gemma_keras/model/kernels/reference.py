@@ -90,6 +90,10 @@ class Kernels:
         """The int8 weight, which should not be widened until `x` has been computed."""
         return weight
 
+    def weight_gradients_first(self, x: jax.Array, weights: Any) -> tuple[jax.Array, Any]:
+        """Its arguments, where the gradient of `x` should wait for those of `weights`."""
+        return x, weights
+
     def low_rank_product(self, x: jax.Array, a: jax.Array, b: jax.Array) -> jax.Array:
         """`[tokens, in]`, `[in, rank]` and `[rank, out]` to `[tokens, out]`."""
         return kept(x @ a) @ b
