@@ -23,9 +23,9 @@ def matrix_product(*, dtype: str, steps: int = 2, log: str | None = None) -> dic
     """XLA's product of two square matrices, ten a step: the operations of a step, and the best single rate."""
     from gemma_keras.model import kernels
 
-    size, product = 2048 if jax.default_backend() == "cpu" else 8192, kernels.for_backend().product
+    size = 2048 if jax.default_backend() == "cpu" else 8192
     matrix, times = jax.random.normal(jax.random.key(0), (size, size), dtype), []
-    product = jax.jit(functools.partial(product, "ab,bc->ac"))
+    product = jax.jit(functools.partial(kernels.for_backend().product, "ab,bc->ac"))
     for _ in range(steps):
         for _ in range(10):
             began = time.perf_counter()

@@ -52,7 +52,7 @@ def _pick(index: jax.Array, choices: list[Any]) -> Any:
 def _hidden_indices(x: jax.Array, count: int) -> list[jax.Array]:
     """`range(count)`, hidden from XLA, which with constants would compile the optimizer anew for each block.
 
-    It sees through a choice between two equal branches, but not among three.
+    There are three equal branches because XLA can turn a choice between two into a plain select.
     """
     unknown = jnp.isnan(x[(0,) * x.ndim]).astype(jnp.int32)
     return jax.lax.switch(unknown, [lambda: [jnp.uint32(index) for index in range(count)]] * 3)

@@ -15,7 +15,7 @@ from gemma_keras.model import devices, kernels
 from gemma_keras.model.kernels.tpu import TpuKernels
 from gemma_keras.training.memory import abstract_step
 from tests import tiny_models
-from tests.model.passes import SmallTpuBlocks, assert_same_results
+from tests.model.passes import Looping, SmallTpuBlocks, assert_same_results
 
 ROWS, LENGTH = 4, 300
 
@@ -63,11 +63,6 @@ def test_no_step_has_a_host_callback_a_float32_product_or_all_the_logits(preset,
     engine.submit([Request(prompt=[2, 9, 8], cap=4)])
     with pytest.raises(Lowered):
         engine.step()
-
-
-class Looping(kernels.Kernels):
-    def loops(self, depth, saves_memory):
-        return True
 
 
 @pytest.mark.parametrize("mesh", [(1, 1), (2, 4)])

@@ -5,7 +5,13 @@ import dataclasses
 import jax
 import numpy as np
 
+from gemma_keras.model.kernels import Kernels
 from gemma_keras.model.kernels.tpu import TpuKernels
+
+
+class Looping(Kernels):
+    def loops(self, depth, saves_memory):
+        return True
 
 
 class SmallTpuBlocks(TpuKernels):

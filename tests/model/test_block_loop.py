@@ -11,12 +11,7 @@ from gemma_keras.model.kernels import Kernels
 from gemma_keras.model.kernels.cpu import CpuKernels
 from gemma_keras.training.memory import Memory, abstract_step, compile_step
 from tests import tiny_models
-from tests.model.passes import assert_same_results
-
-
-class Looping(Kernels):
-    def loops(self, depth, saves_memory):
-        return True
+from tests.model.passes import Looping, assert_same_results
 
 
 class LoopingOverLongRows(Looping):
