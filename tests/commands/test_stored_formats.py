@@ -1,9 +1,10 @@
-"""What version 1 stored must open in every later release. These samples are never written again."""
+"""What each format version stored must open in every later release. These samples are never written again."""
 
 import json
 import shutil
 
 import datasets
+import keras
 import numpy as np
 import pytest
 
@@ -12,6 +13,8 @@ from tests.commands_run import ROOT, losses, metrics
 
 SAMPLES = ROOT / "tests/samples/version_1"
 EXPECTED = json.loads((SAMPLES / "expected.json").read_text())
+MOVED = ("--model=base", "--glossary=terms.csv")
+QUICK = {"max_new_tokens": 4, "decoding": "greedy"}
 
 
 @pytest.fixture
@@ -51,3 +54,56 @@ def test_a_newer_version_is_refused(cli, stored, record):
     assert (
         "Upgrade gemma-keras" in cli("train", f"--flagfile={stored}/run/train.flags", *moved, "--steps=5", status=1).err
     )
+
+
+@pytest.fixture
+def version_2(tmp_path, monkeypatch):
+    """The samples of version 2 in the working folder, beside their base, with what their own commit gave for them."""
+    folder = shutil.copytree(ROOT / "tests/samples/version_2", tmp_path / "elsewhere")
+    shutil.copytree(SAMPLES / "base", folder / "base")
+    monkeypatch.chdir(folder)
+    return json.loads((folder / "expected.json").read_text())
+
+
+def assert_losses(run, expected):
+    np.testing.assert_allclose(np.array(losses(run), float), np.array(expected, float), rtol=1e-5)
+
+
+def update_losses(model, epochs, *callbacks):
+    pairs, found = gemma_keras.read_pairs("pairs.tsv")[:12], []
+    listener = keras.callbacks.LambdaCallback(on_train_batch_end=lambda _, logs: found.append(logs["update_loss"]))
+    listener.async_safe = False
+    model.fit(pairs, epochs=epochs, batch_size=2, max_seq_len=48, callbacks=[listener, *callbacks], verbose=0)
+    return found
+
+
+def test_a_version_2_run_translates_both_ways_and_keeps_its_memory(version_2):
+    model = gemma_keras.load("run", base_model="base")
+    french = model.translate("A new sentence.", target_lang="fr", **QUICK)
+    english = model.translate("Une phrase nouvelle.", target_lang="en", **QUICK)
+    assert [french, english] == version_2["translations"]
+    pair = gemma_keras.read_pairs("set", directions="en:fr,fr:en")[0]
+    assert model.translate(pair.source, target_lang=pair.target_lang) == pair.target
+
+
+def test_a_finished_version_2_run_is_left_alone_and_can_be_extended_on_its_set(cli, version_2):
+    again = ("train", "--flagfile=run/train.flags", *MOVED, "--data=set", "--output_dir=run")
+    assert "already finished" in cli(*again).err
+    assert "checkpoint of step 3" in cli(*again, "--steps=5", "--sample_pairs=0").err
+    assert_losses("run", version_2["longer"])
+
+
+def test_a_version_2_run_that_was_stopped_halfway_resumes_from_its_text(cli, version_2):
+    printed = cli("train", "--flagfile=halfway/train.flags", *MOVED, "--data=pairs.tsv", "--output_dir=halfway")
+    assert "checkpoint of step 3" in printed.err
+    assert_losses("halfway", version_2["unbroken"])
+
+
+def test_a_version_2_keras_file_translates_as_it_did(version_2):
+    model = gemma_keras.load("model.keras", base_model="base")
+    assert model.translate("A new sentence.", **QUICK) == version_2["keras_translation"]
+
+
+def test_a_version_2_checkpoint_from_python_goes_on_with_the_optimizer_that_it_has(version_2):
+    model, checkpoints = gemma_keras.load("base", lora_rank=2), gemma_keras.Checkpoints("checkpoints")
+    assert update_losses(model, 2, checkpoints) == pytest.approx(version_2["second_epoch"], rel=1e-5)
