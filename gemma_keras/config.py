@@ -20,6 +20,8 @@ _INT32, _MOST_ROWS = 2**31 - 1, 2**20
 # XLA simulates no more than this many for `plan`.
 _MOST_DEVICES = 2048
 _HEAVIEST = 1000
+_FORCE = "Go on with data that looks wrong, or in a direction that the model was not trained on."
+_OVERWRITE = "Replace files that gemma-keras did not write, or that were edited since. An input is never replaced."
 
 
 def setting(default: Any, meaning: str, *, choices: tuple[str, ...] = (), **bounds: float) -> Any:
@@ -86,8 +88,9 @@ class DataConfig(Settings):
     )
     clean: bool = setting(False, "Also drop the pairs that the corpus checks find suspect.")
     seed: int = setting(0, "Fixes the split, the order, the initial weights and sampling.", at_least=0)
-    # The rules of cleaning and splitting are those of this format version.
-    format_version: ClassVar[int] = 2
+    force: bool = setting(False, _FORCE)
+    # The rules of reading, cleaning and splitting are those of this format version.
+    format_version: ClassVar[int] = 3
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -127,6 +130,7 @@ class PromptConfig(Settings):
     )
     memory: str | None = setting(None, "More pairs to draw matches from, in any format that --data reads.")
     glossary: str | None = setting(None, "Terms that translations must use, in any format that --data reads.")
+    force: bool = setting(False, _FORCE)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -292,6 +296,7 @@ class OutputConfig(Settings):
     """Where results go."""
 
     output_dir: str = setting("", "The folder to write: a path or gs://. Default: named after the model and the data.")
+    overwrite: bool = setting(False, _OVERWRITE)
 
 
 class InspectConfig(Settings):
@@ -326,6 +331,8 @@ class TextConfig(Settings):
     )
     output: str = setting("", "The file to write, or the folder for a folder or a glob. Default: standard output.")
     encoding: str | None = setting(None, "Of an input with no byte-order mark. Default: as declared, or UTF-8.")
+    overwrite: bool = setting(False, _OVERWRITE)
+    strict: bool = setting(False, "Exit with status 1 if any translation needs a look. The output is still written.")
 
 
 class ServeConfig(Settings):
@@ -345,6 +352,7 @@ class ExportConfig(Settings):
     format: str | None = setting(None, "keras, hf, peft or gguf.", choices=("keras", "hf", "peft", "gguf"))
     output: str = setting("", "The folder to write. For gguf, it can also be a .gguf file.")
     precision: str | None = setting(None, "float32 (the default) or bfloat16; for gguf, f16 (the default) or q8_0.")
+    overwrite: bool = setting(False, _OVERWRITE)
 
     def __post_init__(self) -> None:
         super().__post_init__()

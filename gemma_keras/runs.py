@@ -87,7 +87,7 @@ class Run:
             whose = "is a run folder, but holds your own" if self.exists() else "is not a run folder, but holds"
             raise UserError(f"{self.location} {whose} {taken[0]}. Move that, or choose another folder.")
 
-    def verdict(self) -> outputs.Output:
+    def verdict(self) -> outputs.OwnedFiles:
         """The scores, the report and the translations, which `evaluate` also writes outside a run."""
 
         def recognise() -> tuple[str, ...]:
@@ -96,24 +96,24 @@ class Run:
                 return ()
             return VERDICT_FILES if scores["base"] else (SCORES, REPORT, TUNED_TEXT)
 
-        return outputs.Output(folder=self.location, kind="verdict", names=list(VERDICT_FILES), recognise=recognise)
+        return outputs.OwnedFiles(folder=self.location, kind="verdict", names=list(VERDICT_FILES), recognise=recognise)
 
-    def dropped(self) -> outputs.Output:
+    def dropped(self) -> outputs.OwnedFiles:
         """The list of the pairs that were left out, which a prepared folder also has."""
 
         def recognise() -> list[str]:
             start, size = storage.read_start(self.file(DROPPED), 2**10)
             return [DROPPED] if size == 0 or re.match(rb'{"reason": "\w+", "origin": ', start) else []
 
-        return outputs.Output(folder=self.location, kind="dropped", names=[DROPPED], recognise=recognise)
+        return outputs.OwnedFiles(folder=self.location, kind="dropped", names=[DROPPED], recognise=recognise)
 
-    def memory_file(self) -> outputs.Output:
+    def memory_file(self) -> outputs.OwnedFiles:
         """The training pairs, which a run that was trained with matches keeps."""
 
         def recognise() -> list[str]:
             return [MEMORY] if self.exists() and self.record().template.get("matches") else []
 
-        return outputs.Output(folder=self.location, kind="memory", names=[MEMORY], recognise=recognise)
+        return outputs.OwnedFiles(folder=self.location, kind="memory", names=[MEMORY], recognise=recognise)
 
     def memory(self) -> Iterator[tuple[str, ...]]:
         """Each pair's texts and languages. Nothing if the run has none, or was copied without it."""

@@ -221,7 +221,7 @@ def _check_output(text: TextConfig, model: ModelConfig, prompt: PromptConfig) ->
     runs.check_not_in_a_run(output)
 
 
-def _check_mirror(mirror: outputs.Output, found: list[Found], prompt: PromptConfig) -> None:
+def _check_mirror(mirror: outputs.OwnedFiles, found: list[Found], prompt: PromptConfig) -> None:
     """Only what an earlier translation of the same input wrote may be replaced."""
     mirror.check([prompt.memory, prompt.glossary, *(each.name for each in found)])
     for name in mirror.names:

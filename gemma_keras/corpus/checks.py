@@ -53,7 +53,7 @@ def examine(pairs: Sequence[Pair], language_sample: Iterable[int]) -> np.ndarray
 
     It takes a batch because NumPy scans the characters several times faster than a loop over pairs does.
     """
-    sources, targets, _, _, whole_prompts, _ = zip(*pairs, strict=True)
+    sources, targets, _, _, whole_prompts, *_ = zip(*pairs, strict=True)
     source_lengths, source_mojibake = _scan(sources)
     target_lengths, target_mojibake = _scan(targets)
     empty = np.array(

@@ -68,7 +68,7 @@ class Reading:
     def pairs(self, first: str, second: str, origin: str, uses: Iterable[Use]) -> list[Pair]:
         """A pair for each use. White space around a segment comes from the file's layout, and is not text."""
         sides = first.strip(), second.strip()
-        return [make_pair((sides[turn], sides[not turn], *direction, False, origin)) for direction, turn in uses]
+        return [make_pair((sides[turn], sides[not turn], *direction, False, origin, "")) for direction, turn in uses]
 
     def capped(self, pairs: Iterable[Pair]) -> Iterator[Pair]:
         """The first --max_pairs of each direction. Nothing is read past the last of them."""

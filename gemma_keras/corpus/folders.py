@@ -47,13 +47,13 @@ def find(text: TextConfig) -> list[Found]:
     return [] if is_lines else [_checked(text.input, str(path), text)]
 
 
-def mirror(text: TextConfig, found: list[Found]) -> outputs.Output:
+def mirror(text: TextConfig, found: list[Found]) -> outputs.OwnedFiles:
     """The output of a folder. Each input has its own receipt, so that several can share one output folder."""
     if text.output in ("", "-"):
         raise UserError(f"{text.input} names a set of files. Pass --output with the folder to write them in.")
     digest = hashlib.sha256(os.fsencode(storage.absolute(text.input))).hexdigest()[:8]
     names = sorted((each.place for each in found), key=lambda place: (place.count("/"), place))
-    return outputs.Output(folder=text.output, kind=f"translate-{digest}", names=names, recognise=tuple)
+    return outputs.OwnedFiles(folder=text.output, kind=f"translate-{digest}", names=names, recognise=tuple)
 
 
 def _checked(name: str, location: str, text: TextConfig, place: str = "") -> Found:

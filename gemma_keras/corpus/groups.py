@@ -29,7 +29,7 @@ class Hashes:
                     self._quoting.append(index)
         sources = [xxh3_64_intdigest(pair.source.encode(), self._seed) for pair in pairs]
         targets = [xxh3_64_intdigest(pair.target.strip().encode(), self._seed) for pair in pairs]
-        rests = [f"{start} {end} {whole} {target}".encode() for _, target, start, end, whole, _ in pairs]
+        rests = [f"{pair.source_lang} {pair.target_lang} {pair.whole_prompt} {pair.target}".encode() for pair in pairs]
         self.sources.extend(sources)
         self.targets.extend(targets)
         self.wholes.extend(map(xxh3_64_intdigest, rests, sources))

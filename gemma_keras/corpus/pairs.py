@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from gemma_keras.text.languages import Direction
+
 
 class Pair(NamedTuple):
     """A source and its target, with their languages as normalised BCP 47 tags."""
@@ -18,10 +20,16 @@ class Pair(NamedTuple):
     """The source is a complete prompt, and gets no translation prefix."""
     origin: str = ""
     """Where it was read, such as `file.tsv:12`."""
+    context: str = ""
+    """What tells it from other pairs with the same source, as `Segment.context` does."""
+
+    @property
+    def direction(self) -> Direction:
+        return Direction(self.source_lang, self.target_lang)
 
 
 # A pair from a tuple of all its fields, in half the time of `Pair(...)`, for the loops that make millions.
-make_pair: Callable[[tuple[str, str, str, str, bool, str]], Pair] = functools.partial(tuple.__new__, Pair)
+make_pair: Callable[[tuple[str, str, str, str, bool, str, str]], Pair] = functools.partial(tuple.__new__, Pair)
 
 
 def json_line(fields: Mapping[str, str]) -> str:

@@ -44,7 +44,7 @@ class Manifest:
     preparation: str
 
 
-def output(folder: str) -> outputs.Output:
+def output(folder: str) -> outputs.OwnedFiles:
     """The files of a prepared folder."""
     files = (MANIFEST, _ARROW, "state.json", "dataset_info.json", TOKENIZER)
     sets = {part: [f"{part}/{name}" for name in files] for part in (TRAIN, VALIDATION)}
@@ -56,7 +56,7 @@ def output(folder: str) -> outputs.Output:
                 yield from names
 
     names = [*sets[TRAIN], *sets[VALIDATION], DROPPED]
-    return outputs.Output(folder=folder, kind="prepared", names=names, recognise=recognise, read_whole=True)
+    return outputs.OwnedFiles(folder=folder, kind="prepared", names=names, recognise=recognise, read_whole=True)
 
 
 def write_pairs(folder: Path, batches: Iterable[Batch], *, weighted: bool = False) -> dict[str, int]:

@@ -26,7 +26,7 @@ _FILES = {
 }
 
 
-def folder(location: str, form: str) -> outputs.Output:
+def folder(location: str, form: str) -> outputs.OwnedFiles:
     """Another model's files would be taken for part of the export, so the first export needs a folder of its own."""
     present = [name for name in storage.list_names(location) if not name.startswith(".")]
     if present and MARKER not in present:
@@ -43,10 +43,10 @@ def folder(location: str, form: str) -> outputs.Output:
         earlier = str(outputs.read_object(storage.join(location, MARKER)).get("format"))
         return names(earlier) if earlier in _FILES else []
 
-    return outputs.Output(folder=location, kind="export", names=names(form), recognise=recognise, read_whole=True)
+    return outputs.OwnedFiles(folder=location, kind="export", names=names(form), recognise=recognise, read_whole=True)
 
 
-def single_file(location: str) -> outputs.Output:
+def single_file(location: str) -> outputs.OwnedFiles:
     """A GGUF file, its card, and its Modelfile, which has a longer name if the folder has another model's."""
     parent, name = posixpath.split(location)
     card, heading = f"{name}.md", modelfile_heading(name)
@@ -60,7 +60,7 @@ def single_file(location: str) -> outputs.Output:
 
     taken = storage.exists(storage.join(parent, MODELFILE)) and not holds(MODELFILE, heading)
     modelfile = f"{name}.{MODELFILE}" if taken else MODELFILE
-    return outputs.Output(folder=parent, kind=name, names=[name, card, modelfile], recognise=recognise)
+    return outputs.OwnedFiles(folder=parent, kind=name, names=[name, card, modelfile], recognise=recognise)
 
 
 def modelfile_heading(model_file: str) -> str:

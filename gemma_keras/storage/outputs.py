@@ -25,7 +25,7 @@ _FINGERPRINT_BYTES = 2**24
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Output:
+class OwnedFiles:
     """The files that one command writes in a folder. Any others there are left alone.
 
     Attributes:
@@ -33,6 +33,7 @@ class Output:
         names: the files that it may write, relative to the folder. The first is its marker, which arrives last.
         recognise: gives the files that are known by their content to be such an output's, if there is no receipt.
         read_whole: whether a command that is given their folder reads them, as it does a model or a prepared set.
+        overwrite: whether the user has asked to replace files that are not ours, or were edited.
     """
 
     folder: str
@@ -40,9 +41,10 @@ class Output:
     names: list[str]
     recognise: Callable[[], Iterable[str]]
     read_whole: bool = False
+    overwrite: bool = False
 
     def check(self, inputs: Inputs = ()) -> list[str]:
-        """Gives the earlier output's files. Refuses if one was changed or is an input, or another is in the way."""
+        """Gives the earlier output's unchanged files. Refuses if one was changed or is an input, or another is in the way."""
         if storage.is_file(self.folder):
             raise UserError(f"Cannot write the folder {redact(self.folder)}: a file has that name.")
         receipt = read_object(self._file(self._receipt))
@@ -50,12 +52,15 @@ class Output:
         found = {self._file(name): name for name in (*self.names, *sorted(ours)) if storage.exists(self._file(name))}
         folders = {posixpath.dirname(location) for location in found if self.read_whole}
         check_not_inputs([*found, *folders], inputs)
+        replaced = []
         for location, name in found.items():
-            if name not in ours:
-                raise _refusal(location, "was not written by this command")
-            if receipt and receipt[name] != _fingerprint(location):
-                raise _refusal(location, "has changed since gemma-keras wrote it")
-        return list(found.values())
+            unchanged = name in ours and (not receipt or receipt[name] == _fingerprint(location))
+            if not unchanged and not self.overwrite:
+                reason = "has changed since gemma-keras wrote it" if name in ours else "was not written by this command"
+                raise _refusal(location, reason, "Move it, write elsewhere, or pass --overwrite.")
+            if unchanged:
+                replaced.append(name)
+        return replaced
 
     @contextlib.contextmanager
     def publish(self) -> Iterator[Path]:
@@ -99,8 +104,8 @@ def read_object(location: str) -> dict:
     return content if isinstance(content, dict) else {}
 
 
-def _refusal(location: str, reason: str) -> UserError:
-    return UserError(f"{redact(location)} {reason}, so it will not be replaced. Move it, or write elsewhere.")
+def _refusal(location: str, reason: str, fix: str = "Move it, or write elsewhere.") -> UserError:
+    return UserError(f"{redact(location)} {reason}, so it will not be replaced. {fix}")
 
 
 def _fingerprint(location: str) -> str:

@@ -49,7 +49,7 @@ def run_folder(settings: TrainSettings) -> str:
     # The hash is of the flags in this order. Another would hide earlier runs from the commands that made them.
     flags = flagfile.flatten(settings.model) | {"data": "", "validation_data": ""} | Direction()._asdict()
     flags |= flagfile.flatten(settings.data, settings.prompt, settings.tuning, settings.training)
-    left_out = ("steps", "epochs", "memory", *["inline_codes"] * (settings.data.inline_codes == "keep"))
+    left_out = ("steps", "epochs", "memory", "force", *["inline_codes"] * (settings.data.inline_codes == "keep"))
     text = flagfile.render({name: value for name, value in flags.items() if name not in left_out})
     if os.environ.get("WANDB_SWEEP_ID"):  # Trials may differ in their length alone.
         text += os.environ.get("WANDB_RUN_ID", "")

@@ -20,7 +20,7 @@ MINE = {"notes.txt": b"mine", ".git/HEAD": b"mine", "meta/notes.txt": b"mine"}
 
 
 def output(location, files=NEW, recognised=()):
-    return outputs.Output(folder=str(location), kind="test", names=list(files), recognise=lambda: recognised)
+    return outputs.OwnedFiles(folder=str(location), kind="test", names=list(files), recognise=lambda: recognised)
 
 
 def put(location, files):
