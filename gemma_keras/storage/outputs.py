@@ -44,7 +44,7 @@ class OwnedFiles:
     overwrite: bool = False
 
     def check(self, inputs: Inputs = ()) -> list[str]:
-        """Gives the earlier output's unchanged files. Refuses if one was changed or is an input, or another is in the way."""
+        """Gives the earlier output's unchanged files. Refuses to replace an input, an edited file or another's."""
         if storage.is_file(self.folder):
             raise UserError(f"Cannot write the folder {redact(self.folder)}: a file has that name.")
         receipt = read_object(self._file(self._receipt))
