@@ -65,10 +65,14 @@ class Reading:
             self._uses[first, second] = self._fitting(*self._completed(first, second, origin))
         return self._uses[first, second]
 
-    def pairs(self, first: str, second: str, origin: str, uses: Iterable[Use]) -> list[Pair]:
+    def pairs(self, first: str, second: str, origin: str, uses: Iterable[Use], context: str = "") -> list[Pair]:
         """A pair for each use. White space around a segment comes from the file's layout, and is not text."""
-        sides = first.strip(), second.strip()
-        return [make_pair((sides[turn], sides[not turn], *direction, False, origin, "")) for direction, turn in uses]
+        forward = first.strip(), second.strip()
+        backward = forward[::-1]
+        return [
+            make_pair((*(backward if reverse else forward), *direction, False, origin, context))
+            for direction, reverse in uses
+        ]
 
     def capped(self, pairs: Iterable[Pair]) -> Iterator[Pair]:
         """The first --max_pairs of each direction. Nothing is read past the last of them."""

@@ -1,38 +1,56 @@
 """A file to translate. Its format goes through it twice: to list its texts, and to put their translations in."""
 
+import collections
 import contextlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from gemma_keras.documents import formats
 from gemma_keras.documents.files import InMemory
 from gemma_keras.documents.filling import Filler, LanguageError, spliced
 from gemma_keras.documents.formats import Format
 from gemma_keras.text.languages import Direction
+from gemma_keras.text.segment import Segment
 
 _UNICODE = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 
 
 class Document:
-    """`sources` are the texts to translate, each once."""
+    """A parsed file, ready to take translations.
+
+    Attributes:
+        segments: what there is to translate, in order. A text is listed once for each context that it has.
+        sources: the texts of `segments`.
+        left: how many entries get no translation though they are unfinished, under a plural phrase that says why.
+    """
 
     def __init__(self, file: InMemory, form: Format, direction: Direction) -> None:
         self._file, self._form, self._direction = file, form, direction
-        found: dict[str, str] = {}
-        self._rewritten(lambda source: found.setdefault(source, source))
-        self.sources = list(found)
+        found: dict[tuple[str, str], Segment] = {}
+
+        def record(segment: Segment) -> str:
+            found.setdefault((segment.text, segment.context), segment)
+            return segment.text
+
+        self.left = collections.Counter[str]()
+        self._rewritten(Filler(file, direction, record, self.left))
+        self.segments = list(found.values())
+        self.sources = [segment.text for segment in self.segments]
 
     def filled(self, translations: Sequence[str]) -> bytes:
-        """The translated file. A source whose translation is blank stays as it is."""
+        """The file with one translation for each segment. A segment whose translation is blank stays as it is."""
         if len(translations) != len(self.sources):
             raise ValueError(f"{self._file.name} has {len(self.sources)} texts, and got {len(translations)}.")
-        given = dict(zip(self.sources, translations, strict=True))
-        return self._rewritten(lambda source: given[source].replace("\0", "").strip() or source)
+        given = {(each.text, each.context): new for each, new in zip(self.segments, translations, strict=True)}
 
-    def _rewritten(self, translate: Callable[[str], str]) -> bytes:
+        def translate(segment: Segment) -> str:
+            return given[segment.text, segment.context].replace("\0", "").strip() or segment.text
+
+        return self._rewritten(Filler(self._file, self._direction, translate, collections.Counter()))
+
+    def _rewritten(self, fill: Filler) -> bytes:
         """A file keeps its line ends, and its encoding if it has a byte-order mark. Any other becomes UTF-8."""
         file, form = self._file, self._form
-        fill = Filler(file, self._direction, translate)
         if form.binary:
             return form.rewrite(file.content, fill)
         text = "".join(file.text(form.declaration))

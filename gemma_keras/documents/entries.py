@@ -13,6 +13,7 @@ class Entry(NamedTuple):
     Attributes:
         languages: as the file spells them. None where it does not say.
         key: what pairs an entry of one language with its translation in another file.
+        context: what tells it from entries with the same source. `rewrite` gives its segments the same.
         unfit: why it is no translation, as a plural such as `fuzzy entries`.
         stale: the file marks its target as out of date or unconfirmed.
     """
@@ -21,6 +22,7 @@ class Entry(NamedTuple):
     texts: Sequence[Marked]
     languages: Sequence[str | None] = (None,)
     key: Hashable = None
+    context: str = ""
     unfit: str = ""
     stale: bool = False
 

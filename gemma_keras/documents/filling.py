@@ -1,5 +1,6 @@
 """What a format is handed in order to write a translated file."""
 
+import collections
 import dataclasses
 import re
 from collections.abc import Callable, Iterable
@@ -11,6 +12,7 @@ from gemma_keras.documents.marked import Marked
 from gemma_keras.errors import UserError
 from gemma_keras.text import languages, segments
 from gemma_keras.text.languages import Direction
+from gemma_keras.text.segment import Segment
 
 
 class LanguageError(UserError):
@@ -19,18 +21,32 @@ class LanguageError(UserError):
 
 @dataclasses.dataclass(frozen=True)
 class Filler:
-    """Translates the texts of `file`. White space around a text stays, and so does a text with no words."""
+    """Translates the texts of `file`. White space around a text stays, and so does a text with no words.
+
+    Attributes:
+        left: the format counts here, by reason, the entries that it leaves as they are.
+        line: where the texts stand, or 0 if that is not known.
+    """
 
     file: File
     direction: Direction
-    translate: Callable[[str], str]
+    translate: Callable[[Segment], str]
+    left: collections.Counter[str]
+    line: int = 0
+    context: str = ""
+
+    def at(self, line: int, context: str = "") -> "Filler":
+        """The filler for the texts of one entry."""
+        return dataclasses.replace(self, line=line, context=context)
 
     def text(self, source: str) -> str:
+        place = f"{self.file.name}:{self.line}" if self.line else self.file.name
         if len(source) > limits.SEGMENT_CHARACTERS:
-            raise limits.segment_too_long(self.file.name)
+            raise limits.segment_too_long(place)
         if not segments.has_letters(source):
             return source
-        return source.replace(source.strip(), self.translate(source.strip()), 1)
+        words = source.strip()
+        return source.replace(words, self.translate(Segment(words, self.context, place)), 1)
 
     def marked(self, text: Marked) -> Marked:
         """The translation, or `text` itself if that is the same."""

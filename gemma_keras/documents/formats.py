@@ -32,8 +32,8 @@ class Format(NamedTuple):
 
 
 def _rewrite_lines(text: str, fill: Filler) -> str:
-    one_line = dataclasses.replace(fill, translate=lambda source: unwrapped(fill.translate(source)))
-    return "\n".join(map(one_line.text, text.split("\n")))
+    one_line = dataclasses.replace(fill, translate=lambda segment: unwrapped(fill.translate(segment)))
+    return "\n".join(one_line.at(number).text(line) for number, line in enumerate(text.split("\n"), 1))
 
 
 FORMATS = {

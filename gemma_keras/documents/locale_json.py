@@ -24,6 +24,10 @@ class _String(NamedTuple):
     span: tuple[int, int]
     line: int
 
+    @property
+    def context(self) -> str:
+        return ".".join(map(str, self.path))
+
 
 def entries(file: File) -> Iterator[Entry]:
     parts, size = [], 0
@@ -32,12 +36,12 @@ def entries(file: File) -> Iterator[Entry]:
         if (size := size + len(chunk)) > limits.RECORD_CHARACTERS:
             raise limits.record_too_long(file.name)
     for string in _messages(list(_strings("".join(parts), file.name))):
-        yield Entry(string.line, [[string.text]], key=string.path)
+        yield Entry(string.line, [[string.text]], key=string.path, context=string.context)
 
 
 def rewrite(text: str, fill: Filler) -> str:
     strings = list(_strings(text, fill.file.name))
-    new = {string: fill.text(string.text) for string in _messages(strings)}
+    new = {string: fill.at(string.line, string.context).text(string.text) for string in _messages(strings)}
     new |= {string: fill.direction.target_lang.replace("-", "_") for string in strings if string.path == ("@@locale",)}
     return spliced(
         text, [(*old.span, json.dumps(value, ensure_ascii=False)) for old, value in new.items() if value != old.text]

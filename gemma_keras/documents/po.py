@@ -47,6 +47,15 @@ class _Message:
         return not self.obsolete and not self.strings["msgid"] and "msgctxt" not in self.strings
 
     @property
+    def line(self) -> int:
+        """The number of the line that has the `msgid`."""
+        return (self.spans["msgid"].start if self.spans else self.start) + 1
+
+    @property
+    def context(self) -> str:
+        return self.strings.get("msgctxt", "")
+
+    @property
     def forms(self) -> list[str]:
         return [keyword for keyword in self.strings if keyword.startswith("msgstr")]
 
@@ -66,6 +75,7 @@ def compiled_entries(file: File) -> Iterator[Entry]:
     header = "".join(f"{name}: {value}\n" for name, value in catalogue.metadata.items())
     strings = (
         {"msgid": each.msgid, "msgstr": each.msgstr}
+        | ({"msgctxt": each.msgctxt} if each.msgctxt else {})
         | ({"msgid_plural": each.msgid_plural} if each.msgid_plural else {})
         | {f"msgstr[{form}]": text for form, text in each.msgstr_plural.items()}
         for each in catalogue
@@ -77,7 +87,7 @@ def _entries(messages: Iterable[_Message]) -> Iterator[Entry]:
     named: list[str | None] = [None, None]
     rule = plurals.ENGLISH
     for message in messages:
-        line, strings = message.spans.get("msgid", [message.start])[0] + 1, message.strings
+        line, strings = message.line, message.strings
         if message.is_header:
             header = strings.get("msgstr", "")
             named = [languages.parse(_field(header, name)) for name in ("X-Source-Language", "Language")]
@@ -93,7 +103,9 @@ def _entries(messages: Iterable[_Message]) -> Iterator[Entry]:
                 yield Entry(line, (), named, unfit="further plural forms")
         for source, target in sides:
             unfit = "" if strings.get(target) else "untranslated entries"
-            yield Entry(line, ([strings[source]], [strings.get(target, "")]), named, unfit=unfit)
+            yield Entry(
+                line, ([strings[source]], [strings.get(target, "")]), named, context=message.context, unfit=unfit
+            )
 
 
 def rewrite(text: str, fill: Filler) -> str:
@@ -108,8 +120,10 @@ def rewrite(text: str, fill: Filler) -> str:
     changes = {} if header == old or not first else _replacing(first, {"msgstr": header})
     for message in messages:
         if not all(message.strings[form] for form in message.forms):
-            changes |= _replacing(message, _translations(message, rule, fill))
+            changes |= _replacing(message, _translations(message, rule, fill.at(message.line, message.context)))
             _mark_fuzzy(message, lines)
+        elif "fuzzy" in message.flags:
+            fill.left["fuzzy entries, which hold a guess for a person to confirm or clear"] += 1
     kept = (changes.get(index, line) for index, line in enumerate(lines))
     opening = "" if first else f'msgid ""\n{_spelt("msgstr", header)}\n\n'
     return opening + "\n".join(line for line in kept if line is not None)

@@ -62,7 +62,7 @@ def rewrite(text: str, fill: Filler) -> str:
     escape = _escape_vtt if text.startswith("WEBVTT") else _escape_srt
     for sentence in _sentences(text, fill.file.name):
         source = _joined(sentence)
-        if (translation := fill.marked(source)) is source:
+        if (translation := fill.at(sentence[0].line).marked(source)) is source:
             continue
         shares = _shared(translation, [len(marked.words(turn.text)) + 1 for turn in sentence])
         for turn, share in zip(sentence, shares, strict=True):

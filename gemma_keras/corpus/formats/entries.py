@@ -43,7 +43,7 @@ def bilingual(kind: str, entries: Entries, file: InputFile, reading: Reading) ->
         if not (uses := choose(*entry.languages)):
             reading.leave_out("units in other languages", origin, entry.languages)
         elif _is_fit(entry, origin, reading):
-            yield from _pairs(entry.texts[0], entry.texts[1], file.name, origin, uses, reading)
+            yield from _pairs(entry.texts[0], entry.texts[1], file.name, entry, uses, reading)
 
 
 def multilingual(kind: str, entries: Entries, file: InputFile, reading: Reading) -> Iterator[Pair]:
@@ -69,7 +69,7 @@ def multilingual(kind: str, entries: Entries, file: InputFile, reading: Reading)
         if not (chosen := choose(*entry.languages)):
             reading.leave_out("units without both languages", origin, entry.languages)
         for source, target, use in chosen:
-            yield from _pairs(entry.texts[source], entry.texts[target], name, origin, [use], reading)
+            yield from _pairs(entry.texts[source], entry.texts[target], name, entry, [use], reading)
 
 
 def joined(entries: Entries, sides: Sequence[Sides], reading: Reading) -> Iterator[Pair]:
@@ -88,7 +88,7 @@ def joined(entries: Entries, sides: Sequence[Sides], reading: Reading) -> Iterat
         for group in (_by_times if by_time else _by_keys)(sources, targets):
             used |= {id(entry) for side in group for entry in side}
             first, second = ([piece for entry in side for piece in (" ", *entry.texts[-1])][1:] for side in group)
-            yield from _pairs(first, second, source.name, f"{source.name}:{group[0][0].line}", [use], reading)
+            yield from _pairs(first, second, source.name, group[0][0], [use], reading)
         for file in (source, target):
             for entry in (entry for entry in read(file) if id(entry) not in used):
                 reading.leave_out("texts that only one of two files has", f"{file.name}:{entry.line}")
@@ -110,16 +110,18 @@ def _is_fit(entry: Entry, origin: str, reading: Reading) -> bool:
     return not entry.unfit and not (entry.stale and reading.drops_stale(origin))
 
 
-def _pairs(first: Marked, second: Marked, name: str, origin: str, uses: list[Use], reading: Reading) -> list[Pair]:
+def _pairs(first: Marked, second: Marked, name: str, entry: Entry, uses: list[Use], reading: Reading) -> list[Pair]:
+    """The pairs of two texts, with the place and the context of `entry` in the file `name`."""
+    origin = f"{name}:{entry.line}"
     match first, second:
         case [str(source)], [str(target)]:
-            return reading.pairs(source, target, origin, uses)
+            return reading.pairs(source, target, origin, uses, entry.context)
     keep = reading.config.inline_codes == "keep"
     if any(not isinstance(piece, str) for piece in (*first, *second)):
         reading.segments_with_codes += 1
         reading.note(name, f"inline formatting codes {'kept as numbered tags' if keep else 'removed'}")
     speller = marked.Speller(keep=keep)
-    return reading.pairs(speller.text(first), speller.text(second), origin, uses)
+    return reading.pairs(speller.text(first), speller.text(second), origin, uses, entry.context)
 
 
 def _side(name: str, labels: tuple[str, ...], wanted: str, other: str, flag: str) -> list[int]:

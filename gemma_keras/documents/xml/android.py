@@ -23,14 +23,14 @@ _AS_NUMBERS = re.compile(r"(?<= ) |[\x01-\x1f]")
 
 def entries(file: File) -> Iterator[Entry]:
     for key, string in _strings(nodes.read(file, *_UNITS)):
-        yield Entry(string.line, [_text(string)], key=key)
+        yield Entry(string.line, [_text(string)], key=key, context=_context(string))
 
 
 def rewrite(text: str, fill: Filler) -> str:
     edit = Editor(text, fill.file.name, *_UNITS)
     for _, string in _strings(edit.units):
         source = _text(string)
-        if (translation := fill.marked(source)) is source:
+        if (translation := fill.at(string.line, _context(string)).marked(source)) is source:
             continue
         plain = marked.Speller().text(source)
         # In a string that takes arguments, a lone % stops the app.
@@ -50,6 +50,11 @@ def _strings(units: Iterable[Node]) -> Iterator[tuple[tuple[object, ...], Node]]
         for index, string in enumerate([unit] if unit.tag == "string" else unit.children("item")):
             if string.inherited("translatable") != "false" and not _REFERENCE.fullmatch(string.text or ""):
                 yield (unit.tag, unit.get("name"), unit.get("product"), string.get("quantity", index)), string
+
+
+def _context(string: Node) -> str:
+    """The resource's name, and a plural's quantity, as `files.other`."""
+    return ".".join(filter(None, [string.inherited("name"), string.get("quantity")]))
 
 
 def _text(string: Node) -> Marked:

@@ -1,6 +1,6 @@
 """Qt Linguist's `.ts` files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from gemma_keras.documents import plurals
 from gemma_keras.documents.entries import Entry
@@ -10,11 +10,12 @@ from gemma_keras.documents.xml import editor, inline, nodes
 from gemma_keras.documents.xml.editor import Editor
 from gemma_keras.documents.xml.nodes import Node
 
+_UNITS = ("name", "message")
 _UNFINISHED = {"type": "unfinished"}
 
 
 def entries(file: File) -> Iterator[Entry]:
-    for message in nodes.read(file, "message"):
+    for message, context in _messages(nodes.read(file, *_UNITS)):
         named, forms = _languages(message), _forms(message)
         if _state(message) in ("vanished", "obsolete"):
             yield Entry(message.line, (), named, unfit="obsolete entries")
@@ -22,22 +23,26 @@ def entries(file: File) -> Iterator[Entry]:
             yield Entry(message.line, (), named, unfit="untranslated entries")
         else:
             texts = [inline.marked(side, message) for side in (message.child("source"), forms[0])]
-            yield Entry(message.line, texts, named, stale=_state(message) == "unfinished")
+            yield Entry(message.line, texts, named, context=context, stale=_state(message) == "unfinished")
 
 
 def rewrite(text: str, fill: Filler) -> str:
     """Fills the empty translations, and leaves them marked as unfinished."""
-    edit, language = Editor(text, fill.file.name, "message"), fill.direction.target_lang
+    edit, language = Editor(text, fill.file.name, *_UNITS), fill.direction.target_lang
     if not edit.units:
         return text
     relabel = fill.relabels(*_languages(edit.units[0]), translated=any(map(_forms, edit.units)))
     if relabel:
         edit.set(list(edit.units[0].lineage())[-1], {"language": language.replace("-", "_")})
-    for message in edit.units:
+    for message, context in _messages(edit.units):
         source, target = message.child("source"), message.child("translation")
-        if source is None or _forms(message) or _state(message) in ("vanished", "obsolete"):
+        if source is None or _state(message) in ("vanished", "obsolete"):
             continue
-        content = written(fill.marked(inline.marked(source, message)), editor.escape)
+        if _forms(message):
+            if _state(message) == "unfinished":
+                fill.left["unfinished translations, which hold a guess for a person to confirm or clear"] += 1
+            continue
+        content = written(fill.at(message.line, context).marked(inline.marked(source, message)), editor.escape)
         if message.get("numerus") == "yes":
             # Qt's own count of forms, where it has laid them out for this language.
             count = len(message.descendants("numerusform")) * (not relabel) or plurals.of(language).size
@@ -47,6 +52,17 @@ def rewrite(text: str, fill: Filler) -> str:
         else:
             edit.fill(target, content, _UNFINISHED)
     return edit.text()
+
+
+def _messages(units: Iterable[Node]) -> Iterator[tuple[Node, str]]:
+    """Each message with its context: the name of its `<context>`, and then its disambiguation, as `Dialog|verb`."""
+    name = ""
+    for unit in units:
+        if unit.tag == "name":
+            name = unit.text or ""
+        else:
+            disambiguation = unit.findtext("comment")
+            yield unit, f"{name}|{disambiguation}" if disambiguation else name
 
 
 def _languages(message: Node) -> tuple[str | None, str | None]:

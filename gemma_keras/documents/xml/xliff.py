@@ -35,6 +35,12 @@ class _Segment(NamedTuple):
         return _unwrapped(self.source, self.unit), _unwrapped(self.target, self.unit)
 
     @property
+    def context(self) -> str:
+        """The unit's name. An id with no digits is a name too, as Xcode writes it, and not a running number."""
+        own_id = self.unit.get("id", "")
+        return self.unit.get("resname") or self.unit.get("name") or ("" if re.search(r"\d", own_id) else own_id)
+
+    @property
     def state(self) -> str | None:
         return self.holder.get("state") or self.unit.get("mq:status")
 
@@ -78,7 +84,7 @@ def entries(file: File) -> Iterator[Entry]:
             continue
         for segment in segments:
             unfit = "" if segment.is_translated else "untranslated segments"
-            yield Entry(unit.line, segment.texts(), named, unfit=unfit, stale=segment.is_stale)
+            yield Entry(unit.line, segment.texts(), named, context=segment.context, unfit=unfit, stale=segment.is_stale)
 
 
 def rewrite(text: str, fill: Filler) -> str:
@@ -96,11 +102,25 @@ def rewrite(text: str, fill: Filler) -> str:
             language = fill.direction.target_lang
             edit.set(file, {"trgLang" if units[0].tag == "unit" else "target-language": language})
         for unit in units:
-            wanted = [each for each in _segments(unit) if not each.is_translated and not each.is_locked]
-            contents = {each: written(fill.marked(each.texts()[0]), editor.escape) for each in wanted}
-            if contents := {each: new for each, new in contents.items() if new}:
+            if contents := _translations(unit, fill):
                 (_fill_2 if unit.tag == "unit" else _fill_1)(edit, contents, language)
     return edit.text()
+
+
+def _translations(unit: Node, fill: Filler) -> dict[_Segment, str]:
+    """The markup of a new target for each segment that is empty and not locked."""
+    contents = {}
+    for segment in _segments(unit):
+        if segment.is_translated:
+            if segment.is_stale:
+                fill.left["stale or unconfirmed targets, which hold a guess for a person to confirm or clear"] += 1
+        elif segment.is_locked:
+            fill.left["empty segments that are locked, approved or final"] += 1
+        else:
+            source, _ = segment.texts()
+            if content := written(fill.at(unit.line, segment.context).marked(source), editor.escape):
+                contents[segment] = content
+    return contents
 
 
 def _fill_2(edit: Editor, contents: dict[_Segment, str], language: str) -> None:
