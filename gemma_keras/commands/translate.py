@@ -183,7 +183,7 @@ def _describe(loaded: LoadedModel, model: ModelConfig, decoding: DecodeConfig) -
     network, resources, run = loaded.network, loaded.resources, loading.find_run(model.model)
     weights = (network.stored.fingerprint, network.decoder.dtype, run and (run.record(), run.weights_facts()))
     [direction] = loaded.directions
-    known = resources.memory(direction).targets, resources.glossary(direction).targets
+    known = list(resources.memory(direction).entries()), resources.glossary(direction).targets
     return repr((weights, network.template, direction, decoding, known))
 
 

@@ -33,15 +33,17 @@ class Resources:
         return self.glossaries.get(direction) or Glossary()
 
     def remembered(self) -> Iterator[Pair]:
-        """The pairs of all the memories."""
-        return (Pair(*sides, *key) for key, memory in self.memories.items() for sides in memory.targets.items())
+        """The pairs of all the memories, each as often as it was given. `extended` makes the same memories of them."""
+        for direction, memory in self.memories.items():
+            for source, target, context in memory.entries():
+                yield Pair(source, target, *direction, context=context)
 
     def extended(self, *directions: Direction, memory: Entries = None, glossary: Entries = None) -> "Resources":
         """With more pairs in these directions' memories, which win over those that they have, and other glossaries."""
         memories, glossaries = dict(self.memories), dict(self.glossaries)
         for direction, pairs in _read(memory, directions, "memory").items():
             if pairs:
-                memories[direction] = Memory([*self.memory(direction).targets.items(), *pairs])
+                memories[direction] = self.memory(direction).updated(pairs)
         if glossary is not None:
             glossaries |= {key: Glossary(terms, key) for key, terms in _read(glossary, directions, "glossary").items()}
         return Resources(memories, glossaries)
@@ -53,7 +55,7 @@ class Resources:
             if pair.whole_prompt or not encoder.template.terms:
                 return pair.source
             source, direction = pair.source.strip(), encoder.template.direction_of(pair)
-            matches = self.memory(direction).matches(source, encoder.template.matches)
+            matches = self.memory(direction).matches(source, encoder.template.matches, pair.context)
             terms = self.glossary(direction).find(source)
             return fitting(pair._replace(source=source), matches, terms, encoder, max_seq_len)
 
@@ -67,7 +69,10 @@ def fitting(pair: Pair, matches: list[Match], terms: list[Term], encoder: Encode
         text = template.render(pair.source, matches, terms)
         if len(encoder.prompt_lists([text], template)[0]) + len(encoder.vocabulary.encode(pair.target)) < max_seq_len:
             return text
-        matches, terms = matches[:-1], terms if matches else []
+        if matches:
+            matches = matches[:-1]
+        else:
+            terms = []
     return pair.source
 
 
@@ -76,7 +81,7 @@ def _read(entries: Entries, directions: Sequence[Direction], name: str) -> dict[
     found: dict[Direction, list[Sequence[Any]]] = {direction: [] for direction in directions}
     pairs = _pairs(entries, directions, name)
     for pair in pairs:
-        named = Direction(*pair[2:4]) if isinstance(pair, Pair) and all(pair[2:4]) else None
+        named = pair.direction if isinstance(pair, Pair) and all(pair.direction) else None
         if not named and len(directions) > 1:
             raise UserError(f"With several directions, the {name} must be a file, or Pairs that name their languages.")
         for direction in [named] if named and named in found else directions:
@@ -95,9 +100,10 @@ def _pairs(entries: Entries, directions: Sequence[Direction], name: str) -> list
             return list(read_pairs(DataConfig(data=os.fspath(entries)), *directions))
         except UserError as error:
             # Those flags are about --data, and one of them would have to suit every file.
-            advice = any(flag in str(error) for flag in ("--encoding", "_column"))
-            own = f" For --{name}, save the file as UTF-8, with just the two languages' columns." * advice
-            raise UserError(f"Cannot read --{name}: {error}{own}") from None
+            message = f"Cannot read --{name}: {error}"
+            if "--encoding" in message or "_column" in message:
+                message += f" For --{name}, save the file as UTF-8, with just the two languages' columns."
+            raise UserError(message) from None
     if isinstance(entries, Mapping):
         entries = [
             (key, each) for key, value in entries.items() for each in ([value] if isinstance(value, str) else value)

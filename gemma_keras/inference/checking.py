@@ -28,6 +28,7 @@ class Problem(enum.Enum):
     CODES_GUESSED = "had tags or placeholders added or removed, since the model could not get them right; check them"
     MISSED_TERMS = "miss a term of the glossary"
     TOO_LONG = "hold a sentence longer than any that the model was trained on; check them"
+    DISPUTED = "have several translations in the memory, and got the commonest; check them"
 
 
 class Checked(NamedTuple):
@@ -56,10 +57,10 @@ class Checker:
 
     def remembered(self, pair: Pair) -> Checked | None:
         """The memory's exact match, unless it breaks the codes or the glossary."""
-        target = self._model.resources.memory(self._template.direction_of(pair)).exact(pair.source)
-        if not target or not codes.are_kept(pair.source, target) or self._missed(pair, target):
+        match = self._model.resources.memory(self._template.direction_of(pair)).exact(pair.source, pair.context)
+        if not match or not codes.are_kept(pair.source, match.target) or self._missed(pair, match.target):
             return None
-        return Checked(target, from_memory=True)
+        return Checked(match.target, frozenset([Problem.DISPUTED] if match.disputed else []), from_memory=True)
 
     def request(self, pair: Pair, line: int, n_best: int = 1) -> Request:
         """The length cap follows the source alone, whatever else its prompt shows."""

@@ -1,6 +1,7 @@
 """The one storage layer. A location is a local path, or a URL that fsspec opens, such as gs://bucket/folder."""
 
 import contextlib
+import hashlib
 import os
 import posixpath
 import re
@@ -30,8 +31,19 @@ def exists(location: str) -> bool:
 
 
 def is_file(location: str) -> bool:
+    return size(location) is not None
+
+
+def size(location: str) -> int | None:
+    """A file's bytes, or None if there is no such file."""
     with _opened(location, "read") as place:
-        return place.size() is not None
+        return place.size()
+
+
+def sha256(location: str) -> str:
+    """The hash of a whole file, which need not fit in memory."""
+    with _opened(location, "read") as place, place.open() as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def list_names(folder: str) -> list[str]:
@@ -48,8 +60,8 @@ def read_bytes(location: str) -> bytes:
 def read_start(location: str, count: int) -> tuple[bytes, int | None]:
     """The first `count` bytes of a file, and its size, which is None if there is no such file."""
     with _opened(location, "read") as place:
-        size = place.size()
-        return place.read(min(count, size)) if size else b"", size
+        length = place.size()
+        return place.read(min(count, length)) if length else b"", length
 
 
 def write_bytes(location: str, data: bytes) -> None:
@@ -93,7 +105,8 @@ def publish_file(location: str) -> Iterator[Path]:
     if list_names(location):
         raise UserError(f"Cannot write the file {redact(location)}: a folder has that name.")
     with bucket.staging() as folder:
-        yield (file := folder / posixpath.basename(location.rstrip("/")))
+        file = folder / posixpath.basename(location.rstrip("/"))
+        yield file
         with bucket.opened(location, "write") as remote:
             remote.upload(file)
 

@@ -37,15 +37,17 @@ class Bucket:
         return bool(self._file() or self._files())
 
     def size(self) -> int | None:
-        return info["size"] if (info := self._file()) else None
+        info = self._file()
+        return info["size"] if info else None
 
     def names(self) -> set[str]:
         return {name.split("/")[0] for name in self._files()}
 
+    def open(self) -> Any:
+        return self.fs.open(self._stored_name(), "rb")
+
     def read(self, count: int | None = None) -> bytes:
-        if not (info := self._file()):
-            raise FileNotFoundError(self.location)
-        return self.fs.cat_file(info["name"], end=count)
+        return self.fs.cat_file(self._stored_name(), end=count)
 
     def write(self, data: bytes) -> None:
         self._finish_commit(self._committing_parent())
@@ -92,6 +94,11 @@ class Bucket:
                     held[name] = stamps[name]
                     disk.Disk(index).write(json.dumps(held).encode())
         return copy
+
+    def _stored_name(self) -> str:
+        if not (info := self._file()):
+            raise FileNotFoundError(self.location)
+        return info["name"]
 
     def _file(self) -> Info | None:
         folder = self._committing_parent()

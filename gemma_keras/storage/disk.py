@@ -7,6 +7,7 @@ place, with the marker gone first and back last. After a kill, the next use of t
 
 import contextlib
 import errno
+import io
 import os
 import re
 import shutil
@@ -41,8 +42,11 @@ class Disk:
     def names(self) -> list[str]:
         return os.listdir(self.path) if self.path.is_dir() else []
 
+    def open(self) -> io.BufferedReader:
+        return self.path.open("rb")
+
     def read(self, count: int | None = None) -> bytes:
-        with self.path.open("rb") as file:
+        with self.open() as file:
             return file.read(count)
 
     def write(self, data: bytes) -> None:
@@ -88,7 +92,8 @@ def is_stream(path: Path) -> bool:
 
 @contextlib.contextmanager
 def opened(location: str, action: str) -> Iterator[Disk]:
-    with explained(action, path := path_of(location)):
+    path = path_of(location)
+    with explained(action, path):
         yield Disk(path)
 
 
@@ -127,7 +132,8 @@ def replacing_file(path: Path) -> Iterator[Path]:
         return
     path = path.resolve()
     with _workspace(path, path) as folder:
-        yield (partial := folder / path.name)
+        partial = folder / path.name
+        yield partial
         with explained("write", path):
             _take_mode(partial, path)
             sync(partial)
@@ -179,7 +185,8 @@ def _finish_commit(folder: Path) -> None:
             if path.parent.resolve().is_relative_to(folder.resolve()):  # A folder from elsewhere may name anything.
                 path.unlink(missing_ok=True)
         for file in sorted(files_under(incoming), key=lambda file: file == incoming / marker):
-            (target := folder / file.relative_to(incoming)).parent.mkdir(parents=True, exist_ok=True)
+            target = folder / file.relative_to(incoming)
+            target.parent.mkdir(parents=True, exist_ok=True)
             shutil.move(file, target)
     for emptied in sorted({parent for name in stale for parent in Path(name).parents[:-1]}, reverse=True):
         with contextlib.suppress(OSError):

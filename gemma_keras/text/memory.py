@@ -1,9 +1,10 @@
 """A translation memory: the pairs whose sources are most like a new one."""
 
 import array
+import collections
 import functools
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,32 +28,70 @@ class Match(NamedTuple):
     similarity: float = 100.0
 
 
+class ExactMatch(NamedTuple):
+    """A source's translation. It is `disputed` if the memory has another that the context does not rule out."""
+
+    target: str
+    disputed: bool
+
+
 class Memory:
-    """`pairs` are `(source, target)`. Of several with one source, the last counts."""
+    """Keeps every translation of each source, with its context, as often as it was given.
+
+    `pairs` are `(source, target)`, or `Pair`s, which also have a context.
+    """
 
     def __init__(self, pairs: Iterable[Sequence[Any]] = ()) -> None:
-        self.targets = {pair[0].strip(): pair[1].strip() for pair in pairs if pair[0].strip() and pair[1].strip()}
+        self._translations: dict[str, list[tuple[str, str]]] = {}
+        for pair in pairs:
+            source, target, *_ = pair
+            if source.strip() and target.strip():
+                self._translations.setdefault(source.strip(), []).append((target.strip(), getattr(pair, "context", "")))
 
     def __len__(self) -> int:
-        return len(self.targets)
+        """How many different sources it has."""
+        return len(self._translations)
 
-    def __reduce__(self) -> tuple[type, tuple[object]]:
-        """The index stays behind, since another process has other hashes."""
-        return Memory, (list(self.targets.items()),)
+    def __getstate__(self) -> dict[str, Any]:
+        """Leaves out the index, since another process has other hashes."""
+        return {"_translations": self._translations}
 
-    def exact(self, source: str) -> str | None:
-        return self.targets.get(source.strip())
+    def entries(self) -> Iterator[tuple[str, str, str]]:
+        """The source, target and context of every pair."""
+        for source, translations in self._translations.items():
+            for target, context in translations:
+                yield source, target, context
 
-    def matches(self, source: str, count: int, *, but_itself: bool = False) -> list[Match]:
-        """Up to `count` pairs, the most similar first. `but_itself` leaves out the pair with this very source."""
-        if not count or not self.targets:
+    def updated(self, pairs: Iterable[Sequence[Any]]) -> "Memory":
+        """A memory with these pairs too. A source that is among them loses the translations that it had."""
+        memory = Memory(pairs)
+        memory._translations = self._translations | memory._translations
+        return memory
+
+    def exact(self, source: str, context: str = "") -> ExactMatch | None:
+        """The commonest translation in this context, or in any if it has none there. No context counts as one."""
+        if source.strip() not in self._translations:
+            return None
+        targets = self._targets(source.strip(), context)
+        return ExactMatch(_commonest(targets), disputed=len(set(targets)) > 1)
+
+    def matches(self, source: str, count: int, context: str = "", *, but_itself: bool = False) -> list[Match]:
+        """Up to `count` pairs, the most similar first. `but_itself` leaves out the pair with this very source.
+
+        A `context` decides among equally similar sources, and among the translations of one source.
+        """
+        if not count or not self._translations:
             return []
         source = source.strip()
-        candidates = dict.fromkeys([*[source] * (source in self.targets), *self._index.candidates(source)])
-        if but_itself:
-            candidates.pop(source, None)
-        best = process.extract(source, list(candidates), scorer=fuzz.ratio, limit=count, score_cutoff=LEAST_SIMILARITY)
-        return [Match(found, self.targets[found], similarity) for found, similarity, _ in best]
+        candidates = [found for found in self._index.candidates(source) if found != source]
+        if context:
+            candidates.sort(key=lambda found: not self._targets_in(found, context))
+        if source in self._translations and not but_itself:
+            candidates.insert(0, source)
+        best = process.extract(source, candidates, scorer=fuzz.ratio, limit=count, score_cutoff=LEAST_SIMILARITY)
+        return [
+            Match(found, _commonest(self._targets(found, context or None)), similarity) for found, similarity, _ in best
+        ]
 
     def nearest_target(self, source: str) -> str:
         """What a translator could copy: the best match's target, or with no match the source itself."""
@@ -60,13 +99,26 @@ class Memory:
 
     def share_with_close_match(self) -> float:
         """The share of the sources that have a close match among the others, on an even sample."""
-        sample = list(self.targets)[:: len(self) // _LOOK_UPS + 1]
+        sample = list(self._translations)[:: len(self) // _LOOK_UPS + 1]
         found = [match for source in sample for match in self.matches(source, 1, but_itself=True)]
         return sum(match.similarity >= CLOSE for match in found) / max(len(sample), 1)
 
+    def _targets(self, source: str, context: str | None) -> list[str]:
+        """The source's translations in this context, or all of them if it has none there."""
+        return self._targets_in(source, context) or [target for target, _ in self._translations[source]]
+
+    def _targets_in(self, source: str, context: str | None) -> list[str]:
+        return [target for target, its_context in self._translations[source] if its_context == context]
+
     @functools.cached_property
     def _index(self) -> "_Index":
-        return _Index(list(self.targets))
+        return _Index(list(self._translations))
+
+
+def _commonest(targets: list[str]) -> str:
+    """A tie goes to the last."""
+    counts = collections.Counter(targets)
+    return max(reversed(targets), key=counts.__getitem__)
 
 
 class _Index:
@@ -75,7 +127,8 @@ class _Index:
     def __init__(self, sources: list[str]) -> None:
         features, sizes = array.array("q"), array.array("q")
         for source in sources:
-            features.extend(own := _features(source))
+            own = _features(source)
+            features.extend(own)
             sizes.append(len(own))
         order = np.argsort(features, kind="stable")
         self._sources, self._sizes = sources, np.array(sizes)

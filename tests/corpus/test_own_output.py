@@ -2,12 +2,15 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
+from gemma_keras.corpus.files.own_output import suggestions
 from gemma_keras.corpus.pairs import json_line
 from gemma_keras.errors import UserError
 from gemma_keras.evaluation.comparison import System, compare
+from gemma_keras.storage import receipts
 from tests.commands_run import ROOT
 
 SAMPLES = ROOT / "tests/samples/version_1"
@@ -50,6 +53,19 @@ def test_a_user_s_file_with_one_of_our_names_is_data_and_hides_nothing(name, wri
     write(f"corpus/{name}", '{"source": "Hi", "target": "Salut"}')
     write("corpus/tuned.txt", "Yes\tOui\n")
     assert read("corpus") == [("Hi", "Salut"), ("Yes", "Oui")]
+
+
+@pytest.mark.parametrize("name", ["fr.json", "deep/down/fr.json"])
+def test_the_receipt_tells_the_model_s_texts_from_people_s(name, write):
+    write(f"out/{name}", '{"a": "Salut toi", "b": "Oui", "c": "42"}')
+    path, texts = Path("out", name), ["Salut  toi", "Oui", "42", "Bonjour"]
+    assert [text for text in texts if text in suggestions(path)] == []
+    hashes = [receipts.text_hash("Salut toi")], [receipts.text_hash("Oui")]
+    written = receipts.Written(receipts.fingerprint(str(path)), *hashes)
+    receipts.write("out/.gemma-keras.translate-0.json", {name: written})
+    assert [text for text in texts[:3] if text in suggestions(path)] == ["Salut  toi", "42"]
+    path.write_text('{"a": "Salut toi", "b": "Oui", "c": "Bonjour"}')
+    assert [text for text in texts if text in suggestions(path)] == ["Salut  toi"]
 
 
 def test_dropped_pairs_can_be_read_by_name(write, read):

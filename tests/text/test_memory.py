@@ -8,8 +8,9 @@ import sys
 
 from rapidfuzz import fuzz, process
 
+from gemma_keras.corpus.pairs import Pair
 from gemma_keras.text import memory
-from gemma_keras.text.memory import Memory
+from gemma_keras.text.memory import ExactMatch, Memory
 
 
 def sentences(count):
@@ -35,7 +36,7 @@ def test_matches_come_best_first_and_never_from_far_off():
     stored = Memory(
         [("Open the file", "a"), ("Open the red files", "b"), ("ファイルを開く", "c"), (" Open the file", "d")]
     )
-    assert [match[:2] for match in stored.matches("Open the file ", 3)] == [
+    assert [(match.source, match.target) for match in stored.matches("Open the file ", 3)] == [
         ("Open the file", "d"),
         ("Open the red files", "b"),
     ]
@@ -44,7 +45,45 @@ def test_matches_come_best_first_and_never_from_far_off():
     assert (
         stored.matches("Shut the window up now, quickly", 1) == stored.matches("", 1) == Memory().matches("a", 1) == []
     )
-    assert (stored.exact("Open the file"), stored.exact("open the file")) == ("d", None)
+    assert stored.exact("open the file") is None
+
+
+def test_an_exact_match_is_of_the_same_context_or_else_the_commonest():
+    stored = Memory(
+        [
+            Pair("Open", "Ouvrir", context="menu"),
+            Pair("Open", "Ouvert", context="status"),
+            *[("Save", "Enregistrer")] * 3,
+            ("Save", "Sauver"),
+            Pair("Free", "Libre"),
+            Pair("Free", "Gratuit", context="price"),
+            Pair("Quit", "Quitter", context="menu"),
+            Pair("Quit", "Quitter", context="button"),
+        ]
+    )
+    for each in (stored, pickle.loads(pickle.dumps(stored))):
+        assert each.exact("Open", "menu") == ExactMatch("Ouvrir", disputed=False)
+        assert each.exact("Open", "status") == ExactMatch("Ouvert", disputed=False)
+        assert each.exact("Open", "door") == each.exact("Open") == ExactMatch("Ouvert", disputed=True)
+        assert each.exact("Save") == each.exact("Save", "menu") == ExactMatch("Enregistrer", disputed=True)
+        assert each.exact("Free") == ExactMatch("Libre", disputed=False)
+        assert each.exact("Quit") == ExactMatch("Quitter", disputed=False)
+    later = stored.updated([("Save", "Garder")])
+    assert later.exact("Save") == ExactMatch("Garder", disputed=False)
+    assert later.exact("Open", "menu").target == "Ouvrir"
+    assert stored.exact("Save").target == "Enregistrer"
+
+
+def test_a_fuzzy_match_prefers_the_same_context():
+    stored = Memory(
+        [
+            Pair("Open file A", "Ouvrir A", context="menu"),
+            Pair("Open file A", "A ouvert", context="status"),
+            Pair("Open file B", "Ouverture de B", context="title"),
+        ]
+    )
+    found = [stored.matches("Open file C", 1, context)[0].target for context in ("menu", "status", "title", "")]
+    assert found == ["Ouvrir A", "A ouvert", "Ouverture de B", "A ouvert"]
 
 
 def test_another_process_finds_the_same_matches():
@@ -52,7 +91,7 @@ def test_another_process_finds_the_same_matches():
     stored = Memory((source, "x") for source in sources)
     here = [stored.matches(source, 2, but_itself=True) for source in sources]
     program = "import pickle, sys; m = pickle.load(sys.stdin.buffer)\n"
-    program += "print([m.matches(source, 2, but_itself=True) for source in m.targets])"
+    program += "print([m.matches(source, 2, but_itself=True) for source, _, _ in m.entries()])"
     there = subprocess.run(
         [sys.executable, "-c", program],
         input=pickle.dumps(stored),
