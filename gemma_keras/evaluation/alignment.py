@@ -2,10 +2,10 @@
 
 import numpy as np
 
-# A pair is suspect if it is no more alike than this share of pairs that are drawn at random from its own corpus.
+# The threshold is this quantile of the cosines of sources and targets that are paired at random.
 _CHANCE = 0.98
 _RANDOM_PAIRS = 20_000
-# With few pairs, or all on one subject, chance says little.
+# The threshold stays within these, since random pairs mislead in a corpus that is small or all on one subject.
 _LOWEST, _HIGHEST = 0.3, 0.6
 
 

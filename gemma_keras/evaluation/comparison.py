@@ -19,7 +19,7 @@ from gemma_keras.text.languages import Direction
 
 METRIC_LABELS = {"chrf": "chrF", "bleu": "BLEU"}
 _CHANCE_SAMPLE = 500
-# What can be had with no model, by its key in scores.json.
+# The baselines that need no model, by their keys in scores.json.
 COPY_LABELS = {"source": "copying the source", "best_match": "copying the best match"}
 
 
@@ -33,7 +33,7 @@ class System:
     loss: float | None  # per target token
     terms_asked: int | None = None  # None with no glossary
     missed_terms: Sequence[tuple[int, Term]] = ()  # each with the index of its output
-    tokens: float = 1  # how many the loss is the mean of
+    tokens: float = 1  # the number of target tokens that the loss is a mean over
 
     @property
     def terms_met(self) -> int:
@@ -41,7 +41,7 @@ class System:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Result:
+class ScoredSystem:
     """A system with its scores and faults."""
 
     system: System
@@ -75,8 +75,8 @@ class Comparison:
     source_lang: str
     target_lang: str
     translation: bool
-    tuned: Result
-    base: Result | None
+    tuned: ScoredSystem
+    base: ScoredSystem | None
     differences: dict[str, Difference]  # tuned less base, by metric; empty with no base
     copies: dict[str, Statistics] = dataclasses.field(default_factory=dict)  # chrF, by the keys of COPY_LABELS
     parts: Sequence["Comparison"] = ()  # one for each direction, if there are several
@@ -88,11 +88,11 @@ class Comparison:
 
     @functools.cached_property
     def directions(self) -> list[Direction]:
-        """Of each sentence."""
+        """The direction of each sentence."""
         return [direction for direction, part in self.by_direction.items() for _ in part.sources]
 
     @property
-    def results(self) -> list[Result]:
+    def results(self) -> list[ScoredSystem]:
         return [self.tuned] if self.base is None else [self.base, self.tuned]
 
     @property
@@ -101,7 +101,7 @@ class Comparison:
         each = [part.tuned.statistics for part in self.by_direction.values()]
         return {metric: " ".join(dict.fromkeys(own[metric].signature for own in each)) for metric in METRIC_LABELS}
 
-    def main_fault(self, result: Result) -> str | None:
+    def main_fault(self, result: ScoredSystem) -> str | None:
         """Why a system is not usable, if it is not."""
         copied = self.copies["source"].score() if self.copies else None
         return why_unusable(result.faults, result.score("chrf"), copied, result.chance)
@@ -123,7 +123,9 @@ class Comparison:
             sentences += [f"In {key} it is not usable: {fault}." for key, fault in self._unusable_parts().items()]
             if self.base and (fault := self.main_fault(self.base)):
                 sentences.append(f"That says little, since the baseline is not usable: {fault}.")
-        return " ".join([*sentences, *([f"Next: {step}."] if (step := self.next_step) else [])])
+        if step := self.next_step:
+            sentences.append(f"Next: {step}.")
+        return " ".join(sentences)
 
     @property
     def next_step(self) -> str | None:
@@ -131,7 +133,8 @@ class Comparison:
         return next_step(self.training, improved=improved) if self.training else None
 
     def _unusable_parts(self) -> dict[Direction, str]:
-        return {key: fault for key, part in self.by_direction.items() if (fault := part.main_fault(part.tuned))}
+        faults = {direction: part.main_fault(part.tuned) for direction, part in self.by_direction.items()}
+        return {direction: fault for direction, fault in faults.items() if fault}
 
     def _finding(self) -> str:
         name, count = self.tuned.system.name, len(self.sources)
@@ -191,8 +194,9 @@ class Comparison:
         for kind in self.tuned.fault_counts:
             if any(result.fault_counts[kind] for result in results):
                 rows.append([kind.label, *(f"{result.fault_counts[kind]:,}" for result in results)])
-        for direction, part in self.by_direction.items() if self.parts else ():
-            rows.append([f"chrF {direction}", *(f"{result.score('chrf'):.1f}" for result in part.results)])
+        if self.parts:
+            for direction, part in self.by_direction.items():
+                rows.append([f"chrF {direction}", *(f"{result.score('chrf'):.1f}" for result in part.results)])
         notes = [f"chrF of {COPY_LABELS[key]}: {statistics.score():.1f}" for key, statistics in self.copies.items()]
         notes += [f"{METRIC_LABELS[metric]}: {signature}" for metric, signature in self.signatures.items()]
         return "\n".join([aligned(rows), "", *notes, "", self.verdict])
@@ -225,7 +229,7 @@ def compare(
     metrics: dict[str, BLEU | CHRF] = {"chrf": CHRF(), "bleu": bleu_metric(target_lang)}
     others = [*references[len(references) // 2 :], *references[: len(references) // 2]]
 
-    def assess(system: System) -> Result:
+    def assess(system: System) -> ScoredSystem:
         if not len(system.outputs) == len(system.cut_off) == len(sources):
             raise ValueError(
                 f"{system.name} has {len(system.outputs)} outputs and {len(system.cut_off)} cut-off marks "
@@ -238,7 +242,7 @@ def compare(
             )
         ]
         counts = Counter(fault.kind for found in faults for fault in found)
-        return Result(
+        return ScoredSystem(
             system=system,
             statistics={name: measure(metric, system.outputs, references) for name, metric in metrics.items()},
             faults=faults,
@@ -262,7 +266,7 @@ def compare(
     )
 
 
-def differences(ours: Result, theirs: Result | None, seed: int) -> dict[str, Difference]:
+def differences(ours: ScoredSystem, theirs: ScoredSystem | None, seed: int) -> dict[str, Difference]:
     if theirs is None:
         return {}
     return {name: paired_bootstrap(own, theirs.statistics[name], seed=seed) for name, own in ours.statistics.items()}

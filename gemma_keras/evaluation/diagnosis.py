@@ -14,15 +14,17 @@ _GRAVE = {
     Kind.WRONG_LANGUAGE: "are in the wrong language",
     Kind.CUT_OFF: "are cut off",
 }
-# Unrelated sentences score about half of this. Above it, a copy or another reference may rightly score as well: the
-# languages are close, or the sentences are alike.
-_SURELY_RELATED, _MARGIN = 24, 1.25
+# Unrelated sentences score about half of this chrF. A system above it is usable even if copying the source scores as
+# much, since the two languages may be close.
+_SURELY_RELATED = 24
+# A usable system's chrF is more than this many times its chrF against other sentences' references.
+_MARGIN = 1.25
 _FEWEST_FAULTS = 3
 _SUSPECT_SHARE, _OVERFIT, _FEW_PAIRS = 0.05, 1.05, 5000
 
 
 class Training(NamedTuple):
-    """What is known of how a system was trained. `toy`: from random weights."""
+    """What is known of how a system was trained. `toy` says that it started from random weights."""
 
     pairs: int
     toy: bool = False
@@ -35,7 +37,8 @@ class Training(NamedTuple):
 def why_unusable(faults: Sequence[Sequence[Fault]], chrf: float, copy_chrf: float | None, chance: float) -> str | None:
     """The main fault of a system that is of no use.
 
-    `copy_chrf` is the source's score, if the task is translating. `chance` is the outputs' against other references.
+    `copy_chrf` is the chrF of copying the source, if the task is translating. `chance` is the chrF of the outputs
+    against other sentences' references.
     """
     grave = [[fault.kind for fault in found if fault.kind in _GRAVE] for found in faults]
     if sum(map(bool, grave)) >= max(len(grave) / 2, _FEWEST_FAULTS):

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from gemma_keras.evaluation.comparison import Comparison, Result, System, differences
+from gemma_keras.evaluation.comparison import Comparison, ScoredSystem, System, differences
 from gemma_keras.evaluation.scores import Statistics
 
 
@@ -28,7 +28,7 @@ def pooled(parts: Sequence[Comparison], seed: int) -> Comparison:
     )
 
 
-def _pooled_result(results: Sequence[Result]) -> Result:
+def _pooled_result(results: Sequence[ScoredSystem]) -> ScoredSystem:
     systems = [result.system for result in results]
     starts = itertools.accumulate((len(system.outputs) for system in systems), initial=0)
     asked = [system.terms_asked for system in systems if system.terms_asked is not None]
@@ -46,7 +46,7 @@ def _pooled_result(results: Sequence[Result]) -> Result:
         ],
         tokens=tokens,
     )
-    return Result(
+    return ScoredSystem(
         system=system,
         statistics=_pooled_statistics([result.statistics for result in results]),
         chance=float(np.average([each.chance for each in results], weights=[len(each.faults) for each in results])),

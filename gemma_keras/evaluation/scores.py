@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
@@ -23,16 +22,15 @@ _TOKENIZER_OF_SCRIPT = {
     **dict.fromkeys(("Thai", "Khmr", "Laoo", "Mymr", "Tibt", "Lana"), "char"),
 }
 _EXTRA_OF_TOKENIZER = {"ja-mecab": "ja", "ko-mecab": "ko"}
-# A sort key has 10 bits for its sentence.
+# sacreBLEU holds every n-gram of all the references that it is given.
 _SENTENCES_AT_ONCE = 256
-_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True, eq=False)
 class Statistics:
     """One metric's n-gram counts for one system. Any corpus score is a function of a sum of their rows.
 
-    sacreBLEU scores such counts through underscored methods only, the ones that its own paired tests use.
+    sacreBLEU gives and scores such counts through underscored methods only, the ones that its own paired tests use.
     """
 
     metric: Metric
@@ -57,54 +55,19 @@ def measure(metric: Metric, outputs: Sequence[str], references: Sequence[str]) -
         raise ValueError(f"There are {len(outputs)} outputs for {len(references)} references.")
     if len(references) == 0:
         raise UserError("There are no sentences to score. Give data with at least one pair.")
-    count = _character_counts if isinstance(metric, CHRF) else _word_counts
-    parts = (slice(start, start + _SENTENCES_AT_ONCE) for start in range(0, len(references), _SENTENCES_AT_ONCE))
-    metric.num_refs = 1  # For its signature.
-    return Statistics(metric, np.concatenate([count(metric, outputs[part], references[part]) for part in parts]))
-
-
-def _character_counts(metric: Any, outputs: Sequence[str], references: Sequence[str]) -> np.ndarray:
-    """chrF's statistics: for each order, the n-grams of the output, of the reference and of both."""
-    texts = ["".join(text.split()) for text in (*outputs, *references)]
-    characters = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), np.uint32)
-    own, wanted, shared = _ngrams(characters, np.array(list(map(len, texts))), metric.char_order)
-    return np.stack([own * (wanted > 0), wanted, shared], axis=2).reshape(len(outputs), -1)
-
-
-def _word_counts(metric: Any, outputs: Sequence[str], references: Sequence[str]) -> np.ndarray:
-    """BLEU's statistics: both lengths, the shared n-grams of each order, and the output's of each."""
-    texts = [metric._preprocess_segment(text).split() for text in (*outputs, *references)]
-    words = np.fromiter((hash(word) for text in texts for word in text), np.int64)
-    own, wanted, shared = _ngrams(words, np.array(list(map(len, texts))), metric.max_ngram_order)
-    return np.concatenate([own[:, :1], wanted[:, :1], shared, own], axis=1)
-
-
-def _ngrams(symbols: np.ndarray, lengths: np.ndarray, orders: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """`[sentences, orders]` three times: how many n-grams the outputs have, the references have, and both share.
-
-    `symbols` are those of all outputs and then all references. sacreBLEU counts the same, in a dictionary a sentence,
-    several times slower. Here one sort does it, of keys made of the sentence, the n-gram's hash and the side.
-    """
-    sentences, text = len(lengths) // 2, np.repeat(np.arange(len(lengths)), lengths)
-    labels = ((text % sentences) << 54 | text // sentences).astype(np.uint64)
-    left = np.cumsum(lengths)[text] - np.arange(len(text))
-    symbols, hashes, shared = symbols.astype(np.uint64), np.zeros(len(text), np.uint64), []
-    for order in range(orders):
-        hashes = (hashes ^ hashes >> 29 ^ np.roll(symbols, -order)) * _ODD
-        keys = np.sort((hashes >> 11 << 1 | labels)[left > order])
-        starts = np.flatnonzero(np.diff(keys >> 1, prepend=~keys[:1]))
-        in_reference = np.add.reduceat(keys & 1, starts).astype(np.int64)
-        both = np.minimum(in_reference, np.diff(starts, append=len(keys)) - in_reference)
-        shared.append(np.bincount((keys[starts] >> 54).astype(np.int64), both, sentences))
-    totals = np.maximum(lengths[:, None] - np.arange(orders), 0)
-    return totals[:sentences], totals[sentences:], np.stack(shared, axis=1).astype(np.int64)
+    counts = []
+    for start in range(0, len(references), _SENTENCES_AT_ONCE):
+        part = slice(start, start + _SENTENCES_AT_ONCE)
+        counts += metric._extract_corpus_statistics(outputs[part], [references[part]])
+    return Statistics(metric, np.array(counts))
 
 
 def bleu_metric(target_lang: str) -> BLEU:
     """sacreBLEU's default BLEU, with the tokenizer for the target language."""
     tokenizer = _TOKENIZER_OF_SCRIPT.get(script(target_lang) or "", BLEU.TOKENIZER_DEFAULT)
     try:
-        return BLEU(tokenize=tokenizer)
+        # Without `force` it warns of outputs that end in " .", again for each part of the corpus.
+        return BLEU(tokenize=tokenizer, force=True)
     except RuntimeError:
         if tokenizer not in _EXTRA_OF_TOKENIZER:
             raise
@@ -114,7 +77,7 @@ def bleu_metric(target_lang: str) -> BLEU:
             tokenizer,
             _EXTRA_OF_TOKENIZER[tokenizer],
         )
-        return BLEU(tokenize="char")
+        return BLEU(tokenize="char", force=True)
 
 
 def chrf(outputs: Sequence[str], references: Sequence[str]) -> float:

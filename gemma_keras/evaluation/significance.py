@@ -33,7 +33,9 @@ class Difference:
     def sign(self) -> int:
         """1 for a clear gain, -1 for a clear loss, and 0 where the evidence shows neither."""
         low, high = self.interval
-        return int(low > 0) - int(high < 0) if self.enough_sentences else 0
+        if not self.enough_sentences or low <= 0 <= high:
+            return 0
+        return 1 if low > 0 else -1
 
 
 def paired_bootstrap(ours: Statistics, theirs: Statistics, *, seed: int, resamples: int = RESAMPLES) -> Difference:

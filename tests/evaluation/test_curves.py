@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gemma_keras.evaluation.report.curves import FRAME, MAX_POINTS, training_charts
+from gemma_keras.evaluation.report.curves import MAX_POINTS, PLOT_AREA, training_charts
 
 
 def read(chart, line=0):
@@ -49,6 +49,6 @@ def test_a_run_that_diverged_says_so():
 def test_one_update_still_gives_a_chart(value):
     for chart in training_charts([{"step": 1, "loss": value, "learning_rate": value}]):
         ((x, y),) = chart.lines[0].points
-        assert x == FRAME.right
-        assert FRAME.top <= y <= FRAME.bottom
+        assert x == PLOT_AREA.right
+        assert PLOT_AREA.top <= y <= PLOT_AREA.bottom
         assert len({label for _, label in chart.y_ticks}) == len(chart.y_ticks) > 1

@@ -1,17 +1,14 @@
 import json
-import random
 import subprocess
 import sys
 
 import pytest
-import sacrebleu
 from sacrebleu.metrics import BLEU, CHRF
 from sacrebleu.tokenizers import tokenizer_ja_mecab, tokenizer_ko_mecab
 
 from gemma_keras.errors import UserError
 from gemma_keras.evaluation import scores
 from gemma_keras.evaluation.comparison import System, compare
-from gemma_keras.evaluation.scores import measure
 
 # (output, reference), with trailing white space, an empty output and a line separator that is no line end.
 PAIRS = {
@@ -98,12 +95,3 @@ def test_missing_sentences_are_refused():
         scores.chrf(["un"], ["un", "deux"])
     with pytest.raises(UserError, match="no sentences"):
         scores.chrf([], [])
-
-
-@pytest.mark.parametrize("metric", [sacrebleu.CHRF(), sacrebleu.BLEU(), sacrebleu.BLEU(tokenize="char")])
-def test_the_counts_of_every_sentence_are_sacrebleus_own(metric):
-    chance = random.Random(0)
-    texts = ["".join(chance.choices("aab  é猫.\0\n🐈", k=chance.choice([0, 1, 3, 7, 60]))) for _ in range(1200)]
-    for outputs, references in ((texts[:600], texts[600:]), ([""], [""]), (["abc"], ["abc"])):
-        wanted = metric._extract_corpus_statistics(outputs, [references])
-        assert measure(metric, outputs, references).counts.tolist() == wanted

@@ -9,7 +9,7 @@ import jinja2
 from gemma_keras.evaluation.comparison import COPY_LABELS, METRIC_LABELS, Comparison, signed
 from gemma_keras.evaluation.faults import Kind
 from gemma_keras.evaluation.lengths import quality_by_length
-from gemma_keras.evaluation.report.curves import FRAME, training_charts
+from gemma_keras.evaluation.report.curves import PLOT_AREA, training_charts
 from gemma_keras.evaluation.report.examples import MAX_SHOWN, choose_examples
 from gemma_keras.evaluation.significance import RESAMPLES
 from gemma_keras.evaluation.writing import direction, html_lang
@@ -42,7 +42,7 @@ def render_report(
         lstrip_blocks=True,
     )
     environment.filters.update(signed=signed, direction=direction, thousands="{:,}".format)
-    environment.globals.update(frame=FRAME, max_characters=MAX_CHARACTERS, max_shown=MAX_SHOWN)
+    environment.globals.update(area=PLOT_AREA, max_characters=MAX_CHARACTERS, max_shown=MAX_SHOWN)
     length_unit, bands = quality_by_length(comparison)
     groups = choose_examples(comparison)
     page = environment.get_template("report.html").render(

@@ -12,7 +12,7 @@ _MAX_MARKED_POINTS = 30
 
 
 @dataclass(frozen=True)
-class Frame:
+class PlotArea:
     """The picture's size and the plot's edges within it, in SVG units."""
 
     width: int = 360
@@ -23,7 +23,7 @@ class Frame:
     bottom: int = 182
 
 
-FRAME = Frame()
+PLOT_AREA = PlotArea()
 
 
 @dataclass(frozen=True)
@@ -83,10 +83,10 @@ def _chart(
     y_ticks = _ticks(0 if from_zero else values.min(), values.max())
 
     def x(step: float) -> float:
-        return round(float(np.interp(step, (0, last_step), (FRAME.left, FRAME.right))), 1)
+        return round(float(np.interp(step, (0, last_step), (PLOT_AREA.left, PLOT_AREA.right))), 1)
 
     def y(value: float) -> float:
-        return round(float(np.interp(value, (y_ticks[0], y_ticks[-1]), (FRAME.bottom, FRAME.top))), 1)
+        return round(float(np.interp(value, (y_ticks[0], y_ticks[-1]), (PLOT_AREA.bottom, PLOT_AREA.top))), 1)
 
     return Chart(
         title=title,
