@@ -25,18 +25,21 @@ def public_name(location: str) -> str:
 
 
 def title(model: ExportedModel) -> str:
-    name, record = public_name(_base(model)), model.record
+    name = public_name(_base(model))
     if not model.has_generated_base and "gemma" not in name.lower():  # A folder's name may say little.
         name = f"Gemma {model.generation} ({name})"
-    if not record or not model.template:
+    if not model.record or not model.template:
         return name
-    if not record.translation:
+    if not model.template.translates:
         return f"{name}, fine-tuned"
     return f"{name}, fine-tuned to translate {', '.join(map(' to '.join, model.template.directions))}"
 
 
 def describe(model: ExportedModel, form: str) -> Callable[[str], str]:
-    """From the format's own instructions to the card. A damaged record is found now, before any weight is written."""
+    """A function that makes the card, given the format's instructions for use.
+
+    The run's files are read now, so that a damaged one is found before any weight is written.
+    """
     summary = f"Exported by gemma-keras in the {form} format, in {model.precision}."
     head = [_metadata(model, form), f"# {_escaped(title(model))}", summary]
     sections = {
@@ -73,7 +76,9 @@ def _metadata(model: ExportedModel, form: str) -> str:
         fields["license"] = "apache-2.0" if model.generation == 4 else "gemma"
     if base.startswith("hf://"):
         fields["base_model"] = base.removeprefix("hf://").partition("@")[0]
-    fields["tags"] = ["gemma-keras", *(["translation"] if model.record and model.record.translation else [])]
+    fields["tags"] = ["gemma-keras"]
+    if model.tuned and model.template and model.template.translates:
+        fields["tags"].append("translation")
     return "\n".join(["---", *(f"{name}: {json.dumps(value)}" for name, value in fields.items()), "---"])
 
 
@@ -92,7 +97,8 @@ def _terms(model: ExportedModel) -> str:
 def _template(model: ExportedModel) -> str:
     if not model.template:
         return "None: this is an untuned base model, which continues text."
-    template, blocks = model.template, []
+    template = model.template
+    blocks = []
     for direction in template.directions:
         before, after = chat_templates.around(template.toward(direction))
         parts = {"system": str(direction)} if template.other_directions else {}
@@ -104,6 +110,11 @@ def _template(model: ExportedModel) -> str:
     words = f"A prompt is {start}`before`, the source and `after`. The output ends at `stop`."
     if template.other_directions:
         words += " In the chat template, the system message chooses the direction. With none, it is the first."
+    if template.matches or template.terms:
+        words += (
+            " gemma-keras also puts similar pairs from a memory, or terms from a glossary, before the source. "
+            "This export holds neither, and its template shows the source alone."
+        )
     return "\n\n".join([words, *blocks])
 
 
@@ -151,7 +162,8 @@ def _scores(model: ExportedModel) -> str:
         parts = [
             _escaped(_FOLDERS.sub("", redact(scores["verdict"]))),
             _table([[f"{scores['sentences']:,} sentences", "chrF", "BLEU"], *rows]),
-            "Measured by gemma-keras before the export, with these sacreBLEU signatures:",
+            "gemma-keras measured these before the export, with its own search and checks, and with any memory or "
+            "glossary of the run. Greedy decoding in another runtime may score less. The sacreBLEU signatures are:",
             "\n".join(signatures),
         ]
     except (ValueError, KeyError, TypeError, AttributeError) as error:

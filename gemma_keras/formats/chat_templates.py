@@ -7,8 +7,8 @@ import re
 
 from gemma_keras.data.template import Template
 
-# A tuned model has only ever seen one exchange, so it is shown only the last. The closing is part of its prompt,
-# and so does not wait for `add_generation_prompt`.
+# A tuned model was trained on single exchanges, so it is shown only the last one. The closing turn markers are part
+# of its prompt, so they are written with or without `add_generation_prompt`.
 _LAST_EXCHANGE = "messages[-2:] if messages[-1]['role'] == 'assistant' else messages[-1:]"
 _JINJA = """\
 {{%- macro text(message) -%}}
@@ -33,6 +33,12 @@ _JINJA = """\
     {{%- endif -%}}
 {{%- endfor -%}}
 """
+# Clients send system messages of their own, such as "You are a helpful assistant.", which name no direction.
+_CHOOSE_DIRECTION = """
+{{%- set direction = text(messages[0]) | trim if messages[0]['role'] == 'system' else '' -%}}
+{{%- if ':' in direction and ' ' not in direction and direction not in {known} -%}}
+    {{{{- raise_exception('This model was not trained on ' + direction + '. Its directions are {listed}.') -}}}}
+{{%- endif -%}}"""
 _JINJA_ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "\n": "\\n", "\r": "\\r"})
 
 
@@ -48,9 +54,10 @@ def jinja(template: Template, *, tuned: bool) -> str:
         return f"'{text.translate(_JINJA_ESCAPES)}'"
 
     before, after = map(literal, around(template))
-    start = "{{- bos_token -}}" * template.bos
+    start = "{{- bos_token -}}" if template.bos else ""
     if template.other_directions:
-        start += "{%- set direction = text(messages[0]) | trim if messages[0]['role'] == 'system' else '' -%}"
+        known = [str(direction) for direction in template.directions]
+        start += _CHOOSE_DIRECTION.format(known=known, listed=", ".join(known))
     for direction in template.directions[1:]:
         own_before, own_after = map(literal, around(template.toward(direction)))
         before = f"{own_before} if direction == '{direction}' else ({before})"

@@ -3,14 +3,15 @@
 import fnmatch
 import posixpath
 import shlex
+from collections.abc import Collection
 
-from gemma_keras import storage
+from gemma_keras import runs, storage
 from gemma_keras.errors import UserError
-from gemma_keras.formats.files import TEMPLATE_FILE
+from gemma_keras.formats.files import MARKER, TEMPLATE_FILE
 from gemma_keras.secrets import redact
+from gemma_keras.services import model_files
 from gemma_keras.storage import outputs
 
-MARKER = "gemma_keras_export.json"
 CARD, MODELFILE, GGUF = "README.md", "Modelfile", "model.gguf"
 _TOKENIZER = ("tokenizer.model", "tokenizer.json", "tokenizer_config.json", "generation_config.json")
 _HF = ("config.json", "model.safetensors", *_TOKENIZER)
@@ -26,41 +27,64 @@ _FILES = {
 }
 
 
-def folder(location: str, form: str) -> outputs.OwnedFiles:
-    """Another model's files would be taken for part of the export, so the first export needs a folder of its own."""
+def folder(location: str, form: str, *, overwrite: bool) -> outputs.OwnedFiles:
+    """An export's files in a folder. Without `overwrite`, the folder must be new, empty or an earlier export."""
     present = [name for name in storage.list_names(location) if not name.startswith(".")]
-    if present and MARKER not in present:
+    if present and MARKER not in present and not overwrite:
         raise UserError(
             f"{redact(location)} holds other files and no {MARKER}, so it will not be replaced. "
-            "Choose a new or empty folder."
+            "Choose a new or empty folder, or pass --overwrite."
         )
 
     def names(form: str) -> list[str]:
-        own = (fnmatch.filter(present, name) if "?" in name else [name] for name in _FILES[form])
-        return [MARKER, CARD, TEMPLATE_FILE, *(name for each in own for name in each)]
+        own = [MARKER, CARD, TEMPLATE_FILE]
+        for name in _FILES[form]:
+            own += fnmatch.filter(present, name) if "?" in name else [name]
+        return own
 
     def recognise() -> list[str]:
         earlier = str(outputs.read_object(storage.join(location, MARKER)).get("format"))
         return names(earlier) if earlier in _FILES else []
 
-    return outputs.OwnedFiles(folder=location, kind="export", names=names(form), recognise=recognise, read_whole=True)
+    return outputs.OwnedFiles(
+        folder=location, kind="export", names=names(form), recognise=recognise, read_whole=True, overwrite=overwrite
+    )
 
 
-def single_file(location: str) -> outputs.OwnedFiles:
+def check_no_other_model(output: outputs.OwnedFiles, written: Collection[str]) -> None:
+    """Refuses to overwrite a part of another model. A runtime would load the rest as a part of the export."""
+    if not output.overwrite:
+        return
+    if runs.Run(output.folder).exists():
+        raise UserError(f"{redact(output.folder)} is a run folder, so it will not be replaced. Choose another folder.")
+    staying = set(storage.list_names(output.folder)) - {*written, *output.check()}
+    if others := model_files.needed(staying):
+        raise UserError(
+            f"{redact(output.folder)} holds another model's {', '.join(others)}, which this export does not replace. "
+            "A runtime would take that for a part of the export. Move it, or choose another folder."
+        )
+
+
+def single_file(location: str, *, overwrite: bool) -> outputs.OwnedFiles:
     """A GGUF file, its card, and its Modelfile, which has a longer name if the folder has another model's."""
     parent, name = posixpath.split(location)
     card, heading = f"{name}.md", modelfile_heading(name)
 
     def holds(file: str, text: str) -> bool:
-        return text.encode() in storage.read_start(storage.join(parent, file), 2**14)[0]
-
-    def recognise() -> list[str]:
-        exported = [name, card] if holds(card, "Exported by gemma-keras in the gguf format") else []
-        return exported + [modelfile] * holds(modelfile, heading)
+        start, _ = storage.read_start(storage.join(parent, file), 2**14)
+        return text.encode() in start
 
     taken = storage.exists(storage.join(parent, MODELFILE)) and not holds(MODELFILE, heading)
     modelfile = f"{name}.{MODELFILE}" if taken else MODELFILE
-    return outputs.OwnedFiles(folder=parent, kind=name, names=[name, card, modelfile], recognise=recognise)
+
+    def recognise() -> list[str]:
+        exported = [name, card] if holds(card, "Exported by gemma-keras in the gguf format") else []
+        if holds(modelfile, heading):
+            exported.append(modelfile)
+        return exported
+
+    names = [name, card, modelfile]
+    return outputs.OwnedFiles(folder=parent, kind=name, names=names, recognise=recognise, overwrite=overwrite)
 
 
 def modelfile_heading(model_file: str) -> str:

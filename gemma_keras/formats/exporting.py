@@ -1,6 +1,7 @@
 """Writing a run or a model in one of the formats, with its card."""
 
 import logging
+import os
 from pathlib import Path
 
 from gemma_keras import storage
@@ -18,15 +19,19 @@ WRITERS = {"keras": keras_preset.write, "hf": hf.write, "peft": peft_adapter.wri
 
 
 class Export:
-    """Making one checks the settings and the place to write, before any model is fetched."""
+    """One export. The constructor checks the settings and the output, so that no model is fetched in vain."""
 
     def __init__(self, model: ModelConfig, config: ExportConfig) -> None:
         self._form, self._location = _checked(model, config)
         self._precision = config.precision or ("f16" if self._form == "gguf" else "float32")
         self._one_file = self._location.endswith(".gguf")
-        location, form = self._location, self._form
-        self._output = destination.single_file(location) if self._one_file else destination.folder(location, form)
+        if self._one_file:
+            self._output = destination.single_file(self._location, overwrite=config.overwrite)
+        else:
+            self._output = destination.folder(self._location, self._form, overwrite=config.overwrite)
         self._output.check([model.model, model.base_model])
+        if not self._one_file:
+            destination.check_no_other_model(self._output, self._output.names)
 
     def write(self, model: ModelConfig) -> None:
         form, stored = self._form, loading.open_model(model)
@@ -42,6 +47,8 @@ class Export:
             else:
                 card_name, usage = destination.CARD, WRITERS[form](exported, folder)
                 _mark(folder, exported, form)
+                # Only now is it known whether the weights came out in shards, and in how many.
+                destination.check_no_other_model(self._output, os.listdir(folder))
             (folder / card_name).write_bytes(with_usage(usage).encode())
         logger.info("Wrote the %s export, in %s, to %s", form, self._precision, redact(self._location))
 
@@ -63,6 +70,7 @@ def _checked(model: ModelConfig, config: ExportConfig) -> tuple[str, str]:
 
 
 def _mark(folder: Path, model: ExportedModel, form: str) -> None:
-    files.write_json(folder / destination.MARKER, {"format": form, "precision": model.precision})
+    kind = files.ModelKind(chat=model.stored.chat, translator=model.stored.translator)
+    files.write_json(folder / files.MARKER, {"format": form, "precision": model.precision, "kind": kind._asdict()})
     if model.stored.template:
         files.write_json(folder / files.TEMPLATE_FILE, model.stored.template.as_record())

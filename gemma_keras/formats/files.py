@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from safetensors import SafetensorError
@@ -19,15 +19,31 @@ from gemma_keras.model.stored import StoredModel
 
 # An export holds the template that it was trained with in this file.
 TEMPLATE_FILE = "gemma_keras_template.json"
+# Every exported folder holds this file.
+MARKER = "gemma_keras_export.json"
+
+
+class ModelKind(NamedTuple):
+    """Whether a model is instruction-tuned, and which ready-made translator it is, if any."""
+
+    chat: bool
+    translator: str | None
+
+
+def exported_kind(folder: Path) -> ModelKind | None:
+    """The kind that an export recorded. Its folder's name is the user's choice, and says nothing of the model."""
+    kind = read_json(folder / MARKER).get("kind") if (folder / MARKER).exists() else None
+    with damage_explained(folder / MARKER):
+        return ModelKind(**kind) if kind else None
+
+
+def named_kind(location: str) -> ModelKind:
+    return ModelKind(chat=named_as_instruction_tuned(location), translator=translators.recognise(_name(location)))
 
 
 def named_as_instruction_tuned(location: str) -> bool:
     """Whether the model's name has `it` or `instruct`. The `it` of `en-it` is Italian."""
     return bool(re.search(r"([-_]instruct|(?<![-_][a-z]{2})(?<!^[a-z]{2})[-_]it)($|[-_])", _name(location)))
-
-
-def named_translator(location: str) -> str | None:
-    return translators.recognise(_name(location))
 
 
 def _name(location: str) -> str:

@@ -147,6 +147,6 @@ def _modelfile(model: ExportedModel, model_file: str) -> str:
     template = chat_templates.go(model.template, tuned=model.tuned) if model.template else "{{ .Prompt }}"
     lines = [f"FROM ./{model_file}", f'TEMPLATE """{template}"""']
     lines += [f'PARAMETER stop "{token}"' for token in model.stop_tokens]
-    if model.tuned:  # Greedy, as the run was scored. Ollama would otherwise sample, and penalise repeated words.
+    if model.tuned:  # Ollama would otherwise sample, and penalise repeated words.
         lines += ["PARAMETER temperature 0", "PARAMETER repeat_penalty 1"]
     return modelfile_heading(model_file) + "\n".join(lines) + "\n"

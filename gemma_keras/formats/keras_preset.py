@@ -51,13 +51,14 @@ def open_folder(folder: Path, location: str) -> StoredModel:
     tokenizer = folder / "assets" / "tokenizer" / "vocabulary.spm"
     if not tokenizer.exists():
         raise UserError(f"{location} has no assets/tokenizer/vocabulary.spm. Save the preset with its tokenizer.")
+    kind = files.exported_kind(folder) or files.named_kind(location)
     return StoredModel(
         location=location,
         config=config,
         vocabulary=Vocabulary(tokenizer.read_bytes()),
         reader=functools.partial(_read, folder, config),
-        chat=files.named_as_instruction_tuned(location),
-        translator=files.named_translator(location),
+        chat=kind.chat,
+        translator=kind.translator,
         template=files.stored_template(folder),
     )
 
@@ -75,7 +76,8 @@ def _keys(config: dict[str, Any], name: str) -> list[str]:
     """Where the stock loader looks for a weight: under its class and, outside the blocks, under its attribute."""
     if name.startswith("blocks."):
         _, index, part = name.split(".")
-        family, number = config["class_name"].removesuffix("Backbone").lower(), "" if index == "0" else f"_{index}"
+        family = config["class_name"].removesuffix("Backbone").lower()
+        number = "" if index == "0" else f"_{index}"
         blocks = [f"{family}_{kind}{number}" for kind in ("decoder_block", "text_decoder_block")]
         inside = [] if part == "scalar" else families.BLOCK_PARTS[part].split(".")
         layers = ["/".join([group, block, *inside]) for group in _GROUPS for block in blocks]
@@ -152,7 +154,7 @@ def _on_host() -> contextlib.AbstractContextManager[Any]:
 
 
 def _task_name(model: ExportedModel) -> str:
-    """The card names the class, since for Gemma 4 `CausalLM.from_preset` picks this or the assistant's by chance."""
+    """The class that the card names. For Gemma 4, plain `CausalLM.from_preset` may pick the assistant's class."""
     return model.stored.config["class_name"].replace("Backbone", "CausalLM")
 
 

@@ -8,8 +8,8 @@ from gemma_keras.errors import UserError
 _TOKENIZERS = ("tokenizer.model", "tokenizer.json", "assets/tokenizer/vocabulary.spm")
 _SETTINGS = (
     *("*config.json", "preprocessor.json", "metadata.json", "task.json", "*_converter.json"),
-    *("special_tokens_map.json", "added_tokens.json", "chat_template.*", "gemma_keras_template.json"),
-    "sentencepiece.bpe.model",
+    *("special_tokens_map.json", "added_tokens.json", "chat_template.*", "sentencepiece.bpe.model"),
+    *("gemma_keras_template.json", "gemma_keras_export.json"),
 )
 _WEIGHT_FORMATS = (("*.weights.h5", "*.weights.json"), ("*.safetensors", "*.safetensors.index.json"))
 _OTHER_RUNTIMES = (".gguf", ".bin", ".pt", ".pth", ".ckpt", ".onnx", ".tflite", ".task", ".litertlm", ".sbs")

@@ -13,6 +13,7 @@ from safetensors.numpy import load_file
 
 import gemma_keras
 from gemma_keras import UserError
+from gemma_keras.data.template import Template
 from gemma_keras.formats import chat_templates, keras_preset
 from gemma_keras.formats.hf import folder as hf
 from tests import tiny_models
@@ -22,8 +23,15 @@ NAMES = ("gemma1", "gemma2-27b", "gemma3-27b", "gemma4")
 
 
 def render(folder, *messages):
-    template = json.loads((folder / "tokenizer_config.json").read_bytes())["chat_template"]
+    return render_template(json.loads((folder / "tokenizer_config.json").read_bytes())["chat_template"], *messages)
+
+
+def render_template(template, *messages):
+    def raise_exception(message):
+        raise jinja2.TemplateError(message)
+
     environment = jinja2.sandbox.ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
+    environment.globals["raise_exception"] = raise_exception
     messages = [{"role": role, "content": content} for role, content in messages]
     return environment.from_string(template).render(messages=messages, bos_token="<bos>")
 
@@ -127,6 +135,33 @@ def test_an_untuned_model_is_converted_without_a_template(tuned, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("name", "form", "output", "chat", "translator"),
+    [
+        ("small-it", "keras", "out", True, None),
+        ("MiLMMT-46-1B-v0.1", "hf", "out", False, "milmmt"),
+        ("small", "keras", "out-it", False, None),
+    ],
+)
+def test_a_converted_model_keeps_its_kind_whatever_its_new_name(tuned, tmp_path, name, form, output, chat, translator):
+    (tmp_path / name).symlink_to(tuned("gemma1").base)
+    converted = exports.open_model(exports.export(tmp_path / name, form, tmp_path / output))
+    assert (converted.chat, converted.translator) == (chat, translator)
+
+
+def test_the_chat_template_refuses_a_direction_that_the_model_lacks():
+    both = Template(prefix="Translate this into French:\n", suffix="\n", other_directions="fr:en")
+    template = chat_templates.jinja(both, tuned=True)
+
+    def prompt(system):
+        return render_template(template, ("system", system), ("user", "x"))
+
+    assert prompt("fr:en") == "<bos>Translate this into English:\nx\n"
+    assert prompt("en:fr") == prompt("Note: you are helpful.") == "<bos>Translate this into French:\nx\n"
+    with pytest.raises(jinja2.TemplateError, match=r"not trained on en:de\. Its directions are en:fr, fr:en"):
+        prompt("en:de")
+
+
+@pytest.mark.parametrize(
     ("name", "change", "form", "words"),
     [
         ("gemma2-27b", {"use_post_ffw_norm": False}, "hf", "post_ffw_norm"),
@@ -137,7 +172,8 @@ def test_an_untuned_model_is_converted_without_a_template(tuned, tmp_path):
 )
 def test_a_model_that_the_runtime_would_run_differently_is_refused(tuned, tmp_path, name, change, form, words):
     base = tuned(name).base
-    (odd := tmp_path / "odd").mkdir()
+    odd = tmp_path / "odd"
+    odd.mkdir()
     (odd / "assets").symlink_to(base / "assets")
     config = json.loads((base / "config.json").read_bytes())
     (odd / "config.json").write_text(json.dumps(config | {"config": config["config"] | change}))

@@ -48,20 +48,29 @@ def open_folder(folder: Path, location: str) -> StoredModel:
     settings = files.read_json(folder / CONFIG)
     config = hf_config.to_keras(settings, location)
     template = files.stored_template(folder)
-    # Our exports have a chat template even when they were tuned without turns.
-    chat_template = "" if template else _chat_template(folder)
-    # Some only pass the text through.
-    chat = bool(template.opening) if template else any(begin in chat_template for begin, _ in TURN_MARKERS)
+    if template:  # Our exports have a chat template even when they were tuned without turns.
+        kind = files.named_kind(location)._replace(chat=bool(template.opening))
+    else:
+        kind = _untuned_kind(folder, location)
+    kind = files.exported_kind(folder) or kind
     stored = StoredModel(
         location=location,
         config=config,
         vocabulary=Vocabulary(_tokenizer(folder, config["config"]["vocabulary_size"], location)),
-        reader=_Checkpoint(folder, hf_config.text_type(settings), location).read,
-        chat=chat or (not template and files.named_as_instruction_tuned(location)),
-        translator="translategemma" if "source_lang_code" in chat_template else files.named_translator(location),
+        reader=_SafetensorFiles(folder, hf_config.text_type(settings), location).read,
+        chat=kind.chat,
+        translator=kind.translator,
         template=template,
     )
     return files.scale_queries(stored, hf_config.query_factor(settings))
+
+
+def _untuned_kind(folder: Path, location: str) -> files.ModelKind:
+    chat_template, named = _chat_template(folder), files.named_kind(location)
+    # Some base models have a chat template that only passes the text through.
+    has_turns = any(begin in chat_template for begin, _ in TURN_MARKERS)
+    translator = "translategemma" if "source_lang_code" in chat_template else named.translator
+    return files.ModelKind(chat=has_turns or named.chat, translator=translator)
 
 
 def _chat_template(folder: Path) -> str:
@@ -84,11 +93,13 @@ def _opened(path: Path) -> Iterator[Any]:
         yield file
 
 
-class _Checkpoint:
-    """A folder's safetensors files. None is looked at until a weight is read."""
+class _SafetensorFiles:
+    """A folder's safetensors files. No file is opened until a weight is read."""
 
     def __init__(self, folder: Path, model_type: str, location: str) -> None:
-        self._folder, self._model_type, self._location = folder, model_type, location
+        self._folder = folder
+        self._model_type = model_type
+        self._location = location
 
     @functools.cached_property
     def _files(self) -> dict[str, Path]:
@@ -115,7 +126,8 @@ class _Checkpoint:
         for rows, values in self._parts(key, stored_shape):
             tensor[rows] = values
         # transformers uses a stored head that differs from the embedding, whatever the config says.
-        for head in self._files.keys() & names.HEADS if name == "embedding" else ():
+        heads = self._files.keys() & names.HEADS if name == "embedding" else ()
+        for head in heads:
             self._dtype(head, shape)
             if not all(np.array_equal(tensor[rows], values) for rows, values in self._parts(head, shape)):
                 raise UserError(
