@@ -1,10 +1,12 @@
 """Flagfiles: reading their lines, and writing settings as text that gives the same settings back."""
 
 import dataclasses
+import json
 import logging
 import os
 import re
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 from gemma_keras import plaintext
@@ -15,7 +17,7 @@ logger = logging.getLogger(__name__)
 TEXT_FLAGS = ("prefix", "suffix")
 _NAMED = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\"}
 _ESCAPE = re.compile(r"\\([ntr\\]|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4})")
-_QUOTED_VALUE = re.compile(r"""--?(\w+)=["'“‘](.*)["'”’]""")
+_QUOTED = re.compile(r"""["“].*["”]|['‘].*['’]""")
 _LONGEST_LINE = 1_000_000
 
 
@@ -44,14 +46,36 @@ def _read(path: str) -> Iterator[str]:
         with open(os.path.expanduser(path), "rb") as file:
             text = plaintext.decode(iter(lambda: file.read(2**16), b""), path, None, "Save the flagfile as UTF-8.")
             for number, line in enumerate(map(str.strip, plaintext.split_lines(text, path, _LONGEST_LINE)), 1):
-                if quoted := _QUOTED_VALUE.fullmatch(line):
-                    name, value = quoted.groups()
-                    bare = f"--{name}={_keep_last_space(value) if name in TEXT_FLAGS else value}"
-                    logger.warning("%s:%d: in a flagfile, quotes stay in the value. Write %s", path, number, bare)
                 if line and not line.startswith(("#", "//")):
-                    yield line
+                    yield _unquoted(line, path, number)
     except OSError as error:
         raise UserError(f"Cannot read the flagfile {path}: {error.strerror}.") from None
+
+
+def _unquoted(line: str, path: str, number: int) -> str:
+    """The flag without the quotes around its whole value, which a shell would have removed."""
+    flag, _, value = line.partition("=")
+    if not _QUOTED.fullmatch(value) or _is_a_run_s_own(flag.lstrip("-"), value, path):
+        return line
+    inside = value[1:-1]
+    if value[0] in inside or value[-1] in inside:
+        raise UserError(
+            f"{path}:{number}: it is not clear which quotes are part of the value. A flagfile needs none around a "
+            r"value, so remove those. To begin a prefix or a suffix with a quote, write \x22 or \x27."
+        )
+    return f"{flag}={inside}"
+
+
+def _is_a_run_s_own(name: str, value: str, path: str) -> bool:
+    """Whether this is a run's `train.flags`, and the run was really trained with the quotes in the value."""
+    file = Path(path).expanduser()
+    if file.name != "train.flags":
+        return False
+    try:
+        recorded = json.loads(file.with_name("run.json").read_bytes())["settings"][name]
+    except (OSError, ValueError, LookupError, TypeError):
+        return False
+    return bool(recorded == (unescape(value) if name in TEXT_FLAGS else value))
 
 
 def unescape(text: str) -> str:
@@ -61,12 +85,9 @@ def unescape(text: str) -> str:
 
 def escape(text: str) -> str:
     escaped = "".join(c if c.isprintable() and c != "\\" else c.encode("unicode_escape").decode() for c in text)
-    # Spelt out, a first quote is plainly meant, and gets no warning.
-    return _keep_last_space(re.sub("^[\"'“‘]", lambda quote: rf"\u{ord(quote[0]):04x}", escaped))
-
-
-def _keep_last_space(text: str) -> str:
-    return text[:-1] + r"\x20" if text.endswith(" ") else text
+    # Reading would remove quotes around the value, and a space at its end.
+    escaped = re.sub("^[\"'“‘]", lambda quote: rf"\u{ord(quote[0]):04x}", escaped)
+    return escaped[:-1] + r"\x20" if escaped.endswith(" ") else escaped
 
 
 def flatten(*groups: Any) -> dict[str, Any]:

@@ -33,8 +33,8 @@ class Reading:
     `source_lang` and `target_lang` are those of the first direction.
     """
 
-    def __init__(self, config: DataConfig, *directions: Direction) -> None:
-        self.config = config
+    def __init__(self, config: DataConfig, *directions: Direction, warns: bool = True) -> None:
+        self.config, self._warns = config, warns
         self.column_flags = [flag for flag in (config.source_column, config.target_column) if flag]
         self.notes: dict[str, list[str]] = {}
         self.segments_with_codes = 0
@@ -43,6 +43,14 @@ class Reading:
         self._other_languages: dict[str, None] = {}
         self._keeps_stale = False
         self._aim(directions)
+
+    @property
+    def has_old_rules(self) -> bool:
+        """Whether to read as format versions 1 and 2 did, because a run of theirs is resuming and needs its pairs.
+
+        They knew no splits by name, and read drafts, keys, our own suggestions and a prepared set's other directions.
+        """
+        return self.config.format_version < 3
 
     def _aim(self, directions: Sequence[Direction]) -> None:
         self.directions = tuple(direction.normalised() for direction in directions)
@@ -93,7 +101,7 @@ class Reading:
         facts = self.notes.setdefault(name, [])
         if fact not in facts:
             facts.append(fact)
-            if warn:
+            if warn and self._warns:
                 logger.warning("%s", printable(f"{name}: {fact}"))
 
     def leave_out(self, what: str, origin: str, in_languages: Iterable[str | None] = ()) -> None:
@@ -139,6 +147,10 @@ class Reading:
             printable(f"{what}: {count:,} (first: {self._first_left_out[what]})")
             for what, count in self.left_out.items()
         ]
+
+    def no_pairs(self, name: str) -> MismatchError:
+        left_out = "".join(f" Left out {line}." for line in self.left_out_lines())
+        return MismatchError(f"{name} holds no pairs.{left_out or ' It is empty, or has only a header.'}")
 
     def missing_language(self, name: str, present: Iterable[str | None]) -> MismatchError:
         wanted = " or ".join(f"{source} to {target}" for source, target in self.directions)

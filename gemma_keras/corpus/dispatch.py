@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import filetype
 
-from gemma_keras.corpus import formats, names, strays
+from gemma_keras.corpus import formats, keys, names, strays
 from gemma_keras.corpus.context import MismatchError, Reading, listing
 from gemma_keras.corpus.files import archives
 from gemma_keras.corpus.files.input_file import InputFile
@@ -20,7 +20,6 @@ Reader = Callable[[Reading], Iterator[Pair]]
 _UNREADABLE_TYPES = ("pdf", "png", "jpg", "7z", "rar", "zst")
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 _FORMAT_NAMES = ", ".join(kind.name for kind in formats.FORMATS) + ", or two line-aligned files"
-_ARCHIVE_DEPTH = 2
 _NO_PAIRS = "files with no such pairs"
 
 
@@ -78,8 +77,8 @@ def _read_sides(sides: Sequence[Sides], kind: Format, reading: Reading) -> Itera
 
 def read_found(name: str, files: list[InputFile], reading: Reading) -> Iterator[Pair]:
     """The pairs of a folder, a glob or an archive. Files that hold no such pairs are passed over, and reported."""
-    kinds = {file: _UNREADABLE if strays.is_stray(file) else _format(file, reading) for file in files}
-    mismatches, has_pairs = [], False
+    kinds = {file: _UNREADABLE if strays.is_stray(file, reading) else _format(file, reading) for file in files}
+    mismatches, has_pairs, before = [], False, reading.left_out.copy()
     for file, pairs in _readers(kinds, reading):
         if pairs is None:
             reading.leave_out(_NO_PAIRS, file.name)
@@ -93,8 +92,12 @@ def read_found(name: str, files: list[InputFile], reading: Reading) -> Iterator[
             continue
         has_pairs |= bool(start)
         yield from itertools.chain(start, pairs)
-    if not has_pairs:
-        raise _no_pairs(name, kinds, reading, mismatches)
+    if has_pairs:
+        return
+    if mismatches:
+        raise mismatches[0]
+    has_unfit_entries = (reading.left_out - before).keys() - {_NO_PAIRS}
+    raise reading.no_pairs(name) if has_unfit_entries else _no_pairs(name, kinds, reading)
 
 
 def _readers(kinds: dict[InputFile, Format], reading: Reading) -> Iterator[tuple[InputFile, Iterator[Pair] | None]]:
@@ -118,11 +121,8 @@ def _readers(kinds: dict[InputFile, Format], reading: Reading) -> Iterator[tuple
             yield file, _read(file, kind if kind.read else TABLE, reading)
 
 
-def _no_pairs(
-    name: str, kinds: dict[InputFile, Format], reading: Reading, mismatches: list[MismatchError]
-) -> UserError:
-    if mismatches:
-        return mismatches[0]
+def _no_pairs(name: str, kinds: dict[InputFile, Format], reading: Reading) -> UserError:
+    """The error for files of which none could be read, alone or with another."""
     sides = [file for file, kind in kinds.items() if not kind.read]
     found = names.parse(sides, reading, documents=LINES not in kinds.values())
     present, shown = sorted(set(names.languages_in(found.values()))), listing(file.plain_name for file in kinds)
@@ -138,7 +138,7 @@ def _no_pairs(
 
 def _read(file: InputFile, kind: Format, reading: Reading) -> Iterator[Pair]:
     pairs = reading.unless_all_stale(file.name, functools.partial(kind.read or _refuse, file))
-    yield from reading.in_our_languages(file.name, pairs)
+    yield from keys.refused(file.name, reading.in_our_languages(file.name, pairs), reading)
 
 
 def _format(file: InputFile, reading: Reading) -> Format:
@@ -147,8 +147,9 @@ def _format(file: InputFile, reading: Reading) -> Format:
     # Excel also wraps a workbook with a password in its old format.
     if head.startswith(_OLD_OFFICE) or filetype.guess_extension(head) in _UNREADABLE_TYPES:
         return _UNREADABLE
-    if archives.is_archive(head) or file.suffix in (".zip", ".xlsx"):
-        return _ARCHIVE
+    # Any other zip has been unpacked by now.
+    if archives.is_zip(file) or file.suffix in (".zip", ".xlsx"):
+        return WORKBOOK if "xl/workbook.xml" in archives.names_in_zip(file) else _OFFICE
     if head.startswith(b"version https://git-lfs"):
         raise UserError(f"{file.name} is a Git LFS pointer, and not the data. Fetch it with `git lfs pull`.")
     # `train.en` is one side even if it holds tabs, and `fra.txt` can be a table.
@@ -159,27 +160,12 @@ def _format(file: InputFile, reading: Reading) -> Format:
     return TABLE if not one_side and delimited.has_columns(file) else LINES
 
 
-def _read_archive(file: InputFile, reading: Reading) -> Iterator[Pair]:
-    with archives.opened(file) as archive:
-        if "xl/workbook.xml" in archive.namelist():
-            yield from _read(file, WORKBOOK, reading)
-            return
-        if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
-            raise MismatchError(f"{file.name} is an office document other than xlsx. Save it as xlsx or CSV.")
-        if file.depth >= _ARCHIVE_DEPTH:
-            raise UserError(f"{file.name}: archives are nested beyond the limit of {_ARCHIVE_DEPTH}. Unpack it first.")
-        members = archives.members(file, archive)
-        if file.selection is None:
-            yield from read_found(file.name, members, reading)
-        elif chosen := [member for member in members if file.selection in (member.member, member.plain_name)]:
-            for _, read in group_named(chosen, reading):
-                yield from read(reading)
-        else:
-            raise UserError(f"{file.name} has no {file.selection}. It holds: {listing(m.member for m in members)}.")
+def _refuse_office(file: InputFile, _: Reading) -> Iterator[Pair]:
+    raise MismatchError(f"{file.name} is an office document other than xlsx. Save it as xlsx or CSV.")
 
 
 def _refuse(file: InputFile, _: Reading) -> Iterator[Pair]:
     raise MismatchError(f"{file.name} is not in a format that can be read. Unpack it, or save it as {_FORMAT_NAMES}.")
 
 
-_ARCHIVE, _UNREADABLE = Format("archive", _read_archive), Format("unreadable", _refuse)
+_OFFICE, _UNREADABLE = Format("office document", _refuse_office), Format("unreadable", _refuse)

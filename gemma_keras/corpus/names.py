@@ -52,10 +52,15 @@ def own_label(file: InputFile, reading: Reading) -> str:
 
 
 def parse(files: Sequence[InputFile], reading: Reading, *, documents: bool) -> dict[InputFile, Name]:
-    """The name of each file. A folder that holds them all says nothing. The suffix of `documents` is their format's."""
+    """What the name of each file says. With `documents`, a suffix names the format and never a language."""
+    return {file: _name(file, own, reading, documents) for file, own in zip(files, own_folders(files), strict=True)}
+
+
+def own_folders(files: Sequence[InputFile]) -> list[tuple[str, ...]]:
+    """The folders in each file's path, without those that hold all the files and so say nothing about any."""
     folders = [PurePath(file.name).parent.parts for file in files]
     shared = len(list(itertools.takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False))))
-    return {file: _name(file, own[shared:], reading, documents) for file, own in zip(files, folders, strict=True)}
+    return [own[shared:] for own in folders]
 
 
 def sides_of_named(names: dict[InputFile, Name], reading: Reading, *, documents: bool) -> list[Sides]:

@@ -42,5 +42,4 @@ def stream(readers: Iterable[Reader], reading: Reading) -> Iterator[Pair]:
 
 
 def no_pairs(data: str, reading: Reading) -> UserError:
-    left_out = "".join(f" Left out {line}." for line in reading.left_out_lines())
-    return UserError(f"{data} holds no pairs.{left_out or ' It is empty, or has only a header.'}")
+    return reading.no_pairs(data)

@@ -4,13 +4,15 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from gemma_keras.corpus.context import MismatchError
+from gemma_keras.corpus import formats
+from gemma_keras.corpus.context import MismatchError, Reading
 from gemma_keras.corpus.files.input_file import InputFile
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.corpus.tables import values
 
+_NOTES = re.compile(r"(?i)(readme|licen[cs]e|copying|citation|changelog|notice|_about)\b")
 _NOT_DATA = re.compile(
-    r"(?i)(readme|licen[cs]e|copying|citation|changelog|notice|_about)\b.*|.*~|#.*#"
+    r"(?i).*~|#.*#"
     r"|.*\.(bak|backup)(\W?\d+)?(\.\w+)?|.*\.(old|orig|tmp|swp)"
     r"|.*\.(mdx?|rst|html?|pdf|ids|gguf|safetensors|keras|h5|py|sh|jsx?|tsx|vue|php|css)"
     r"|.*\.(ya?ml|toml|ini|cfg|conf|flags|log|lock|properties|strings|stringsdict|resx|ftl)"
@@ -19,9 +21,11 @@ _WORD_AND_COUNT = re.compile(r"\S+[ \t,]-?\d[\d.e-]*|\d+[ \t]\S+")
 _MOST_DIRECTIONS = 100
 
 
-def is_stray(file: InputFile) -> bool:
+def is_stray(file: InputFile, reading: Reading) -> bool:
     """Whether the file's name, or its being a list of words with their counts, rules it out."""
     if _NOT_DATA.fullmatch(file.plain_name):
+        return True
+    if _NOTES.match(file.plain_name) and (reading.has_old_rules or not formats.recognise(file)):
         return True
     lines = file.peek()[:4096].splitlines()[:100]
     return len(lines) > 2 and sum(bool(_WORD_AND_COUNT.fullmatch(line.strip())) for line in lines) > 0.9 * len(lines)

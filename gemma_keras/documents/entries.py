@@ -1,10 +1,12 @@
 """What a file gives as training data."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gemma_keras.documents.files import File
 from gemma_keras.documents.marked import Marked
+
+SUGGESTIONS = "suggestions of a model, which no person has confirmed"
 
 
 class Entry(NamedTuple):
@@ -16,6 +18,7 @@ class Entry(NamedTuple):
         context: what tells it from entries with the same source. `rewrite` gives its segments the same.
         unfit: why it is no translation, as a plural such as `fuzzy entries`.
         stale: the file marks its target as out of date or unconfirmed.
+        formerly: the entry as format versions 1 and 2 read it, if that may differ. Their runs resume with it.
     """
 
     line: int
@@ -25,6 +28,11 @@ class Entry(NamedTuple):
     context: str = ""
     unfit: str = ""
     stale: bool = False
+    formerly: "Entry | None" = None
+
+    def revised(self, **changes: Any) -> "Entry":
+        """The entry with the changes that format version 3 brought to the reading of it."""
+        return self._replace(**changes, formerly=self)
 
 
 Entries = Callable[[File], Iterator[Entry]]

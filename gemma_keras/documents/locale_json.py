@@ -10,10 +10,13 @@ from gemma_keras.documents.entries import Entry
 from gemma_keras.documents.files import File
 from gemma_keras.documents.filling import Filler, spliced
 from gemma_keras.errors import UserError
+from gemma_keras.text import languages
 
 _TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?|[\[\]{},]')
 # Beside one of these, the others are notes for the translator.
 _MESSAGES, _NOTES = {"message", "defaultMessage"}, {"description", "placeholders", "id"}
+_LANGUAGE_FIELDS = {"lang", "language", "locale"}
+_OTHER_FIELDS = {"type", "dir", "direction", "version", "id", "domain", "split", "format"}
 
 Path = tuple[str | int, ...]
 
@@ -33,10 +36,14 @@ def entries(file: File) -> Iterator[Entry]:
     parts, size = [], 0
     for chunk in file.text():
         parts.append(chunk)
-        if (size := size + len(chunk)) > limits.RECORD_CHARACTERS:
+        size += len(chunk)
+        if size > limits.RECORD_CHARACTERS:
             raise limits.record_too_long(file.name)
-    for string in _messages(list(_strings("".join(parts), file.name))):
-        yield Entry(string.line, [[string.text]], key=string.path, context=string.context)
+    messages = list(_messages(list(_strings("".join(parts), file.name))))
+    fields = _fields(messages)
+    for string in messages:
+        entry = Entry(string.line, [[string.text]], key=string.path, context=string.context)
+        yield entry.revised(unfit="fields that describe a file") if string in fields else entry
 
 
 def rewrite(text: str, fill: Filler) -> str:
@@ -60,6 +67,17 @@ def _messages(strings: list[_String]) -> Iterator[_String]:
         is_note = any(string.path[:depth] in described and key in _NOTES for depth, key in enumerate(string.path))
         if not is_note and not any(str(key).startswith(("@", "$schema")) for key in string.path[:1]):
             yield string
+
+
+def _fields(messages: list[_String]) -> set[_String]:
+    """The strings at the top that describe the file, as in `{"lang": "fr", "type": "target", "text": {...}}`."""
+    numbered = {string for string in messages if isinstance(string.path[-1], str) and re.search(r"\d", string.path[-1])}
+    at_top = {string for string in messages if len(string.path) == 1} - numbered
+    if len(numbered) > 0.8 * len(messages):
+        return at_top
+    if any(string.context.lower() in _LANGUAGE_FIELDS and languages.recognise(string.text) for string in at_top):
+        return {string for string in at_top if string.context.lower() in _LANGUAGE_FIELDS | _OTHER_FIELDS}
+    return set()
 
 
 def _strings(text: str, name: str) -> Iterator[_String]:

@@ -20,6 +20,7 @@ class Code(NamedTuple):
         name: shared with the same code in a translation of the sentence.
         spelling: a placeholder's own, such as `%s`. Any other code is spelt as a numbered tag.
         is_break: it stands between words and is none of them, like a line break.
+        label: the words that it stands for, such as `[first name]`, which stay when formatting is dropped.
     """
 
     raw: str
@@ -28,6 +29,7 @@ class Code(NamedTuple):
     name: Hashable = None
     spelling: str = ""
     is_break: bool = False
+    label: str = ""
 
 
 Marked = Sequence[str | Code]
@@ -56,6 +58,11 @@ def partners(text: Marked) -> dict[int, int]:
 def words(text: Marked) -> str:
     """The text without its codes."""
     return "".join(piece for piece in text if isinstance(piece, str))
+
+
+def with_labels(text: Marked) -> Marked:
+    """The text with each code that has a label, and no spelling, replaced by that label."""
+    return [piece.label if isinstance(piece, Code) and piece.label and not piece.spelling else piece for piece in text]
 
 
 def cores(text: Marked) -> list[slice]:

@@ -4,11 +4,14 @@ import re
 from collections.abc import Iterator
 from xml.sax import saxutils
 
+from gemma_keras.documents import marked
 from gemma_keras.documents.entries import Entry
 from gemma_keras.documents.files import File
+from gemma_keras.documents.marked import Code, Marked
 from gemma_keras.errors import UserError
 
 _PART = re.compile(r"""(?i)<(doc|seg)\b(?:[^>]*?\b(?:doc)?id\s*=\s*["']?([^"'>]*))?[^>]*>(?:(.*?)</seg>)?""")
+_TAG = re.compile(r"(</?[A-Za-z][\w-]*(?:\s[^<>]*)?>)")
 
 
 def entries(file: File) -> Iterator[Entry]:
@@ -20,5 +23,25 @@ def entries(file: File) -> Iterator[Entry]:
             elif part[3] is None and not part[0].endswith("/>"):
                 raise UserError(f"{file.name}:{number}: this <seg> does not end on its line. Join its lines.")
             else:
-                text = saxutils.unescape(part[3] or "", {"&quot;": '"', "&apos;": "'"})
-                yield Entry(number, [[text]], key=(document, part[2]))
+                text = part[3] or ""
+                yield Entry(number, [[_unescaped(text)]], key=(document, part[2])).revised(texts=[_marked(text)])
+
+
+def _marked(text: str) -> Marked:
+    """The text with its pairs of tags, such as `<term>`, as codes. A lone tag is text, since few files escape `<`."""
+    raws = _TAG.split(text)
+    pieces = list(map(_piece, raws))
+    paired = {place for pair in marked.partners(pieces).items() for place in pair}
+    return [piece if place in paired else _unescaped(raws[place]) for place, piece in enumerate(pieces)]
+
+
+def _piece(raw: str) -> str | Code:
+    tag = re.match(r"<(/?)([\w-]+)", raw) if _TAG.fullmatch(raw) else None
+    if not tag:
+        return raw
+    own_id = re.search(r"""\bid\s*=\s*["']?([^"'\s>]+)""", raw)
+    return Code(raw, "close" if tag[1] else "open", tag[2].lower(), own_id[1] if own_id else tag[2].lower())
+
+
+def _unescaped(text: str) -> str:
+    return saxutils.unescape(text, {"&quot;": '"', "&apos;": "'"})

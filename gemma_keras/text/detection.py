@@ -39,6 +39,11 @@ def available() -> bool:
     return found
 
 
+def knows(language: str) -> bool:
+    """Whether the detector can tell text in this language."""
+    return available() and languages.primary(languages.normalise(language)) in _detector_codes()
+
+
 def wrong_language(text: str, expected: str) -> str | None:
     """The language of `text`, only when it is surely not `expected`.
 

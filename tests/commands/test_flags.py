@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -44,15 +45,23 @@ def test_a_flagfile_that_includes_itself_is_read_once(tmp_path, caplog):
     assert "includes itself" in caplog.text
 
 
-def test_quotes_in_a_flagfile_stay_and_the_warning_says_what_to_write(tmp_path, caplog):
+def test_quotes_around_a_whole_value_in_a_flagfile_are_removed(tmp_path, caplog):
     path = tmp_path / "a.flags"
-    path.write_text('--prefix="Translate: "\n--output_dir=\'a/b\'\n--suffix=Say "it"\n')
+    path.write_text('--prefix="Traduis l\'anglais : "\n--output_dir=\'a/b\'\n--suffix=Say "it"\n--data=“a b.tsv”\n')
     job = Flags([f"--flagfile={path}"]).config(TrainSettings)
-    assert (job.prompt.prefix, job.output.output_dir) == ('"Translate: "', "'a/b'")
-    assert [message.partition(": in")[0] for message in caplog.messages] == [f"{path}:1", f"{path}:2"]
-    path.write_text("\n".join(message.partition("Write ")[2] for message in caplog.messages))
-    job = Flags([f"--flagfile={path}"]).config(TrainSettings)
-    assert (job.prompt.prefix, job.output.output_dir) == ("Translate: ", "a/b")
+    assert (job.prompt.prefix, job.prompt.suffix) == ("Traduis l'anglais : ", 'Say "it"')
+    assert (job.output.output_dir, job.data.data) == ("a/b", "a b.tsv")
+    assert not caplog.text
+    path.write_text('\n--data="a.tsv","b.tsv"\n')
+    with pytest.raises(UserError, match=r"a\.flags:2: it is not clear which quotes"):
+        Flags([f"--flagfile={path}"])
+
+
+def test_a_run_that_was_trained_with_quotes_in_its_prefix_keeps_them(tmp_path):
+    (tmp_path / "run.json").write_text(json.dumps({"settings": {"prefix": '"Go:\n"', "suffix": "\n"}}))
+    (tmp_path / "train.flags").write_text('--prefix="Go:\\n"\n--suffix="edited"\n')
+    prompt = Flags([f"--flagfile={tmp_path}/train.flags"]).config(PromptConfig)
+    assert (prompt.prefix, prompt.suffix) == ('"Go:\n"', "edited")
 
 
 @pytest.mark.parametrize(

@@ -68,13 +68,29 @@ def test_a_saved_dataset_dict_brings_its_validation_split(tmp_path):
         sources(f"{tmp_path}:dev")
 
 
+def prepare(folder, train, validation):
+    for name, pairs in {"train_ds": train, "valid_ds": validation}.items():
+        rows = [{**pair._asdict(), "input_tokens": [2, 7], "target_mask": [False, True]} for pair in pairs]
+        datasets.Dataset.from_list(rows).save_to_disk(folder / name)
+    return str(folder)
+
+
 def test_a_prepared_folder_is_read_as_the_text_it_was_made_from(tmp_path):
-    pairs = {"train_ds": Pair("Sag: ", " Ja", "de", "pt-BR", True), "valid_ds": Pair("Hi", "Hej", "en", "sv")}
-    for name, pair in pairs.items():
-        row = {**dict(zip(Pair._fields[:5], pair, strict=False)), "input_tokens": [2, 7], "target_mask": [False, True]}
-        datasets.Dataset.from_list([row]).save_to_disk(tmp_path / name)
-    with load_corpus(DataConfig(data=str(tmp_path)), Direction()) as corpus:
-        assert [pair[:5] for pair in (*corpus.train(), *corpus.validation())] == [pair[:5] for pair in pairs.values()]
+    train, validation = Pair("Sag: ", " Ja", "de", "pt-BR", True), Pair("Hi", "Hej", "en", "sv", context="menu")
+    with load_corpus(DataConfig(data=prepare(tmp_path, [train], [validation])), Direction("en", "sv")) as corpus:
+        assert [pair._replace(origin="") for pair in (*corpus.train(), *corpus.validation())] == [train, validation]
+
+
+def test_a_prepared_folder_gives_only_the_direction_asked_for(tmp_path, read, read_as_version_2):
+    pairs = [Pair("Yes", "Oui", "en", "fr-CA"), Pair("Non", "No", "fr", "en"), Pair("Ja", "Yes", "de", "en")]
+    folder = prepare(tmp_path, pairs, [Pair("Hi", "Salut", "en", "fr")])
+    assert read(folder) == [("Yes", "Oui")]
+    assert read(folder, source_lang="fr", target_lang="en") == [("Non", "No")]
+    with load_corpus(DataConfig(data=folder), Direction("fr", "en")) as corpus:
+        assert (corpus.train_count, corpus.validation_count) == (1, 0)
+    with pytest.raises(UserError, match=r"no en to de pairs\. Languages present: en to fr-CA, fr to en, de to en"):
+        read(folder, target_lang="de")
+    assert len(read_as_version_2(folder)) == 3
 
 
 def test_the_hub_online_and_then_from_the_cache(tmp_path):

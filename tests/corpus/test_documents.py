@@ -82,14 +82,11 @@ def test_a_folder_whose_names_do_not_pair_says_so(write, read):
         read(write("a.srt", "1\n00:00:01,000 --> 00:00:02,000\nHi\n"))
 
 
-def test_keys_without_a_translation_are_counted_and_keys_alone_are_warned_of(write, read, caplog):
+def test_keys_without_a_translation_are_counted(write, read, caplog):
     write("en.json", '{"a": "Hi", "b": "New", "list": ["One"]}')
     write("fr.json", '{"list": ["Un"], "a": "Salut", "c": "Vieux"}')
     assert read("en.json,fr.json") == [("Hi", "Salut"), ("One", "Un")]
     assert "only one of two files has: 2" in caplog.text
-    assert "keys" not in caplog.text
-    read(write("a.xlf", xliff(units([("menu.open", "Ouvrir")]))))
-    assert "its sources look like keys" in caplog.text
 
 
 def test_subtitles_are_paired_by_when_they_are_shown(write, read, caplog):

@@ -54,7 +54,9 @@ def with_targets_as_sources(content):
     if b"msgid" in content:
         body = re.sub(rb'#, fuzzy\nmsgid ".*"\nmsgstr ', b"msgid ", content.partition(b"\n\n")[2])
         return body.rstrip().replace(b"\n\n", b'\nmsgstr ""\n\n') + b'\nmsgstr ""\n'
-    return re.sub(rb"(?s)<source>.*?</source><(target|translation)[^>]*>(.*?)</\1>", rb"<source>\2</source>", content)
+    return re.sub(
+        rb"(?s)<source>.*?</source>.*?<(target|translation)[^>]*>(.*?)</\1>", rb"<source>\2</source>", content
+    )
 
 
 def word_styles(content):

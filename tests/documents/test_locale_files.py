@@ -174,12 +174,16 @@ def test_android_strings_are_escaped_as_android_wants():
 def test_qt_fills_what_is_unfinished_and_empty():
     content = """<!DOCTYPE TS><TS version="2.1"%s><context><name>Main</name>
         <message><source>Old</source><translation type="vanished"/></message>
-        <message><source>Open %%1</source><translation type="unfinished"%s</message>
-        <message numerus="yes"><source>%%n lid(s)</source><translation type="unfinished">%s</translation></message>
+        <message><source>Open %%1</source>%s
+          <translation type="unfinished"%s</message>
+        <message numerus="yes"><source>%%n lid(s)</source><translatorcomment>R&amp;D%s</translatorcomment>
+          <translation type="unfinished">%s</translation></message>
         </context></TS>"""
-    before = content % ("", "/>", "<numerusform/>")
+    before = content % ("", "", "/>", "", "<numerusform/>")
     assert translate("a.ts", before, {"Open %1": "%1 <", "%n lid(s)": "%n x"}, ("en", "pl")) == content % (
         ' language="pl"',
+        "\n          <translatorcomment>Suggested by gemma-keras.</translatorcomment>",
         ">%1 &lt;</translation>",
+        "\nSuggested by gemma-keras.",
         "<numerusform>%n x</numerusform>" * 3,
     )

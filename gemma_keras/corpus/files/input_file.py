@@ -9,7 +9,6 @@ import itertools
 import lzma
 import re
 import tempfile
-import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePath
 from typing import IO, Any
@@ -25,33 +24,45 @@ _COMPRESSED_SUFFIX = re.compile(r"\.(gz|gzip|bz2|xz)$", re.IGNORECASE)
 _DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {"gz": gzip.open, "bz2": bz2.open, "xz": lzma.open}
 
 
+def plain_name(path: str | Path) -> str:
+    """A file's own name, without `.gz` and the like."""
+    return _COMPRESSED_SUFFIX.sub("", PurePath(path).name)
+
+
 @dataclasses.dataclass(frozen=True)
 class InputFile(File):
-    """A file on disk, or a member of an archive."""
+    """A file on disk, or the temporary copy of a member of an archive."""
 
     name: str
     path: Path
     encoding: str | None = None
     selection: str | None = None
-    """What followed a colon in `--data`: a sheet, or a member of an archive."""
+    """What followed a colon in `--data`: the sheet of a workbook."""
     member: str | None = None
-    archive: zipfile.ZipFile | None = None
+    """Its name in its archive."""
     depth: int = 0
     """How many archives lie around it."""
+    outermost: Path | None = None
+    """The archive on disk that it came from."""
+    folder: object = None
+    """Keeps the temporary folder of a member from being deleted."""
 
     @property
     def plain_name(self) -> str:
-        """The file's own name, without `.gz` and the like."""
-        return _COMPRESSED_SUFFIX.sub("", PurePath(self.member or self.path).name)
+        return plain_name(self.member or self.path)
 
     @property
     def suffix(self) -> str:
         return PurePath(self.plain_name).suffix.lower()
 
+    @property
+    def is_compressed(self) -> bool:
+        return self._decompressor is not None
+
     def chunks(self, size: int | None = None) -> Iterator[bytes]:
         """The content, decompressed."""
         try:
-            with self._open() as raw:
+            with self.path.open("rb") as raw:
                 stream, unpacked = self._decompressor(raw) if self._decompressor else raw, 0
                 while chunk := stream.read(size or CHUNK_BYTES):
                     unpacked += len(chunk)
@@ -68,9 +79,8 @@ class InputFile(File):
     @contextlib.contextmanager
     def seekable(self) -> Iterator[IO[bytes]]:
         """The content as a stream with quick seeks, for the formats whose index is at the end."""
-        packed = self.member or self._decompressor
-        with tempfile.TemporaryFile() if packed else self._open() as stream:
-            if packed:
+        with tempfile.TemporaryFile() if self.is_compressed else self.path.open("rb") as stream:
+            if self.is_compressed:
                 stream.writelines(self.chunks())
                 stream.seek(0)
             yield stream
@@ -78,8 +88,5 @@ class InputFile(File):
     @functools.cached_property
     def _decompressor(self) -> Callable[[IO[bytes]], Any] | None:
         """Chosen by the first bytes, since downloads get renamed."""
-        with self._open() as raw:
+        with self.path.open("rb") as raw:
             return _DECOMPRESSORS.get(filetype.guess_extension(raw.read(10)))
-
-    def _open(self) -> IO[bytes]:
-        return self.archive.open(self.member) if self.archive and self.member else self.path.open("rb")

@@ -6,8 +6,10 @@ from collections.abc import Iterator, Sequence
 
 from gemma_keras.corpus.context import Reading
 from gemma_keras.corpus.files.input_file import InputFile
+from gemma_keras.corpus.formats.entries import suggestions_in
 from gemma_keras.corpus.names import Sides
 from gemma_keras.corpus.pairs import Pair
+from gemma_keras.documents.entries import SUGGESTIONS
 from gemma_keras.errors import UserError
 
 
@@ -19,8 +21,12 @@ def read(sides: Sequence[Sides], reading: Reading) -> Iterator[Pair]:
     # Unequal files fail before the first pair, and under --max_pairs too. Counting bytes spares most a second pass.
     if len({sum(chunk.count(b"\n") for chunk in file.chunks()) for file in files}) > 1:
         collections.deque(_rows(files), maxlen=0)
+    by_model = [suggestions_in(file, reading) for file in files]
     for number, row in enumerate(_rows(files), 1):
         for first, second, name, uses in places:
+            if any(row[side].strip() and row[side].strip() in by_model[side] for side in (first, second)):
+                reading.leave_out(SUGGESTIONS, f"{name}:{number}")
+                continue
             yield from reading.pairs(row[first], row[second], f"{name}:{number}", uses)
 
 

@@ -20,7 +20,19 @@ def batch_pairs(name: str, batches: Iterable[Any], reading: Reading) -> Iterator
     """The pairs in Arrow record batches or tables."""
     rows = enumerate((record for batch in batches for record in _records(batch)), 1)
     records = ((f"{name}:{number}", record) for number, record in rows)
-    return reading.in_our_languages(name, record_pairs(name, records, reading))
+    return reading.in_our_languages(name, _in_our_directions(record_pairs(name, records, reading), reading))
+
+
+def _in_our_directions(pairs: Iterator[Pair], reading: Reading) -> Iterator[Pair]:
+    """The pairs of the directions asked for. Those of a prepared set come with their own, and are never turned."""
+    for pair in pairs:
+        if pair.direction in reading.directions or pair.whole_prompt or reading.has_old_rules:
+            yield pair
+            continue
+        uses = [use for use in reading.uses(*pair.direction, pair.origin) if not use.reverse]
+        if not uses:
+            reading.leave_out("pairs of other directions", pair.origin, [" to ".join(pair.direction)])
+        yield from (pair._replace(**use.direction._asdict()) for use in uses)
 
 
 def file_batches(file: InputFile) -> Iterator[Any]:

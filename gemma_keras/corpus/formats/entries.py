@@ -4,44 +4,54 @@ import collections
 import contextlib
 import functools
 import itertools
-import re
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 
-from gemma_keras.corpus.context import Reading, Use, listing
+from gemma_keras.corpus import keys, unnamed
+from gemma_keras.corpus.context import MismatchError, Reading, Use, listing
+from gemma_keras.corpus.files import own_output
 from gemma_keras.corpus.files.input_file import InputFile
 from gemma_keras.corpus.names import Sides
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.documents import marked
-from gemma_keras.documents.entries import Entries, Entry
-from gemma_keras.documents.files import InMemory
+from gemma_keras.documents.entries import SUGGESTIONS, Entries, Entry
 from gemma_keras.documents.marked import Marked
 from gemma_keras.documents.subtitles import Times
 from gemma_keras.errors import UserError
 from gemma_keras.text import languages
 
-_KEY = re.compile(r"[A-Za-z][\w-]*([._:/]\w|[a-z][A-Z])[\w.:/-]*+", re.ASCII)
-_SAMPLE = 50
+_SAMPLE = 200
 
 
 def bilingual(kind: str, entries: Entries, file: InputFile, reading: Reading) -> Iterator[Pair]:
     """A pair for each translated entry of a file that has one source and one target."""
+    rest = _read(entries, file, reading)
+    sample = list(itertools.islice(rest, _SAMPLE))
+    checks = not (reading.has_old_rules or reading.config.force)
 
     @functools.lru_cache(maxsize=1024)
-    def choose(first: str | None, second: str | None) -> list[Use]:
-        uses = reading.uses(first and languages.parse(first), second and languages.parse(second), file.name)
+    def choose(*labels: str | None) -> tuple[list[Use], list[str | None]]:
+        named = [label and languages.parse(label) for label in labels]
+        if checks and None in named:
+            texts = [_sides(entry) for entry in sample if tuple(entry.languages) == labels and not entry.unfit]
+            named = unnamed.detected(file.name, named, texts, reading)
+        first, second = named
+        uses = reading.uses(first, second, file.name)
+        first, second = (label or found for label, found in zip(labels, named, strict=True))
         if uses:
-            reverse = all(use.reverse for use in uses)
             fact = f"{kind} from {first or 'an unnamed language'} to {second or 'an unnamed one'}"
-            reading.note(file.name, fact + ", read in reverse" * reverse, warn=reverse and not first)
-        return uses
+            reading.note(file.name, f"{fact}, read in reverse" if all(use.reverse for use in uses) else fact)
+        return uses, [first, second]
 
-    if has_keys(entries, file):
-        fact = "its sources look like keys, not text. Pass the source language's file with it, as a.en.xlf,a.fr.xlf"
-        reading.note(file.name, fact, warn=True)
-    for entry in entries(file):
+    if checks and _have_keys(sample):
+        raise MismatchError(
+            f"{file.name}: its sources are keys, and not text. Pass the source language's file with it, as "
+            f"--data=messages.en{file.suffix},messages.fr{file.suffix}. If they are text, pass --force."
+        )
+    for entry in itertools.chain(sample, rest):
         origin = f"{file.name}:{entry.line}"
-        if not (uses := choose(*entry.languages)):
-            reading.leave_out("units in other languages", origin, entry.languages)
+        uses, present = choose(*entry.languages)
+        if not uses:
+            reading.leave_out("units in other languages", origin, present)
         elif _is_fit(entry, origin, reading):
             yield from _pairs(entry.texts[0], entry.texts[1], file.name, entry, uses, reading)
 
@@ -64,7 +74,7 @@ def multilingual(kind: str, entries: Entries, file: InputFile, reading: Reading)
             chosen += itertools.product(sources, targets, [Use(direction, False)])
         return chosen
 
-    for entry in entries(file):
+    for entry in _read(entries, file, reading):
         origin = f"{name}:{entry.line}"
         if not (chosen := choose(*entry.languages)):
             reading.leave_out("units without both languages", origin, entry.languages)
@@ -77,7 +87,8 @@ def joined(entries: Entries, sides: Sequence[Sides], reading: Reading) -> Iterat
 
     @functools.cache
     def read(file: InputFile) -> list[Entry]:
-        fit = (entry for entry in entries(file) if _is_fit(entry, f"{file.name}:{entry.line}", reading))
+        every = _without_suggestions(_read(entries, file, reading), suggestions_in(file, reading))
+        fit = (entry for entry in every if _is_fit(entry, f"{file.name}:{entry.line}", reading))
         return [each._replace(key=marked.words(each.texts[0]).strip()) if each.key is None else each for each in fit]
 
     for source, target, use in sides:
@@ -95,13 +106,41 @@ def joined(entries: Entries, sides: Sequence[Sides], reading: Reading) -> Iterat
 
 
 def has_keys(entries: Entries, file: InputFile) -> bool:
-    """Whether most of the first sources are keys such as `menu.open` or `menuOpen`, as Symfony writes them."""
+    """Whether most of the file's first sources are keys such as `menu.open` or `menuOpen`, as Symfony writes them."""
     sample: list[Entry] = []
-    # The start of a file breaks off somewhere, and any other fault is found when it is read.
+    # A fault in the file is reported when it is read.
     with contextlib.suppress(UserError):
-        sample += itertools.islice(entries(InMemory(file.name, file.head(2**14), file.encoding)), _SAMPLE)
-    sides = [[marked.words(text).strip() for text in entry.texts] for entry in sample if not entry.unfit]
-    return 2 * sum(bool(_KEY.fullmatch(source)) and source != target for source, target in sides) > len(sides)
+        sample += itertools.islice(entries(file), _SAMPLE)
+    return _have_keys(sample)
+
+
+def suggestions_in(file: InputFile, reading: Reading) -> Container[str]:
+    """The texts that `translate` wrote into a file of one language, as its receipt lists them."""
+    return () if reading.has_old_rules or file.member else own_output.suggestions(file.path)
+
+
+def _read(entries: Entries, file: InputFile, reading: Reading) -> Iterator[Entry]:
+    if reading.has_old_rules:
+        return (entry.formerly or entry for entry in entries(file))
+    return entries(file)
+
+
+def _without_suggestions(entries: Iterable[Entry], by_model: Container[str]) -> Iterator[Entry]:
+    """Marks the model's texts as unfit. An entry with two texts is from a format that has its own mark for them."""
+    for entry in entries:
+        if by_model and len(entry.texts) == 1 and marked.Speller().text(entry.texts[0]).strip() in by_model:
+            yield entry._replace(unfit=SUGGESTIONS)
+        else:
+            yield entry
+
+
+def _have_keys(sample: Iterable[Entry]) -> bool:
+    return keys.in_catalogue([_sides(entry) for entry in sample if not entry.unfit])
+
+
+def _sides(entry: Entry) -> tuple[str, str]:
+    source, target = (marked.words(text).strip() for text in entry.texts)
+    return source, target
 
 
 def _is_fit(entry: Entry, origin: str, reading: Reading) -> bool:
@@ -117,6 +156,8 @@ def _pairs(first: Marked, second: Marked, name: str, entry: Entry, uses: list[Us
         case [str(source)], [str(target)]:
             return reading.pairs(source, target, origin, uses, entry.context)
     keep = reading.config.inline_codes == "keep"
+    if not keep and not reading.has_old_rules:
+        first, second = marked.with_labels(first), marked.with_labels(second)
     if any(not isinstance(piece, str) for piece in (*first, *second)):
         reading.segments_with_codes += 1
         reading.note(name, f"inline formatting codes {'kept as numbered tags' if keep else 'removed'}")

@@ -41,12 +41,14 @@ class Layout:
             for pair in self.reading.pairs(as_text(first, origin), as_text(second, origin), origin, self._uses)
         ]
 
-    def _labelled(self, source: str, target: str, labels: Iterable[object], origin: str) -> list[Pair]:
+    def _labelled(
+        self, source: str, target: str, labels: Iterable[object], origin: str, context: str = ""
+    ) -> list[Pair]:
         """The pairs of a row that names its own languages."""
         first, second = (languages.parse(str(label or "")) for label in labels)
         if not (uses := self.reading.uses(first, second, origin)):
             self.reading.leave_out("records in other languages", origin, (first, second))
-        return self.reading.pairs(source, target, origin, uses)
+        return self.reading.pairs(source, target, origin, uses, context)
 
     def describe(self, names: Sequence[str]) -> str:
         return f"source from {_label(names, self.source)}, target from {_label(names, self.target)}"
@@ -72,15 +74,17 @@ class PreparedLayout(Layout):
     source_lang: int
     target_lang: int
     whole_prompt: int
+    context: int | None
 
     def pairs(self, row: Sequence[Any], origin: str) -> list[Pair]:
         source, target = as_text(row[self.source], origin), as_text(row[self.target], origin)
         source_lang = languages.normalise(as_text(row[self.source_lang], origin) or self.reading.source_lang)
         target_lang = languages.normalise(as_text(row[self.target_lang], origin) or self.reading.target_lang)
         whole = str(row[self.whole_prompt]).lower() in ("true", "1")
+        context = "" if self.context is None else as_text(row[self.context], origin)
         if len(self.reading.directions) > 1 and not whole:
-            return self._labelled(source, target, (source_lang, target_lang), origin)
-        return [Pair(source, target, source_lang, target_lang, whole, origin)]
+            return self._labelled(source, target, (source_lang, target_lang), origin, context)
+        return [Pair(source, target, source_lang, target_lang, whole, origin, context)]
 
 
 @dataclasses.dataclass
@@ -176,11 +180,13 @@ def _for_one(names: Sequence[str], reading: Reading, origin: str) -> Layout | No
     if reading.column_flags:
         return _from_flags(names, reading, origin)
     if set(_PREPARED) <= set(names):
-        return PreparedLayout(reading, *map(names.index, _PREPARED))
-    source, target = columns.by_language(names, reading, origin)
-    if source is not None and target is not None:
-        return Layout(reading, source, target)
-    return _prompt_layout(names, reading) or _from_sides(names, source, target, reading, origin)
+        source, target, source_lang, target_lang, whole_prompt = map(names.index, _PREPARED)
+        context = names.index("context") if "context" in names else None
+        return PreparedLayout(reading, source, target, source_lang, target_lang, whole_prompt, context)
+    first, second = columns.by_language(names, reading, origin)
+    if first is not None and second is not None:
+        return Layout(reading, first, second)
+    return _prompt_layout(names, reading) or _from_sides(names, first, second, reading, origin)
 
 
 def missing_columns(names: Sequence[str], reading: Reading, origin: str) -> MismatchError:

@@ -39,9 +39,14 @@ class Editor:
 
     def add_after(self, node: Node, markup: str) -> None:
         """Adds a sibling, on a line of its own if `node` is."""
-        before = self._data[max(node.start - 200, 0) : node.start]
-        indentation = re.search(rb"\n[ \t]*\Z", before)
-        self._edits[node.end, node.end] = (indentation[0].decode() if indentation else "") + markup
+        self._edits[node.end, node.end] = self._indentation(node) + markup
+
+    def add_before(self, node: Node, markup: str) -> None:
+        self._edits[node.start, node.start] = markup + self._indentation(node)
+
+    def _indentation(self, node: Node) -> str:
+        found = re.search(rb"\n[ \t]*\Z", self._data[max(node.start - 200, 0) : node.start])
+        return found[0].decode() if found else ""
 
     def text(self) -> str:
         return spliced(self._data, [(*span, markup.encode()) for span, markup in self._edits.items()]).decode()

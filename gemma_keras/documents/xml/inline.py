@@ -22,6 +22,7 @@ _DELETED = ("x-sdl-deleted", "x-sdl-feedback-deleted")
 _BREAK = re.compile(r"(?i)<\W*(\w+:)?(br|tab|lb|cr)\b|\\(line|tab|par)\b|^(x-)?(lb|pb|br|tab|break)$")
 # Angular gives a name such as LINE_BREAK in place of an equivalent text, and names the halves of a pair.
 _NAME = re.compile(r"[A-Z][A-Z0-9_]{2,}")
+_MARKUP = re.compile(r"[<>\\&=]|\[/|\[(?:br|hr|img|url|code|quote|list|center)\]|://")
 _HALF = re.compile(r"(START|CLOSE)_(\w+?)(?:_\d+)?")
 
 
@@ -66,7 +67,14 @@ def _code(code: Node, unit: Node) -> Code:
     equivalent = code.get("equiv-text") or code.get("equiv") or ""
     originals = [text for text in (code.get("disp"), equivalent, *data, code.text) if text]
     is_break = _ROLES[code.tag] == "alone" and any(map(_BREAK.search, [*originals, *kinds]))
-    return Code(code.outer, _ROLES[code.tag], link, name, _placeholder(originals, equivalent), is_break)
+    label = next(filter(_is_label, originals), "") if code.tag in ("ph", "x") and not is_break else ""
+    return Code(code.outer, _ROLES[code.tag], link, name, _placeholder(originals, equivalent), is_break, label)
+
+
+def _is_label(original: str) -> bool:
+    """Whether a code's original is words for what will stand there, and not the markup of HTML, RTF or BBCode."""
+    has_word = re.search(r"[^\W\d_]{2}", original) is not None
+    return has_word and not _MARKUP.search(original) and not _NAME.fullmatch(original)
 
 
 def _placeholder(originals: list[str], equivalent: str) -> str:

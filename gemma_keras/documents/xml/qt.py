@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from gemma_keras.documents import plurals
-from gemma_keras.documents.entries import Entry
+from gemma_keras.documents.entries import SUGGESTIONS, Entry
 from gemma_keras.documents.files import File
 from gemma_keras.documents.filling import Filler, written
 from gemma_keras.documents.xml import editor, inline, nodes
@@ -12,6 +12,8 @@ from gemma_keras.documents.xml.nodes import Node
 
 _UNITS = ("name", "message")
 _UNFINISHED = {"type": "unfinished"}
+# Qt Linguist shows a translator's comment beside the message, and lupdate keeps it.
+_MARK = "Suggested by gemma-keras."
 
 
 def entries(file: File) -> Iterator[Entry]:
@@ -23,11 +25,14 @@ def entries(file: File) -> Iterator[Entry]:
             yield Entry(message.line, (), named, unfit="untranslated entries")
         else:
             texts = [inline.marked(side, message) for side in (message.child("source"), forms[0])]
-            yield Entry(message.line, texts, named, context=context, stale=_state(message) == "unfinished")
+            stale = _state(message) == "unfinished"
+            entry = Entry(message.line, texts, named, context=context, stale=stale)
+            is_ours = stale and _MARK in message.findtext("translatorcomment", "")
+            yield entry.revised(unfit=SUGGESTIONS) if is_ours else entry
 
 
 def rewrite(text: str, fill: Filler) -> str:
-    """Fills the empty translations, and leaves them marked as unfinished."""
+    """Fills the empty translations, leaves them unfinished, and says in a comment that they are suggestions."""
     edit, language = Editor(text, fill.file.name, *_UNITS), fill.direction.target_lang
     if not edit.units:
         return text
@@ -35,7 +40,7 @@ def rewrite(text: str, fill: Filler) -> str:
     if relabel:
         edit.set(list(edit.units[0].lineage())[-1], {"language": language.replace("-", "_")})
     for message, context in _messages(edit.units):
-        source, target = message.child("source"), message.child("translation")
+        source = message.child("source")
         if source is None or _state(message) in ("vanished", "obsolete"):
             continue
         if _forms(message):
@@ -47,11 +52,22 @@ def rewrite(text: str, fill: Filler) -> str:
             # Qt's own count of forms, where it has laid them out for this language.
             count = len(message.descendants("numerusform")) * (not relabel) or plurals.of(language).size
             content = editor.element("numerusform", content) * count
-        if target is None:
-            edit.add_after(source, editor.element("translation", content, _UNFINISHED))
-        else:
-            edit.fill(target, content, _UNFINISHED)
+        _suggest(edit, message, content)
     return edit.text()
+
+
+def _suggest(edit: Editor, message: Node, content: str) -> None:
+    """Sets the message's translation, and adds our mark to the translator's comment."""
+    comment, target = message.child("translatorcomment"), message.child("translation")
+    new_comment = editor.element("translatorcomment", _MARK) if comment is None else ""
+    if comment is not None and _MARK not in (comment.text or ""):
+        edit.fill(comment, f"{editor.escape(comment.text or '')}\n{_MARK}".lstrip())
+    if target is None:
+        edit.add_after(message.children()[-1], new_comment + editor.element("translation", content, _UNFINISHED))
+        return
+    edit.fill(target, content, _UNFINISHED)
+    if new_comment:
+        edit.add_before(target, new_comment)
 
 
 def _messages(units: Iterable[Node]) -> Iterator[tuple[Node, str]]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gemma_keras.documents.entries import Entry
+from gemma_keras.documents.entries import SUGGESTIONS, Entry
 from gemma_keras.documents.files import File
 from gemma_keras.documents.filling import Filler, spliced, written
 from gemma_keras.documents.marked import Marked, Speller
@@ -19,6 +19,10 @@ _FINISHED = frozenset({"final", "signed-off", "reviewed"})
 _GUESSES = frozenset({"fuzzy-match", "mt-suggestion", "leveraged-mt", "tm-suggestion"})
 _MACHINE_1 = {"state": "needs-review-translation", "state-qualifier": "mt-suggestion"}
 _MACHINE_2 = {"state": "translated", "subState": "gemma-keras:mt-suggestion"}
+# A tool's own status of a segment: Trados's `conf`, memoQ's `mq:status` and Phrase's `m:confirmed`.
+_CONFIRMED = re.compile(r"Translated|Approved\w+|\w+Confirmed|Proofread|[1-9]\d*|true")
+_DRAFT = re.compile(r"Draft|Rejected\w*")
+_UNCONFIRMED = re.compile(r"PreTranslated|PartiallyEdited|AssembledFromFragments|MachineTranslated|0|false")
 _LOCKS = frozenset({"locked", "mq:locked", "m:locked"})
 _INDENTATION = re.compile(r"(?<![ \t])[ \t]*\n[ \t]+|\n[ \t]+")
 
@@ -59,10 +63,37 @@ class _Segment(NamedTuple):
         return bool(target) and not (self.state in _NOT_STARTED and source == target)
 
     @property
-    def is_stale(self) -> bool:
+    def is_marked_stale(self) -> bool:
+        """Whether the standard's own attributes say that the target is out of date or a guess."""
         guessed = self.holder.get("state-qualifier") in _GUESSES and self.state != "translated"
-        ours = self.holder.get("subState") == _MACHINE_2["subState"]
-        return not self.is_finished and (guessed or ours or self.state in _NOT_STARTED)
+        return not self.is_finished and (guessed or self._has_our_mark or self.state in _NOT_STARTED)
+
+    @property
+    def is_stale(self) -> bool:
+        """The same, but a tool's own status wins, since such tools leave the standard's attributes as they were."""
+        if _CONFIRMED.fullmatch(self._status):
+            return False
+        return self.is_marked_stale or (not self.is_finished and bool(_UNCONFIRMED.fullmatch(self._status)))
+
+    @property
+    def objection(self) -> str:
+        """Why the target is never a person's translation, as a plural. Empty if it may be one."""
+        if self.is_finished or _CONFIRMED.fullmatch(self._status):
+            return ""
+        if self._has_our_mark and not self._status.startswith("Rejected"):
+            return SUGGESTIONS
+        rejected = self.holder.get("state-qualifier", "").startswith("rejected-") and self.state != "translated"
+        return "drafts and rejected translations" if rejected or _DRAFT.fullmatch(self._status) else ""
+
+    @property
+    def _has_our_mark(self) -> bool:
+        is_ours_in_1 = all(self.holder.get(name) == value for name, value in _MACHINE_1.items())
+        return is_ours_in_1 or self.holder.get("subState") == _MACHINE_2["subState"]
+
+    @property
+    def _status(self) -> str:
+        trados = next((notes.get("conf") for notes in self.trados_notes), None)
+        return trados or self.unit.get("mq:status") or self.unit.get("m:confirmed") or ""
 
     @property
     def trados_notes(self) -> list[Node]:
@@ -72,7 +103,8 @@ class _Segment(NamedTuple):
     @property
     def is_locked(self) -> bool:
         flags = (node.get(name) for node in (self.unit, *self.trados_notes) for name in _LOCKS)
-        return self.is_finished or any(flag in ("true", "yes", "locked", "1") for flag in flags)
+        confirmed = not self.trados_notes and _CONFIRMED.fullmatch(self._status) is not None
+        return self.is_finished or confirmed or any(flag in ("true", "yes", "locked", "1") for flag in flags)
 
 
 def entries(file: File) -> Iterator[Entry]:
@@ -84,7 +116,9 @@ def entries(file: File) -> Iterator[Entry]:
             continue
         for segment in segments:
             unfit = "" if segment.is_translated else "untranslated segments"
-            yield Entry(unit.line, segment.texts(), named, context=segment.context, unfit=unfit, stale=segment.is_stale)
+            texts, stale = segment.texts(), segment.is_marked_stale
+            entry = Entry(unit.line, texts, named, context=segment.context, unfit=unfit, stale=stale)
+            yield entry.revised(unfit=unfit or segment.objection, stale=segment.is_stale)
 
 
 def rewrite(text: str, fill: Filler) -> str:
@@ -112,7 +146,7 @@ def _translations(unit: Node, fill: Filler) -> dict[_Segment, str]:
     contents = {}
     for segment in _segments(unit):
         if segment.is_translated:
-            if segment.is_stale:
+            if segment.is_stale or segment.objection:
                 fill.left["stale or unconfirmed targets, which hold a guess for a person to confirm or clear"] += 1
         elif segment.is_locked:
             fill.left["empty segments that are locked, approved or final"] += 1

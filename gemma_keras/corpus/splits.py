@@ -1,0 +1,58 @@
+"""The splits of a data set, and which split a file belongs to by its name, as in `train.en` or `test/a.tsv`."""
+
+import re
+from collections.abc import Sequence
+from pathlib import PurePath
+
+from gemma_keras.corpus import names
+from gemma_keras.corpus.files.input_file import InputFile
+from gemma_keras.corpus.formats import json_records
+from gemma_keras.corpus.tables import columns
+from gemma_keras.text import languages
+
+VALIDATION_SPLITS = ("validation", "valid", "val", "dev")
+TEST_SPLITS = ("test", *VALIDATION_SPLITS)
+
+_SPLIT_WORD = re.compile(
+    r"(?:news)?(?:(?P<train>train|training)|(?P<validation>dev|val|valid|validation)|(?P<test>test|tst|devtest))"
+    r"(?:set|data)?"
+)
+# What may follow a split's name, beside numbers and languages: `test_set_src`, `test-00001-of-00002`.
+_FILLERS = frozenset({"set", "data", "split", "part", "pairs", "of", "src", "source", "tgt", "trg", "target", "ref"})
+_CATALOGUES = (".po", ".pot", ".mo", ".ts", ".arb")
+
+
+def by_name(files: Sequence[InputFile]) -> dict[InputFile, str | None]:
+    """For each file `train`, `validation` or `test`, or None where its name and its folders do not say."""
+    has_training_file = any("train" in _words(file.plain_name) for file in files)
+    found = {}
+    for file, folders in zip(files, names.own_folders(files), strict=True):
+        stem, *suffixes = file.plain_name.split(".")
+        # A catalogue is named after a part of a program, and `test.po` may be the messages of that part.
+        parts = [*suffixes, stem] if has_training_file or not _is_catalogue(file) else suffixes
+        parts += [part for folder in reversed(folders) for part in folder.split(".")]
+        found[file] = next(filter(None, (_split_of(part, has_training_file) for part in parts)), None)
+    return found
+
+
+def _split_of(part: str, has_training_file: bool) -> str | None:
+    """The split that ends a part of a name, as in `wmt_test_2020`. In `dev_tools` the word is about something else."""
+    for word in reversed(_words(part)):
+        if found := _SPLIT_WORD.fullmatch(word):
+            return found.lastgroup
+        is_filler = word in _FILLERS or word.isdecimal() or len(word) <= 2 or languages.recognise(word)
+        # Beside `train.tsv`, `test_hard.tsv` is a test file all the same.
+        if not is_filler and not has_training_file:
+            break
+    return None
+
+
+def _words(part: str) -> list[str]:
+    return [word.lower() for word in columns.words(part)]
+
+
+def _is_catalogue(file: InputFile) -> bool:
+    """Whether the file holds a program's messages. Locale JSON does when it lies in its language's folder."""
+    if file.suffix == ".json":
+        return bool(languages.recognise(PurePath(file.name).parent.name)) and json_records.is_one_object(file)
+    return file.suffix in _CATALOGUES
