@@ -16,7 +16,7 @@ from gemma_keras.corpus.context import listing, printable
 from gemma_keras.corpus.files.archives import is_hidden
 from gemma_keras.corpus.files.own_output import without_own_output
 from gemma_keras.errors import UserError
-from gemma_keras.storage import disk, outputs
+from gemma_keras.storage import disk, outputs, receipts
 
 logger = logging.getLogger(__name__)
 # These lie among a site's pages, and their strings are not messages.
@@ -53,7 +53,14 @@ def mirror(text: TextConfig, found: list[Found]) -> outputs.OwnedFiles:
         raise UserError(f"{text.input} names a set of files. Pass --output with the folder to write them in.")
     digest = hashlib.sha256(os.fsencode(storage.absolute(text.input))).hexdigest()[:8]
     names = sorted((each.place for each in found), key=lambda place: (place.count("/"), place))
-    return outputs.OwnedFiles(folder=text.output, kind=f"translate-{digest}", names=names, recognise=tuple)
+    return outputs.OwnedFiles(
+        folder=text.output,
+        kind=f"{receipts.TRANSLATE}-{digest}",
+        names=names,
+        recognise=tuple,
+        overwrite=text.overwrite,
+        receipt_on_top=True,
+    )
 
 
 def _checked(name: str, location: str, text: TextConfig, place: str = "") -> Found:

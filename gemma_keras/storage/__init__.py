@@ -1,6 +1,7 @@
 """The one storage layer. A location is a local path, or a URL that fsspec opens, such as gs://bucket/folder."""
 
 import contextlib
+import functools
 import hashlib
 import os
 import posixpath
@@ -66,12 +67,14 @@ def read_start(location: str, count: int) -> tuple[bytes, int | None]:
 
 def write_bytes(location: str, data: bytes) -> None:
     """Writes all of `data` or leaves the old file as it was. Missing parents are made."""
+    check_lock(location)
     with _opened(location, "write") as place:
         place.write(data)
 
 
 def remove(location: str) -> None:
     """Deletes a file or a whole folder, if it is there."""
+    check_lock(location)
     with _opened(location, "delete") as place:
         place.remove()
 
@@ -101,12 +104,14 @@ def publish_file(location: str) -> Iterator[Path]:
     if not is_remote(location):
         with disk.replacing_file(disk.path_of(location)) as file:
             yield file
+            check_lock(location)
         return
     if list_names(location):
         raise UserError(f"Cannot write the file {redact(location)}: a folder has that name.")
     with bucket.staging() as folder:
         file = folder / posixpath.basename(location.rstrip("/"))
         yield file
+        check_lock(location)
         with bucket.opened(location, "write") as remote:
             remote.upload(file)
 
@@ -121,13 +126,19 @@ def publish_files(folder: str, *, marker: str, stale: Collection[str] = ()) -> I
         yield staged
         if not (staged / marker).is_file():
             raise RuntimeError(f"The files for {redact(folder)} were written without their marker, {marker}.")
+        leaving = [marker, *(name for name in stale if not (staged / name).exists())]
         with _opened(folder, "write") as place:
-            place.commit(staged, [marker, *(name for name in stale if not (staged / name).exists())])
+            place.commit(staged, leaving, functools.partial(check_lock, folder))
 
 
 def lock(folder: str) -> contextlib.AbstractContextManager[None]:
     """Keeps other live runs out of `folder`, which is made if it is absent."""
     return locks.lease(folder) if is_remote(folder) else locks.on_disk(disk.path_of(folder))
+
+
+def check_lock(location: str) -> None:
+    """Raises if another run has taken over a locked folder that holds `location`. Every write here begins with it."""
+    locks.check_held(absolute(location))
 
 
 def _opened(location: str, action: str) -> contextlib.AbstractContextManager[bucket.Bucket | disk.Disk]:

@@ -61,12 +61,14 @@ class Bucket:
         self._finish_commit(self._committing_parent())
         self._remove(self.path, *self._stored(self.path))
 
-    def commit(self, staged: Path, leaving: list[str]) -> None:
+    def commit(self, staged: Path, leaving: list[str], check_lock: Callable[[], None]) -> None:
+        check_lock()
         self._finish_commit(self._committing_parent())
         self._finish_commit(self.path)
         self._remove(*self._stored(f"{self.path}/{INCOMING}"))
         for file in disk.files_under(staged):
             self.fs.put_file(str(file), f"{self.path}/{INCOMING}/{file.relative_to(staged)}")
+            check_lock()  # An upload can take longer than a lease lasts.
         self.fs.pipe_file(f"{self.path}/{READY}", "\0".join(leaving).encode())
         self._finish_commit(self.path)
 
@@ -77,7 +79,8 @@ class Bucket:
         home = cache_folder("downloads", cache_key(self.location.rstrip("/")))
         index, copy = home / "index.json", home / "copy" / posixpath.basename(self.path.partition("?")[0])
         single = self._file()
-        if not (files := {"": single} if single else self._files()):
+        files = {"": single} if single else self._files()
+        if not files:
             raise FileNotFoundError(self.location)
         stamps = {name: cache_key(repr(sorted(info.items()))) for name, info in files.items()}
         with FileLock(home / "lock"):

@@ -12,7 +12,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from gemma_keras.errors import UserError
@@ -56,10 +56,11 @@ class Disk:
     def remove(self) -> None:
         _remove(self.path)
 
-    def commit(self, staged: Path, leaving: list[str]) -> None:
+    def commit(self, staged: Path, leaving: list[str], check_lock: Callable[[], None]) -> None:
         for file in files_under(staged):
             _take_mode(file, self.path / file.relative_to(staged))
         sync(*staged.rglob("*"), staged)
+        check_lock()
         if not self.exists():
             staged.rename(self.path.resolve())
             sync(self.path.resolve().parent)

@@ -6,7 +6,7 @@ import time
 
 from gemma_keras import storage
 from gemma_keras.errors import UserError
-from gemma_keras.storage import disk
+from gemma_keras.storage import disk, locks
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +33,8 @@ class LineLog:
         if storage.is_remote(self._location) and time.monotonic() - self._flushed_at >= self._upload_seconds:
             try:
                 self.flush()
+            except locks.LeaseLost:
+                raise
             except UserError as error:
                 logger.warning("%s The lines are kept for the next try.", error)
 
@@ -49,6 +51,7 @@ class LineLog:
     close = flush
 
     def _write_to_disk(self, offset: int, data: bytes) -> None:
+        storage.check_lock(self._location)
         with disk.opened(self._location, "write") as place:
             place.path.parent.mkdir(parents=True, exist_ok=True)
             try:

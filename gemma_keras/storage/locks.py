@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import itertools
 import json
 import logging
 import os
@@ -21,6 +20,18 @@ from gemma_keras.storage.cache import cache_folder, cache_key
 logger = logging.getLogger(__name__)
 
 _BEATS_IN_A_LEASE = 6
+_held: list["_Lease"] = []
+
+
+class LeaseLost(UserError):
+    """Another run has taken over a folder that this process had locked."""
+
+
+def check_held(location: str) -> None:
+    """Call this before a write. It raises if the absolute `location` is in a folder that this process has lost."""
+    for held in list(_held):
+        if f"{location}/".startswith(f"{held.folder}/"):
+            held.check()
 
 
 @contextlib.contextmanager
@@ -40,7 +51,7 @@ def on_disk(folder: Path) -> Iterator[None]:
             raise _in_use(str(folder), holder) from None
         except OSError:
             # NFS cannot lock a folder.
-            stack.enter_context(lease(str(folder)))
+            stack.enter_context(lease(os.path.abspath(folder)))
         else:
             # The note only makes a message better, so a read-only cache is no reason to stop.
             with contextlib.suppress(OSError, UserError):
@@ -55,49 +66,72 @@ def lease(folder: str) -> Iterator[None]:
 
     Judging by change, not by a time stamp, needs no agreement between the machines' clocks.
     """
-    location, seconds = f"{folder.rstrip('/')}/{disk.LEASE}", _lease_seconds()
-    interval, own_id, beats = seconds / _BEATS_IN_A_LEASE, uuid.uuid4().hex, itertools.count()
-    done, lost_to = threading.Event(), None
-
-    def beat(mode: str = "overwrite") -> None:
-        record = {"id": own_id, "holder": _this_process(), "beats": next(beats)}
-        with bucket.opened(location, "write") as file, contextlib.suppress(FileExistsError):
-            file.fs.pipe_file(file.path, json.dumps(record).encode(), mode=mode)
-
-    def rival() -> str | None:
-        found = _read_lease(location)
-        return found["holder"] if found and found["id"] != own_id else None
+    own, done = _Lease(folder.rstrip("/"), _lease_seconds()), threading.Event()
+    interval = own.seconds / _BEATS_IN_A_LEASE
 
     def keep_beating() -> None:
-        nonlocal lost_to
-        while not lost_to and not done.wait(interval):
+        while not done.wait(interval):
             with contextlib.suppress(UserError):  # A beat that fails is made up by the next.
-                if lost_to := rival():
-                    logger.error("%s has taken over %s. Stop one of the two runs.", lost_to, redact(folder))
-                else:
-                    beat()
+                own.check()
+                own.beat()
 
-    if found := _read_lease(location):
-        _wait_out(folder, location, found, seconds)
-        beat()
+    if found := _read_lease(own.location):
+        _wait_out(folder, own.location, found, own.seconds)
+        own.beat()
         time.sleep(interval)  # Two restarts may have waited together. The one that wrote last wins.
     else:
-        beat("create")
-    if holder := rival():
+        own.beat("create")
+    if holder := own.rival():
         raise _in_use(folder, holder)
     heart = threading.Thread(target=keep_beating, name="lease", daemon=True)
     heart.start()
+    _held.append(own)
     try:
         yield
     finally:
+        _held.remove(own)
         done.set()
         heart.join()
         # A lease left behind only makes the next run wait.
-        with contextlib.suppress(UserError), bucket.opened(location, "unlock") as file:
-            if not (lost_to := rival()):
-                file.fs.rm_file(file.path)
-    if lost_to:
-        raise UserError(f"{lost_to} took over {redact(folder)} while this run was cut off. Check its contents.")
+        with contextlib.suppress(UserError), bucket.opened(own.location, "unlock") as file:
+            own.check()
+            file.fs.rm_file(file.path)
+    if own.lost_to:
+        own.check()
+
+
+class _Lease:
+    """This process's side of a lease. Once it is lost, it stays lost."""
+
+    def __init__(self, folder: str, seconds: float) -> None:
+        self.folder, self.location, self.seconds = folder, f"{folder}/{disk.LEASE}", seconds
+        self.lost_to: str | None = None
+        self._id, self._beats, self._beaten_at = uuid.uuid4().hex, 0, time.time()
+        self._one_at_a_time = threading.Lock()  # A check must not read half of our own beat.
+
+    def beat(self, mode: str = "overwrite") -> None:
+        record = {"id": self._id, "holder": _this_process(), "beats": self._beats}
+        self._beats += 1
+        with self._one_at_a_time:
+            with bucket.opened(self.location, "write") as file, contextlib.suppress(FileExistsError):
+                file.fs.pipe_file(file.path, json.dumps(record).encode(), mode=mode)
+            self._beaten_at = time.time()
+
+    def rival(self) -> str | None:
+        with self._one_at_a_time:
+            found = _read_lease(self.location)
+        if found:
+            return found["holder"] if found["id"] != self._id else None
+        # While we were silent, another run may have come, finished and removed its lease.
+        return "another process" if time.time() - self._beaten_at > self.seconds else None
+
+    def check(self) -> None:
+        self.lost_to = self.lost_to or self.rival()
+        if self.lost_to:
+            raise LeaseLost(
+                f"{self.lost_to} took over {redact(self.folder)} while this run was cut off, so this run has stopped. "
+                "Let that one finish, or choose another folder."
+            )
 
 
 def _wait_out(folder: str, location: str, found: dict[str, str], seconds: float) -> None:

@@ -3,6 +3,7 @@
 A receipt maps each file's name to its fingerprint. `translate` adds hashes of the texts in the file, but no text.
 """
 
+import dataclasses
 import functools
 import hashlib
 import json
@@ -33,6 +34,20 @@ class Written(NamedTuple):
 
     def is_unedited(self, location: str) -> bool:
         return _has_fingerprint(location, self.fingerprint) or _has_fingerprint(location, self.replaces)
+
+
+@dataclasses.dataclass
+class TextHashes:
+    """The texts of a file that is being written."""
+
+    by_model: set[str] = dataclasses.field(default_factory=set)
+    by_people: set[str] = dataclasses.field(default_factory=set)
+
+    def add(self, text: str, *, by_model: bool) -> None:
+        (self.by_model if by_model else self.by_people).add(text_hash(text))
+
+    def written_to(self, file: Path) -> Written:
+        return Written(fingerprint(str(file)), self.by_model, self.by_people)
 
 
 def name_of(kind: str) -> str:

@@ -2,11 +2,13 @@ import errno
 import fcntl
 import json
 import os
+import time
 
 import pytest
 
 from gemma_keras import storage
 from gemma_keras.errors import UserError
+from gemma_keras.storage.line_log import LineLog
 
 HOLD = """
     import sys
@@ -60,9 +62,53 @@ def test_a_disk_with_no_locks_gets_a_lease(tmp_path, monkeypatch):
     assert os.listdir(tmp_path / "run") == []
 
 
-def test_a_run_that_lost_its_lease_says_so_and_leaves_the_new_one(bucket, monkeypatch):
-    monkeypatch.setenv("GEMMA_KERAS_LEASE_SECONDS", "600")
-    rival = json.dumps({"id": "other", "holder": "process 7 on elsewhere", "beats": 1}).encode()
+RIVAL = json.dumps({"id": "other", "holder": "process 7 on elsewhere", "beats": 1}).encode()
+
+
+def publish_one(run):
+    with storage.publish_file(f"{run}/weights") as file:
+        file.write_text("late")
+
+
+def publish_several(run):
+    with storage.publish_files(f"{run}/checkpoints/1", marker="record") as folder:
+        (folder / "record").write_text("late")
+
+
+WRITES = (
+    publish_one,
+    publish_several,
+    lambda run: storage.write_bytes(f"{run}/weights", b"late"),
+    lambda run: storage.remove(f"{run}/.lease"),
+    lambda run: LineLog(f"{run}/metrics", upload_seconds=0).append("late"),
+)
+
+
+def test_a_run_that_lost_its_lease_stops_before_its_next_write(bucket, monkeypatch):
+    monkeypatch.setenv("GEMMA_KERAS_LEASE_SECONDS", "600")  # No heartbeat comes in time to notice.
+    run = f"{bucket.url}/run"
+
+    def lose_and_write():
+        storage.write_bytes(f"{run}/.lease", RIVAL)
+        for write in WRITES:
+            with pytest.raises(UserError, match="process 7 on elsewhere took over"):
+                write(run)
+        storage.write_bytes(f"{run}-2/other", b"free")
+
     with pytest.raises(UserError, match="process 7 on elsewhere took over"):
-        take(bucket.url + "/run", then=lambda: storage.write_bytes(bucket.url + "/run/.lease", rival))
-    assert bucket.objects() == {"run/.lease": rival}
+        take(run, then=lose_and_write)
+    assert bucket.objects() == {"run/.lease": RIVAL, "run-2/other": b"free"}
+
+
+def test_a_run_that_slept_through_a_whole_other_run_stops(bucket, monkeypatch):
+    monkeypatch.setenv("GEMMA_KERAS_LEASE_SECONDS", "600")
+    run, later = f"{bucket.url}/run", time.time() + 601
+
+    def wake_and_write():
+        storage.remove(f"{run}/.lease")
+        monkeypatch.setattr(time, "time", lambda: later)
+        publish_one(run)
+
+    with pytest.raises(UserError, match="another process took over"):
+        take(run, then=wake_and_write)
+    assert bucket.objects() == {}
