@@ -6,13 +6,14 @@ import queue
 import sys
 import threading
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from gemma_keras import plaintext, storage
 from gemma_keras.documents import limits
 
 _PATIENCE_SECONDS = 0.25
 _BYTES_A_READ = 1 << 16
+_Line = TypeVar("_Line")
 
 
 def open_input(location: str) -> BinaryIO:
@@ -28,9 +29,9 @@ def read_lines(stream: BinaryIO, encoding: str | None, name: str) -> Iterator[st
     return plaintext.split_lines(plaintext.decode(chunks, name, encoding), name, limits.SEGMENT_CHARACTERS)
 
 
-def in_windows(lines: Iterator[str], size: int) -> Iterator[list[str]]:
+def in_windows(lines: Iterator[_Line], size: int) -> Iterator[list[_Line]]:
     """Up to `size` lines at a time, and fewer when the input pauses, so that a pipe or a person gets an answer."""
-    arrived: queue.Queue[str | Exception | None] = queue.Queue(size)
+    arrived: queue.Queue[_Line | Exception | None] = queue.Queue(size)
 
     def read() -> None:
         try:
@@ -41,11 +42,11 @@ def in_windows(lines: Iterator[str], size: int) -> Iterator[list[str]]:
             arrived.put(error)
 
     threading.Thread(target=read, daemon=True).start()
-    window: list[str] = []
+    window: list[_Line] = []
     while True:
         with contextlib.suppress(queue.Empty):
             item = arrived.get(timeout=_PATIENCE_SECONDS if window else None)
-            if not isinstance(item, str):
+            if item is None or isinstance(item, Exception):
                 break
             window.append(item)
             if len(window) < size:
@@ -54,5 +55,5 @@ def in_windows(lines: Iterator[str], size: int) -> Iterator[list[str]]:
         window = []
     if window:
         yield window
-    if item is not None:
+    if isinstance(item, Exception):
         raise item

@@ -93,7 +93,7 @@ def _read(entries: Entries, directions: Sequence[Direction], name: str) -> dict[
 
 
 def _pairs(entries: Entries, directions: Sequence[Direction], name: str) -> list[Sequence[Any]]:
-    if not entries:
+    if entries is None or (isinstance(entries, str) and not entries):
         return []
     if isinstance(entries, str | os.PathLike):
         try:
@@ -104,12 +104,27 @@ def _pairs(entries: Entries, directions: Sequence[Direction], name: str) -> list
             if "--encoding" in message or "_column" in message:
                 message += f" For --{name}, save the file as UTF-8, with just the two languages' columns."
             raise UserError(message) from None
-    if isinstance(entries, Mapping):
-        entries = [
-            (key, each) for key, value in entries.items() for each in ([value] if isinstance(value, str) else value)
-        ]
-    pairs = list(entries)
+    pairs = _rows(entries)
     for pair in pairs:
         if not isinstance(pair, tuple | list) or len(pair) < 2 or not all(isinstance(text, str) for text in pair[:2]):
             raise UserError(f"{name} takes a file's name, a dict or (source, target) pairs, and not {pair!r:.200}.")
-    return list(pairs)
+    return pairs
+
+
+def _rows(entries: Any) -> list[Any]:
+    """The rows of a DataFrame, a dict, a Series, an array or a list, unchecked."""
+    if hasattr(entries, "itertuples"):
+        if {"source", "target"} <= set(entries.columns):
+            entries = entries[["source", "target"]]
+        elif len(entries.columns) != 2:
+            raise UserError(f"Of the columns {list(entries.columns)!r:.200}, pass just the source's and the target's.")
+        return list(entries.itertuples(index=False, name=None))
+    if hasattr(entries, "items"):
+        return [
+            (source, target)
+            for source, value in entries.items()
+            for target in (value if isinstance(value, Iterable) and not isinstance(value, str) else [value])
+        ]
+    if hasattr(entries, "tolist"):
+        entries = entries.tolist()
+    return list(entries) if isinstance(entries, Iterable) else [entries]

@@ -1,10 +1,7 @@
 """What can be wrong with the translation of one piece of text, and the stricter request that may mend it."""
 
 import dataclasses
-import enum
 import functools
-from collections.abc import Sequence
-from typing import NamedTuple
 
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.inference import phrases
@@ -12,34 +9,10 @@ from gemma_keras.inference.generator import Generator, Translation
 from gemma_keras.inference.requests import Constraints, Request
 from gemma_keras.text import codes, degenerate
 from gemma_keras.text.glossary import Glossary, Term
+from gemma_keras.text.segment import Checked, Problem
 
 _MOST_CODES = 64
 _NO_LOOPS = Constraints(repetition_penalty=1.2, no_repeat_ngram_size=4, prompt_repeats=False)
-
-
-class Problem(enum.Enum):
-    """Why a translation needs a look. Each value completes "3 of 20 lines ..."."""
-
-    EMPTY = "got an empty translation"
-    LOOPING = "repeat themselves, also with a stricter search"
-    TOO_SHORT = "are far shorter than their source, also with a stricter search"
-    RAN_ON = "run on into a paragraph that their source does not have"
-    CUT_OFF = "hit the length cap and are cut off; raise --max_new_tokens"
-    CODES_GUESSED = "had tags or placeholders added or removed, since the model could not get them right; check them"
-    MISSED_TERMS = "miss a term of the glossary"
-    TOO_LONG = "hold a sentence longer than any that the model was trained on; check them"
-    DISPUTED = "have several translations in the memory, and got the commonest; check them"
-
-
-class Checked(NamedTuple):
-    """A translation, with what is wrong with it. `missed` are those of the source's `terms` that it does not obey."""
-
-    text: str
-    problems: frozenset[Problem] = frozenset()
-    terms: Sequence[Term] = ()
-    missed: Sequence[Term] = ()
-    from_memory: bool = False
-    alternatives: Sequence[str] = ()
 
 
 class Checker:
@@ -50,7 +23,7 @@ class Checker:
         self._render = self._model.resources.renderer(generator.encoder, self._model.max_seq_len)
 
     def translates(self, pair: Pair) -> bool:
-        return not pair.whole_prompt and self._template.translates
+        return self._generator.translates(pair)
 
     def glossary(self, pair: Pair) -> Glossary:
         return self._model.resources.glossary(self._template.direction_of(pair))
@@ -60,7 +33,7 @@ class Checker:
         match = self._model.resources.memory(self._template.direction_of(pair)).exact(pair.source, pair.context)
         if not match or not codes.are_kept(pair.source, match.target) or self._missed(pair, match.target):
             return None
-        return Checked(match.target, frozenset([Problem.DISPUTED] if match.disputed else []), from_memory=True)
+        return Checked(match.target, "memory", problems=[Problem.DISPUTED] if match.disputed else [])
 
     def request(self, pair: Pair, line: int, n_best: int = 1) -> Request:
         """The length cap follows the source alone, whatever else its prompt shows."""
@@ -102,7 +75,8 @@ class Checker:
         return dataclasses.replace(request, constraints=constraints)
 
     def best(self, pair: Pair, retried: Translation, draft: Translation) -> Translation:
-        others = (retried._replace(text=text) for text in retried.alternatives)
+        """The first of the second search's outputs, and then the first search's, that has the fewest faults."""
+        others = (other._replace(alternatives=retried.alternatives) for other in retried.alternatives)
         return min([retried, *others, draft], key=functools.partial(self.faults, pair))
 
     def finished(self, pair: Pair, draft: Translation) -> Checked:
@@ -111,7 +85,8 @@ class Checker:
         if self._model.tuned and draft.prompt_tokens > self._model.max_seq_len:
             problems.add(Problem.TOO_LONG)
         if not self.translates(pair):
-            problems |= set() if text else {Problem.EMPTY}
+            if not text:
+                problems.add(Problem.EMPTY)
         else:
             problems |= self._degenerate(pair, draft)
             if not codes.are_kept(pair.source, text):
@@ -119,12 +94,12 @@ class Checker:
                 text = text if codes.are_kept(pair.source, text) else codes.place(pair.source, text)
                 problems.add(Problem.CODES_GUESSED)
         others = [
-            other
+            other.text
             for other in draft.alternatives
-            if other and other != text and self.faults(pair, draft._replace(text=other)) <= self.faults(pair, draft)
-            if codes.are_kept(pair.source, other) or not self.translates(pair)
+            if other.text not in ("", text) and self.faults(pair, other) <= self.faults(pair, draft)
+            if codes.are_kept(pair.source, other.text) or not self.translates(pair)
         ]
-        return Checked(text, frozenset(problems), alternatives=others)
+        return Checked(text, problems=sorted(problems), alternatives=others)
 
     def _missed(self, pair: Pair, text: str) -> list[Term]:
         glossary = self.glossary(pair)

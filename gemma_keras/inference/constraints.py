@@ -5,7 +5,6 @@ keeps a bit for each node that says whether its last tokens lead up to it. So al
 model writes them. Zeros mean nothing in every array, so requests of any size are padded to one shape.
 """
 
-from collections.abc import Collection
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -13,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gemma_keras.inference.requests import Request
-from gemma_keras.inference.shapes import NODES, PHRASES, TOKENS, bucket, padded
+from gemma_keras.inference.shapes import NODES, PHRASES, bucket, padded
 
 Array = Any  # On the host or on a device.
 _NEVER = 1 << 30
@@ -28,7 +27,6 @@ class Rules(NamedTuple):
         longest: `[phrases]`, the tokens in its longest spelling.
         once: `[phrases]`.
         after, closes: `[phrases, phrases]`, whether the first follows the second, and whether it closes it.
-        banned_tokens: `[tokens]`, each id plus 1.
         penalty, ngram_size, repeats_from: the guard against loops, each 0 for none, and where it counts from.
     """
 
@@ -41,15 +39,13 @@ class Rules(NamedTuple):
     once: Array
     after: Array
     closes: Array
-    banned_tokens: Array
     penalty: Array
     ngram_size: Array
     repeats_from: Array
 
     @classmethod
-    def of(cls, request: Request, stops: Collection[int]) -> Self:
+    def of(cls, request: Request) -> Self:
         asked = request.constraints
-        banned_tokens = np.fromiter(set(asked.banned_tokens).difference(stops), np.int32)
         spellings = [asked.banned, *(phrase.alternatives for phrase in asked.required)]
         nodes = [
             (token, phrase, offset, offset == len(spelling) - 1)
@@ -68,12 +64,15 @@ class Rules(NamedTuple):
             if required.closed_by is not None:
                 closes[required.closed_by + 1, index] = True
         return cls(
-            *(token, phrase, offset, last.astype(bool), firsts[inverse].astype(np.int32)),
+            token=token,
+            phrase=phrase,
+            offset=offset,
+            last=last.astype(bool),
+            twin=firsts[inverse].astype(np.int32),
             longest=longest,
             once=once,
             after=after,
             closes=closes,
-            banned_tokens=padded(banned_tokens + 1, bucket(len(banned_tokens), TOKENS)),
             penalty=np.float32(0 if asked.repetition_penalty == 1 else asked.repetition_penalty),
             ngram_size=np.int32(asked.no_repeat_ngram_size),
             repeats_from=np.int32(0 if asked.prompt_repeats else len(request.prompt)),
@@ -102,14 +101,16 @@ class Progress(NamedTuple):
 
 def tokens_needed(rules: Rules, progress: Progress) -> Array:
     """Room for all that is still missing: 0 once every phrase is met."""
-    return (rules.longest * (progress.ended == 0)).sum(axis=-1)
+    return jnp.where(progress.ended == 0, rules.longest, 0).sum(axis=-1)
 
 
 def _next_nodes(rules: Rules, progress: Progress, length: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The nodes that the next token can match, and those of them with which a phrase would count."""
     met = progress.ended > 0
     is_open = met & (rules.closes & ~met[:, None]).any(axis=0)
-    may_close = (rules.closes & is_open)[:, jnp.argmax(progress.ended * is_open)] | ~rules.closes.any(axis=1)
+    may_close = (rules.closes & is_open)[:, jnp.argmax(jnp.where(is_open, progress.ended, 0))] | ~rules.closes.any(
+        axis=1
+    )
     earliest = jnp.where(rules.after, jnp.where(met, progress.ended, _NEVER), 0).max(axis=1)
     earliest = jnp.where((rules.longest > 0) & ~met & may_close, earliest, _NEVER)
     ready = progress.matched | (rules.offset == 0)
@@ -125,7 +126,7 @@ def offered_and_forbidden(rules: Rules, progress: Progress, length: jax.Array) -
     forbidden = ready & ~counting & rules.last & rules.once[rules.phrase]
 
     def longest_match(nodes: jax.Array) -> jax.Array:
-        return jnp.zeros_like(rules.offset).at[rules.twin].max(nodes * (rules.offset + 1))
+        return jnp.zeros_like(rules.offset).at[rules.twin].max(jnp.where(nodes, rules.offset + 1, 0))
 
     match = longest_match(counting)
     return (match > progress.forced) & (match >= longest_match(forbidden)), forbidden
@@ -136,8 +137,8 @@ def advance(
 ) -> tuple[Progress, jax.Array]:
     """The progress after `token`, and its level: 2 for each phrase that is met, and 1 for being within another."""
     ready, counting = (nodes & (rules.token == token) for nodes in _next_nodes(rules, progress, length))
-    matches = counting * (rules.offset + 1)
-    complete = matches * rules.last
+    matches = jnp.where(counting, rules.offset + 1, 0)
+    complete = jnp.where(rules.last, matches, 0)
     size, match = complete.max(), matches.max()
     began = length + 1 - size
     finished = (jnp.arange(len(rules.once)) == rules.phrase[complete.argmax()]) & (size > 0)

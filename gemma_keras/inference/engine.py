@@ -39,8 +39,7 @@ class Engine:
         sizes, small = decoder.kernels.decoding, sum(weight.size for weight in weights.values()) < _SMALL_MODEL
         self.search, self._decoder, self._seed = search, decoder, seed
         self._weights = _prepared(decoder, weights, screens=sizes.screens and not small)
-        self._stop_ids = list(stops)
-        self._stops = np.isin(np.arange(len(weights["embedding"])), self._stop_ids)
+        self._stops = np.isin(np.arange(len(weights["embedding"])), list(stops))
         rows = max(min(rows, sizes.rows), search.rows)
         fewest = rows if small else max(_FEWEST_ROWS, search.rows)
         self._widths = sorted({size // search.rows for size in ladder(rows, fewest)})
@@ -132,7 +131,7 @@ class Engine:
         if slots is None:
             return False
         index = self._indices[self._waiting.popleft()] = self._free.pop()
-        rules = Rules.of(request, self._stop_ids) if self._constrained else None
+        rules = Rules.of(request) if self._constrained else None
         self._states.insert(index, State.of(request, self.search, slots, rules, self._seed))
         return True
 

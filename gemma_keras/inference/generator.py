@@ -1,11 +1,11 @@
 """From source texts to translations: prompts for the engine, and its outputs as text."""
 
-import dataclasses
 import itertools
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from gemma_keras.config import DecodeConfig
+from gemma_keras.corpus.context import printable
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.data.template import turn_markers
 from gemma_keras.errors import UserError
@@ -19,14 +19,14 @@ LONGEST_SOURCE = 4096
 
 
 class Translation(NamedTuple):
-    """`met` says whether the text holds every required phrase. `alternatives` are other texts, for `n_best`."""
+    """An output as text. `log_prob` is that of its `new_tokens`. `alternatives` are other outputs, for `n_best`."""
 
     text: str
     cut_off: bool = False
     prompt_tokens: int = 0
     new_tokens: int = 0
-    met: bool = True
-    alternatives: tuple[str, ...] = ()
+    log_prob: float = 0.0
+    alternatives: tuple["Translation", ...] = ()
 
 
 def one_line(text: str) -> str:
@@ -56,8 +56,11 @@ class Generator:
         self.model, self.config, self.on_step = model, model.with_own_search(config), on_step
         self.encoder = model.network.encoder
         # The end of a line is the only end that an untuned model knows.
-        self.one_line = not model.tuned and not any("\n" in example[1] for example in model.examples)
+        self.one_line = not model.tuned and not any("\n" in target for _, target, *_ in model.examples)
         self._shown: dict[Direction, list[int]] = {}
+        self._guard = Constraints(
+            repetition_penalty=config.repetition_penalty, no_repeat_ngram_size=config.no_repeat_ngram_size
+        )
         search = SEARCHES[self.config.decoding or "greedy"](config)
         self.engine = Engine(
             model.network.decoder,
@@ -68,26 +71,17 @@ class Generator:
             seed=config.seed,
         )
 
-    def translate(
-        self,
-        sources: Sequence[str | Pair],
-        *,
-        constraints: Sequence[Constraints] | None = None,
-        n_best: int = 1,
-        first_line: int = 1,
-        on_done: Callable[[int], object] = lambda _: None,
-    ) -> list[Translation]:
-        """A translation for each source; a blank source gets a blank one. `on_done` hears how many more are done."""
-        pairs = [source if isinstance(source, Pair) else Pair(source, "") for source in sources]
-        self.check([pair.source for pair in pairs], first_line=first_line)
-        requests = {
-            index: self.request(pair, first_line + index, constraints[index] if constraints else None, n_best)
-            for index, pair in enumerate(pairs)
-            if pair.source.strip()
-        }
-        on_done(len(pairs) - len(requests))
-        results = self._run(list(requests.values()), on_done)
-        return [self.read(results[requests[at]]) if at in requests else Translation("") for at in range(len(pairs))]
+    def translate(self, sources: Sequence[str | Pair]) -> list[Translation]:
+        """An unchecked translation for each source. A blank source gets a blank one."""
+        requests = {}
+        for line, source in enumerate(sources, 1):
+            pair = source if isinstance(source, Pair) else Pair(source, "")
+            self.check(pair.source, f"Line {line}")
+            if pair.source.strip():
+                requests[line] = self.request(pair, line)
+        results = self._run(list(requests.values()))
+        translations = {line: self.read(results[request]) for line, request in requests.items()}
+        return [translations.get(line, Translation("")) for line in range(1, len(sources) + 1)]
 
     def continuations(self, prompts: Sequence[str], max_length: int) -> list[str]:
         """What follows each whole prompt, in which special tokens can be spelt out."""
@@ -96,73 +90,68 @@ class Generator:
             if not 0 < len(prompt) < max_length:
                 raise UserError(f"Prompt {line} has {len(prompt):,} tokens, which leaves no room. Raise max_length.")
             cap = min(max_length - len(prompt), self.config.max_new_tokens or max_length)
-            requests.append(Request(prompt=prompt, cap=cap, line=line, constraints=self._guarded(Constraints())))
+            requests.append(Request(prompt=prompt, cap=cap, line=line, constraints=self._guard))
         results, texts = self._run(requests), []
         for outputs in (results[request].outputs for request in requests):
-            own = [self.encoder.vocabulary.decode(each.tokens[: None if each.cut_off else -1]) for each in outputs]
+            written = (each.tokens if each.cut_off else each.tokens[:-1] for each in outputs)
+            own = list(map(self.encoder.vocabulary.decode, written))
             texts.append(own[self.engine.search.best(own)])
         return texts
 
-    def _run(self, requests: list[Request], on_done: Callable[[int], object] = lambda _: None) -> dict[Request, Result]:
+    def _run(self, requests: list[Request]) -> dict[Request, Result]:
         results: dict[Request, Result] = {}
         self.engine.submit(longest_first(requests))
         try:
             while self.engine.pending:
                 self.on_step()
-                finished = self.engine.step()
-                results.update((result.request, result) for result in finished)
-                on_done(len(finished))
+                results.update((result.request, result) for result in self.engine.step())
         finally:
             self.engine.cancel(requests)
         return results
 
-    def request(self, pair: Pair, line: int = 1, constraints: Constraints | None = None, n_best: int = 1) -> Request:
-        """The request for a pair's source, with the prefix that it would be trained with.
-
-        The settings' guard against loops applies where the `constraints` have none of their own.
-        """
+    def request(self, pair: Pair, line: int = 1, n_best: int = 1) -> Request:
+        """The request for a pair's source, with the prefix that it would be trained with."""
         template = self.encoder.template.for_pair(pair)
         # As in the readers, white space around a segment is layout, and around a whole prompt it is text.
-        source = pair.source.strip() if template.prefix and not pair.whole_prompt else pair.source
+        source = pair.source.strip() if self.translates(pair) else pair.source
         prompt, empty, *others = self.encoder.prompt_lists([source, "", "a", "b"], template)
         examples, start = self._examples(template.direction), int(template.bos)
-        translating = self.encoder.template.names_language and not pair.whole_prompt
-        cap = max(3 * (len(prompt) - len(empty)) + 32, 0 if translating else self.model.max_seq_len)
+        cap = max(3 * (len(prompt) - len(empty)) + 32, 0 if self.translates(pair) else self.model.max_seq_len)
         shared = _common_length([prompt[:-1], *others])
         return Request(
             prompt=[*prompt[:start], *examples, *prompt[start:]],
             cap=self.config.max_new_tokens or cap,
             line=line,
-            constraints=self._guarded(constraints or Constraints()),
+            constraints=self._guard,
             shared=shared + len(examples),
             n_best=n_best,
         )
 
-    def read(self, result: Result) -> Translation:
-        texts = [self._text(output) for output in result.outputs]
-        best = self.engine.search.best(texts)
-        output, request = result.outputs[best], result.request
-        others = tuple(text for text in dict.fromkeys(texts) if text != texts[best])[: request.n_best - 1]
-        return Translation(texts[best], output.cut_off, len(request.prompt), len(output.tokens), output.met, others)
+    def translates(self, pair: Pair) -> bool:
+        return self.encoder.template.translates and not pair.whole_prompt
 
-    def check(self, sources: Sequence[str], *, first_line: int = 1) -> None:
+    def read(self, result: Result) -> Translation:
+        request = result.request
+        found = [
+            Translation(self._text(output), output.cut_off, len(request.prompt), len(output.tokens), output.log_prob)
+            for output in result.outputs
+        ]
+        best = found[self.engine.search.best([each.text for each in found])]
+        others: dict[str, Translation] = {}
+        for each in found:
+            if each.text != best.text:
+                others.setdefault(each.text, each)
+        return best._replace(alternatives=tuple(others.values())[: request.n_best - 1])
+
+    def check(self, source: str, place: str) -> None:
         """Refuses a source that is too long to translate whole."""
         limit = max(LONGEST_SOURCE, self.model.max_seq_len)
-        for line, source in enumerate(sources, first_line):
-            # A token covers at least a byte, so most lines need not be tokenised for this.
-            if 4 * len(source) > limit and (tokens := len(self.encoder.vocabulary.encode(source))) > limit:
-                raise UserError(
-                    f"Line {line} is too long: it has {tokens:,} tokens, and the limit is {limit:,}. "
-                    "Split it into sentences or paragraphs."
-                )
-
-    def _guarded(self, constraints: Constraints) -> Constraints:
-        penalty = constraints.repetition_penalty
-        return dataclasses.replace(
-            constraints,
-            repetition_penalty=self.config.repetition_penalty if penalty == 1 else penalty,
-            no_repeat_ngram_size=constraints.no_repeat_ngram_size or self.config.no_repeat_ngram_size,
-        )
+        # A token covers at least a byte, so most lines need not be tokenised for this.
+        if 4 * len(source) > limit and (tokens := len(self.encoder.vocabulary.encode(source))) > limit:
+            raise UserError(
+                f'{place} is too long: "{printable(source, 60)}" has {tokens:,} tokens, and the limit is {limit:,}. '
+                "Split it into sentences or paragraphs."
+            )
 
     def _text(self, output: Output) -> str:
         text = self.encoder.vocabulary.decode(output.tokens)
@@ -186,7 +175,7 @@ class Generator:
             for pair in (Pair(*example) for example in self.model.examples):  # type: ignore[arg-type]
                 if not template.other_directions or self.encoder.template.direction_of(pair) == direction:
                     [prompt] = self.encoder.prompt_lists([pair.source], template)
-                    self._shown[direction] += [*prompt[template.bos :], *encode(pair.target), *ending]
+                    self._shown[direction] += [*prompt[int(template.bos) :], *encode(pair.target), *ending]
         return self._shown[direction]
 
 

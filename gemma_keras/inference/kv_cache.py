@@ -55,7 +55,8 @@ class Pool:
         prefix = _prefix(request)
         if prefix not in self._prefixes or len(self._free) < columns - len(prefix):
             self._drop_prefixes(keep={prefix, *map(_prefix, self._held)})
-        if len(self._free) < columns - len(prefix) * (prefix in self._prefixes):
+        cached = len(prefix) if prefix in self._prefixes else 0
+        if len(self._free) < columns - cached:
             return None
         if prefix not in self._prefixes:
             self._prefixes[prefix] = self._take(len(prefix))
@@ -74,7 +75,8 @@ class Pool:
         """Computes the next `size` waiting tokens as one packed row. Returns the requests that can now be stepped."""
         parts, room = [], size
         for text in self._texts:
-            if (end := min(len(text.tokens), text.done + room)) > text.done:
+            end = min(len(text.tokens), text.done + room)
+            if end > text.done:
                 parts.append((text, end))
                 room -= end - text.done
         if parts:

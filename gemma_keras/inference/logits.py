@@ -26,11 +26,18 @@ class Edits(NamedTuple):
 
 
 class Likeliest(NamedTuple):
-    """`[rows, count]` scores and ids, best first, and by how much, `[rows, 1]`, the scores are under the logits."""
+    """Each row's best tokens.
+
+    Attributes:
+        scores, ids: `[rows, count]`, best first, after the edits.
+        normaliser: `[rows, 1]`, what was subtracted from the logits to give the scores.
+        log_total: `[rows, 1]`, the log-sum-exp of the unedited logits. A logit minus this is a log-probability.
+    """
 
     scores: jax.Array
     ids: jax.Array
     normaliser: jax.Array
+    log_total: jax.Array
 
 
 @jax.jit
@@ -54,26 +61,41 @@ def likeliest(
     """The `count` best tokens after each of `[rows, hidden]`, by logit, or by log-probability with `normalise`."""
     logits = _all_logits(decoder, weights, hidden)
     count = min(count, len(logits))
-    normaliser = (jax.nn.logsumexp(logits, axis=0) if normalise else jnp.zeros(len(hidden)))[:, None]
-    if edits:
-        rows = jnp.arange(len(hidden))[:, None]
-        banned, penalised = (jnp.where(ids < 0, len(logits), ids) for ids in edits[:2])
-        lowered = _penalise(logits[penalised, rows] - normaliser, edits.penalty[:, None]) + normaliser
-        logits = logits.at[penalised, rows].set(lowered, mode="drop").at[banned, rows].set(-jnp.inf, mode="drop")
-    best, ids = _top(logits, count + _SECOND_LOOK * (SCREEN in weights))
-    found = Likeliest(best - normaliser, ids, normaliser)
+    log_total = jax.nn.logsumexp(logits, axis=0)[:, None]
+    normaliser = log_total if normalise else jnp.zeros_like(log_total)
+    edited = _edited(logits, edits, normaliser) if edits else logits
     if SCREEN not in weights:
-        return found
+        best, ids = _top(edited, count)
+        return Likeliest(best - normaliser, ids, normaliser, log_total)
 
-    penalty = jnp.ones(ids.shape)
+    def second_look(logits: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+        rough, ids = _top(logits, count + _SECOND_LOOK)
+        return rough, exact(decoder, weights, hidden[:, None], ids)[:, 0], ids
+
+    rough, scores, ids = second_look(edited)
+    # An edit may have pushed the likeliest tokens out of those, and the total needs them.
+    own_rough, own_scores, _ = second_look(logits) if edits else (rough, scores, ids)
+    log_total = _corrected(log_total, own_rough - log_total, own_scores - log_total)
+    allowed, penalty = rough > -jnp.inf, jnp.ones(ids.shape)
     if edits:
         penalty = jnp.where((ids[:, :, None] == edits.penalised[:, None, :]).any(axis=2), edits.penalty[:, None], 1)
-    allowed, scores = best > -jnp.inf, exact(decoder, weights, hidden[:, None], ids)[:, 0]
-    if normalise:  # These tokens hold nearly all the probability, so their rough shares give way to the exact ones.
-        change = jnp.exp(scores - normaliser) - jnp.exp(_penalise(found.scores, 1 / penalty))
-        normaliser += jnp.log1p(change.sum(axis=1, keepdims=True, where=allowed))
+    if normalise:
+        normaliser = _corrected(normaliser, _penalise(rough - normaliser, 1 / penalty), scores - normaliser)
     scores, order = jax.lax.top_k(jnp.where(allowed, _penalise(scores - normaliser, penalty), -jnp.inf), count)
-    return Likeliest(scores, jnp.take_along_axis(ids, order, axis=1), normaliser)
+    return Likeliest(scores, jnp.take_along_axis(ids, order, axis=1), normaliser, log_total)
+
+
+def _corrected(log_total: jax.Array, rough_log_shares: jax.Array, exact_log_shares: jax.Array) -> jax.Array:
+    """The screen's total with exact values for the likeliest tokens, which hold nearly all the probability."""
+    change = jnp.exp(exact_log_shares) - jnp.exp(rough_log_shares)
+    return log_total + jnp.log1p(change.sum(axis=1, keepdims=True, where=rough_log_shares > -jnp.inf))
+
+
+def _edited(logits: jax.Array, edits: Edits, normaliser: jax.Array) -> jax.Array:
+    rows = jnp.arange(logits.shape[1])[:, None]
+    banned, penalised = (jnp.where(ids < 0, len(logits), ids) for ids in (edits.banned, edits.penalised))
+    lowered = _penalise(logits[penalised, rows] - normaliser, edits.penalty[:, None]) + normaliser
+    return logits.at[penalised, rows].set(lowered, mode="drop").at[banned, rows].set(-jnp.inf, mode="drop")
 
 
 def _all_logits(decoder: Decoder, weights: Weights, hidden: jax.Array) -> jax.Array:

@@ -20,10 +20,8 @@ def for_codes(source: str, vocabulary: Vocabulary) -> list[Phrase]:
     ]
     for index, code in enumerate(found):
         # A token may span a code's edge, as in `("%s")`, and a model tends to write the source's punctuation again.
-        before, after = (
-            mark * (not mark.isalnum() and not mark.isspace() and mark not in "<>%{}")
-            for mark in (source[max(code.start - 1, 0) : code.start], source[code.end : code.end + 1])
-        )
+        before = _punctuation(source[max(code.start - 1, 0) : code.start])
+        after = _punctuation(source[code.end : code.end + 1])
         texts = (
             f"{space}{left}{code.text}{right}" for space in ("", " ") for left in ("", before) for right in ("", after)
         )
@@ -48,6 +46,11 @@ def spellings(texts: Iterable[str], vocabulary: Vocabulary) -> list[list[int]]:
         if not any(_holds(tokens, shorter) for shorter in kept):
             kept.append(tokens)
     return kept
+
+
+def _punctuation(character: str) -> str:
+    """The character if it is punctuation that can be no part of a code, and else nothing."""
+    return "" if character.isalnum() or character.isspace() or character in "<>%{}" else character
 
 
 def _holds(tokens: Sequence[int], part: Sequence[int]) -> bool:

@@ -32,7 +32,6 @@ class Constraints:
     Attributes:
         required: the search cannot stop while one of these is missing.
         banned: token sequences that are never written.
-        banned_tokens: tokens that are never written, though a stop token always can be. Thousands cost little.
         repetition_penalty: a token that has occurred has a positive score divided by this, a negative one multiplied.
         no_repeat_ngram_size: no run of this many tokens occurs twice; 0 for no limit.
         prompt_repeats: whether the prompt's tokens count as having occurred for those two, as in transformers.
@@ -40,7 +39,6 @@ class Constraints:
 
     required: Sequence[Phrase] = ()
     banned: Sequence[Sequence[int]] = ()
-    banned_tokens: Collection[int] = ()
     repetition_penalty: float = 1.0
     no_repeat_ngram_size: int = 0
     prompt_repeats: bool = True
@@ -52,7 +50,7 @@ class Constraints:
 
     def __bool__(self) -> bool:
         guarded = self.repetition_penalty != 1 or self.no_repeat_ngram_size > 0
-        return guarded or any(map(len, (self.required, self.banned, self.banned_tokens)))
+        return guarded or bool(self.required or self.banned)
 
     def predecessors(self) -> list[set[int]]:
         """For each required phrase, those that it follows, with the one that it closes."""
@@ -92,11 +90,14 @@ class Request:
 
 
 class Output(NamedTuple):
-    """New tokens, which end with a stop token unless they were cut off. `met`: they hold every required phrase."""
+    """New tokens, which end with a stop token unless they were cut off.
+
+    `log_prob` is the model's own log-probability of them all, before any penalty, ban or temperature.
+    """
 
     tokens: list[int]
     cut_off: bool
-    met: bool = True
+    log_prob: float
 
 
 class Result(NamedTuple):

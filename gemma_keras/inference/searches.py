@@ -66,6 +66,7 @@ class Search(abc.ABC):
     rows: int
     count: int
     normalises: ClassVar[bool] = False
+    random: ClassVar[bool] = False
 
     @abc.abstractmethod
     def choose(self, candidates: Candidates, standing: Standing) -> tuple[Picks, Picks]:
@@ -113,6 +114,7 @@ class Sample(Greedy):
 
     temperature: float
     top_p: float
+    random: ClassVar[bool] = True
 
     def draws(self, seed: int, line: int, steps: int) -> np.ndarray:
         return np.random.default_rng([seed, line]).random((1, steps)).astype(np.float32)

@@ -5,6 +5,7 @@ step. A mask says which columns a hypothesis descends from, so beams share their
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -25,10 +26,18 @@ _OFFERED = 4  # Tokens of missing phrases that each hypothesis can choose from, 
 
 
 class Hypotheses(NamedTuple):
-    """`[rows, span]` tokens from the prompt's first on, `[rows]` scores and counts of new tokens, and progress."""
+    """The texts of one request's search.
+
+    Attributes:
+        tokens: `[rows, span]`, from the prompt's first on.
+        scores: `[rows]`, by which the search ranks them.
+        log_probs: `[rows]`, the model's own log-probability of the new tokens. No search reads it.
+        lengths: `[rows]`, how many tokens are new.
+    """
 
     tokens: Array
     scores: Array
+    log_probs: Array
     lengths: Array
     progress: Any  # A `Progress`, or None where there are no rules.
 
@@ -65,7 +74,11 @@ class State(NamedTuple):
         tokens = np.zeros((rows, span), np.int32)
         tokens[:, : start + 1] = request.prompt
         live = Hypotheses(
-            tokens, search.first_scores(), np.zeros(rows, np.int32), rules and Progress.start(rules, rows)
+            tokens=tokens,
+            scores=search.first_scores(),
+            log_probs=np.zeros(rows, np.float32),
+            lengths=np.zeros(rows, np.int32),
+            progress=rules and Progress.start(rules, rows),
         )
         return cls(
             running=np.True_,
@@ -84,10 +97,23 @@ class State(NamedTuple):
     def read(self, stops: np.ndarray) -> list[Output]:
         """The finished texts, best first. If there is none: the unfinished ones, those that meet the rules first."""
         kept = self.finished if self.finished.scores[0] > -np.inf else self.live
-        missing = constraints.tokens_needed(self.rules, kept.progress) if self.rules else np.zeros(len(kept.scores))
-        rows = [row for row in np.lexsort((-kept.scores, missing > 0)) if kept.scores[row] > -np.inf]
-        texts = [(kept.tokens[row, self.start + 1 :][: kept.lengths[row]], not missing[row]) for row in rows]
-        return [Output(ids.tolist(), not stops[ids[-1:]].any(), met) for ids, met in texts[: self.outputs]]
+        unmet = np.zeros(len(kept.scores), bool)
+        if self.rules:
+            unmet = ((self.rules.longest > 0) & (kept.progress.ended == 0)).any(axis=1)
+        rows = [row for row in np.lexsort((-kept.scores, unmet)) if kept.scores[row] > -np.inf]
+        outputs = []
+        for row in rows[: self.outputs]:
+            ids = kept.tokens[row, self.start + 1 :][: kept.lengths[row]]
+            outputs.append(Output(ids.tolist(), not stops[ids[-1:]].any(), float(kept.log_probs[row])))
+        return outputs
+
+
+class _NextTokens(NamedTuple):
+    """What could follow each hypothesis, as `[rows, count]` arrays. `forced`: the token commits it to a phrase."""
+
+    scores: jax.Array
+    ids: jax.Array
+    forced: jax.Array
 
 
 @functools.partial(jax.jit, static_argnums=0, donate_argnums=2)
@@ -103,20 +129,27 @@ def step(
 ) -> tuple[KvCache, State]:
     """Steps a stack of requests: once, or on an accelerator several times. `stops` marks the tokens that end a text."""
 
+    def advance(state: State, choices: _NextTokens, hidden: jax.Array, log_total: jax.Array) -> State:
+        def log_prob(rows: jax.Array, tokens: jax.Array) -> jax.Array:
+            return logits.exact(decoder, weights, hidden[rows, None], tokens[:, None])[:, 0, 0] - log_total[rows, 0]
+
+        return _advance(search, stops, state, choices, log_prob)
+
     def once(carry: Any) -> Any:
         taken, kv_cache, states = carry
         tokens, positions, access = jax.vmap(_inputs)(states)
         hidden, kv_cache = decoder(weights, tokens, positions, access._replace(count=access.count.max()), kv_cache)
-        scores, ids, forced = _candidates(decoder, search, weights, stops, states, hidden)
-        states = jax.vmap(functools.partial(_advance, search, stops))(
-            states._replace(sees=access.mask), scores, ids, forced
-        )
+        choices, log_total = _candidates(decoder, search, weights, stops, states, hidden)
+        states = jax.vmap(advance)(states._replace(sees=access.mask), choices, hidden, log_total)
         return taken + 1, decoder.placement.by_heads(kv_cache), decoder.placement.replicated(states)
 
+    def goes_on(carry: Any) -> jax.Array:
+        taken, _, states = carry
+        return (taken < steps) & states.running.any()
+
     steps, carry = decoder.kernels.decoding.steps, (0, kv_cache, states)
-    if steps == 1:
-        return once(carry)[1:]
-    return jax.lax.while_loop(lambda carry: (carry[0] < steps) & carry[2].running.any(), once, carry)[1:]
+    _, kv_cache, states = once(carry) if steps == 1 else jax.lax.while_loop(goes_on, once, carry)
+    return kv_cache, states
 
 
 def _inputs(state: State) -> tuple[jax.Array, jax.Array, CacheAccess]:
@@ -136,8 +169,8 @@ def _inputs(state: State) -> tuple[jax.Array, jax.Array, CacheAccess]:
 
 def _candidates(
     decoder: Decoder, search: Search, weights: Weights, stops: jax.Array, states: State, hidden: jax.Array
-) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """`[requests, rows, count]` scores and ids of the possible next tokens, and whether each forces a phrase."""
+) -> tuple[_NextTokens, jax.Array]:
+    """Each request's possible next tokens, and the `[requests, rows, 1]` log-sum-exp of the logits."""
 
     def likeliest(edits: logits.Edits | None) -> logits.Likeliest:
         flat, edits = jax.tree.map(lambda array: jax.lax.collapse(array, 0, 2), (hidden, edits))
@@ -146,11 +179,11 @@ def _candidates(
 
     if states.rules is None:
         own = likeliest(None)
-        return own.scores, own.ids, jnp.zeros(own.ids.shape, bool)
+        return _NextTokens(own.scores, own.ids, jnp.zeros(own.ids.shape, bool)), own.log_total
     offered, edits = jax.vmap(_edits)(states)
     own, by_node = likeliest(edits), logits.exact(decoder, weights, hidden, states.rules.token)
     by_node = jnp.where(offered, by_node - own.normaliser, -jnp.inf)
-    return jax.vmap(functools.partial(_with_offers, stops))(states, own, by_node)
+    return jax.vmap(functools.partial(_with_offers, stops))(states, own, by_node), own.log_total
 
 
 def _edits(state: State) -> tuple[jax.Array, logits.Edits]:
@@ -161,15 +194,13 @@ def _edits(state: State) -> tuple[jax.Array, logits.Edits]:
     def of_row(tokens: jax.Array, progress: Progress) -> tuple[jax.Array, logits.Edits]:
         offered, forbidden = constraints.offered_and_forbidden(rules, progress, state.length)
         penalised, repeating = constraints.repeats(rules, tokens, state.start + state.length)
-        banned = rules.banned_tokens - 1, jnp.where(forbidden, rules.token, -1), jnp.where(repeating, tokens, -1)
+        banned = jnp.where(forbidden, rules.token, -1), jnp.where(repeating, tokens, -1)
         return offered, logits.Edits(jnp.concatenate(banned), jnp.where(penalised, tokens, -1), rules.penalty)
 
     return jax.vmap(of_row)(state.live.tokens, state.live.progress)
 
 
-def _with_offers(
-    stops: jax.Array, state: State, own: logits.Likeliest, by_node: jax.Array
-) -> tuple[jax.Array, jax.Array, jax.Array]:
+def _with_offers(stops: jax.Array, state: State, own: logits.Likeliest, by_node: jax.Array) -> _NextTokens:
     """Joins the model's own candidates with the best tokens of missing phrases, whose scores are `[rows, nodes]`."""
     rules, progress = state.rules, state.live.progress
     assert rules is not None
@@ -182,7 +213,7 @@ def _with_offers(
     pressed = (pressed & is_offer.any(axis=1))[:, None]
     ruled_out = pressed | same.any(axis=2) | (stops[own.ids] & (needed > 0)[:, None])
     forced = pressed | ~same[:, : len(same)].any(axis=1)  # The search would not have taken it unasked.
-    return (
+    return _NextTokens(
         jnp.concatenate([jnp.where(ruled_out, -jnp.inf, own.scores), offer_scores], axis=1),
         jnp.concatenate([own.ids, offers], axis=1),
         jnp.concatenate([jnp.zeros_like(ruled_out), forced], axis=1),
@@ -190,9 +221,13 @@ def _with_offers(
 
 
 def _advance(
-    search: Search, stops: jax.Array, state: State, scores: jax.Array, ids: jax.Array, forced: jax.Array
+    search: Search, stops: jax.Array, state: State, choices: _NextTokens, log_prob: Callable[[Array, Array], Array]
 ) -> State:
-    """Lets the search choose among a request's candidates, and says whether it is over."""
+    """Lets the search choose among a request's candidates, and says whether it is over.
+
+    `log_prob` gives the model's log-probability of each of some tokens after each of some rows.
+    """
+    scores, ids, forced = choices
     length, rules, ends = state.length + 1, state.rules, stops[ids]
     progress, candidates = None, Candidates(scores, ends, jnp.zeros_like(ids), 1)
     if rules:
@@ -210,7 +245,8 @@ def _advance(
         rows, columns = jnp.divmod(indices, ids.shape[1])
         is_new = jnp.arange(state.live.tokens.shape[1]) == state.start + length
         tokens = jnp.where(is_new, ids[rows, columns, None], state.live.tokens[rows])
-        return Hypotheses(tokens, scores, jnp.full_like(rows, length), _take(progress, (rows, columns)))
+        log_probs = state.live.log_probs[rows] + log_prob(rows, ids[rows, columns])
+        return Hypotheses(tokens, scores, log_probs, jnp.full_like(rows, length), _take(progress, (rows, columns)))
 
     ended = jax.tree.map(lambda *parts: jnp.concatenate(parts), state.finished, extended(*ending))
     finished = _take(ended, jax.lax.top_k(ended.scores, len(ids))[1])

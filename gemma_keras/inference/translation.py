@@ -1,4 +1,4 @@
-"""The one path from a source text to a checked translation, for the commands, the server and Python.
+"""The one path from a segment to a checked translation, for the commands, the server and Python.
 
 A source is cut into pieces, and each is translated with its matches and terms in its prompt. Most come out right. One
 that does not is searched for again under constraints, and whatever is still wrong then is reported.
@@ -6,68 +6,109 @@ that does not is searched for again under constraints, and whatever is still wro
 
 import dataclasses
 import functools
-from collections.abc import Callable, Collection, Sequence
+import itertools
+import math
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 from gemma_keras.config import DecodeConfig
 from gemma_keras.corpus.pairs import Pair
-from gemma_keras.inference.checking import Checked, Checker, Problem
+from gemma_keras.inference.checking import Checker
 from gemma_keras.inference.generator import LONGEST_SOURCE, Generator, Translation, longest_first
 from gemma_keras.inference.requests import Constraints, Request
 from gemma_keras.model.loaded import LoadedModel
-from gemma_keras.text import segments
+from gemma_keras.text import plural_categories, segments
+from gemma_keras.text.languages import Direction
+from gemma_keras.text.segment import Checked, Problem, Segment
 
-__all__ = ["Checked", "Pipeline", "Problem", "Task"]
+__all__ = ["Checked", "Pipeline", "Problem", "Source", "Task", "as_pair", "ranked"]
+
+# A pair stands for its source, in its own direction and context.
+Source = str | Segment | Pair
 
 
 @dataclasses.dataclass(eq=False)
 class Task:
-    """A source on its way. `sent` pieces have been submitted, `parts` are done, and `result` is the whole.
+    """A source on its way. A task that ends with an `error` has no `result`, and the others go on.
 
-    A task that ends with an `error` has no result, and the others go on.
+    Attributes:
+        line: with the seed, fixes what is sampled.
+        sent: how many of the pieces have been submitted.
+        parts: the finished pieces, by index.
+        outputs: what the model wrote for them.
     """
 
     pair: Pair
     line: int
-    split: segments.Segments
+    split: segments.Pieces
     n_best: int = 1
     sent: int = 0
     parts: dict[int, Checked] = dataclasses.field(default_factory=dict)
+    outputs: list[Translation] = dataclasses.field(default_factory=list)
     result: Checked | None = None
     error: Exception | None = None
 
 
 class _Piece(NamedTuple):
-    """`draft` is what the first search gave, once there is to be a second."""
-
     task: Task
     place: int
+
+
+@dataclasses.dataclass(eq=False)
+class _Attempt:
+    """The search for a piece, which all pieces with the same `key` wait for. `draft` is what a first search gave."""
+
+    key: Hashable
     pair: Pair
+    line: int
+    waiting: list[_Piece] = dataclasses.field(default_factory=list)
     draft: Translation | None = None
 
 
 class Pipeline:
-    """With `reuse`, an exact match from the memory is returned as it is.
+    """Translates with a model's weights as they are now.
 
     `translate` does it all. To add to a running batch, `submit` what `prepare` gives, and call `step` while any is
     `pending`.
+
+    Args:
+        reuse: whether an exact match from the memory is returned as it is.
+        on_step: is called before each step, and may raise.
     """
 
-    def __init__(self, model: LoadedModel, config: DecodeConfig, *, reuse: bool = True) -> None:
-        self.model, self._reuse = model, reuse
+    def __init__(
+        self,
+        model: LoadedModel,
+        config: DecodeConfig,
+        *,
+        reuse: bool = True,
+        on_step: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.model, self._reuse, self._on_step = model, reuse, on_step
         self._generator = Generator(model, config)
+        self.config = self._generator.config
         self._checker = Checker(self._generator)
-        self._pieces: dict[Request, _Piece] = {}
+        self._attempts: dict[Request, _Attempt] = {}
+        self._by_key: dict[Hashable, _Attempt] = {}
         self._retries: list[Request] = []
         self._finished: list[Task] = []
 
     def translate(
-        self, sources: Sequence[str | Pair], *, first_line: int = 1, on_done: Callable[[int], object] = lambda _: None
+        self,
+        sources: Sequence[Source],
+        lines: Iterable[int] | None = None,
+        *,
+        on_done: Callable[[int], object] = lambda _: None,
     ) -> list[Checked]:
-        """A translation for each source; a blank source gets a blank one. `on_done` hears how many more are done."""
-        tasks = [self.prepare(source, line) for line, source in enumerate(sources, first_line)]
-        self.submit(tasks)
+        """A translation for each source. A blank source gets a blank one.
+
+        Args:
+            lines: each source's number, which fixes what is sampled for it. Default: 1, 2, 3 and so on.
+            on_done: hears how many more are done.
+        """
+        tasks = list(map(self.prepare, sources, itertools.count(1) if lines is None else lines))
         try:
+            self.submit(tasks)
             while self.pending:
                 # Second searches wait for each other, since a step costs little more with many than with one.
                 finished = self.step(retry=not self._generator.engine.pending)
@@ -78,46 +119,48 @@ class Pipeline:
             self.cancel(set(tasks))
         return [task.result for task in tasks if task.result]
 
-    def check(self, sources: Sequence[str], *, first_line: int = 1) -> None:
-        """Refuses a source with a piece that is too long to translate."""
-        for line, source in enumerate(sources, first_line):
-            if 4 * len(source) > LONGEST_SOURCE:
-                self.prepare(source, line)
+    def check(self, segment: Segment) -> None:
+        """Refuses a segment with a piece that is too long to translate, and names its place."""
+        if 4 * len(segment.text) > LONGEST_SOURCE:
+            self.prepare(segment)
 
-    def prepare(self, source: str | Pair, line: int = 1, *, n_best: int = 1) -> Task:
-        """Cuts a source into pieces, and checks their lengths. Plain text is in the model's first direction."""
-        pair = source._replace(target="") if isinstance(source, Pair) else Pair(source, "", *self.model.directions[0])
+    def prepare(self, source: Source, line: int = 1, *, n_best: int = 1) -> Task:
+        """Cuts a source into pieces, and checks their lengths. Any but a pair is in the model's first direction."""
+        pair = as_pair(source, self.model.directions[0])
         if not pair.source.strip():
-            split = segments.Segments([], lambda _: "")
+            split = segments.Pieces([], lambda _: "")
         elif not self._checker.translates(pair) or self._remembered(pair):
-            split = segments.Segments([pair.source], next)
+            split = segments.Pieces([pair.source], next)
         else:
-            language = self.model.network.template.direction_of(pair).source_lang
-            split = segments.split(pair.source.strip(), language, self.model.long_source)
+            split = segments.split(pair.source.strip(), self._direction(pair).source_lang, self.model.long_source)
         for piece in split.pieces:
-            self._generator.check([piece], first_line=line)
+            self._generator.check(piece, pair.origin or f"Line {line}")
         return Task(pair, line, split, n_best)
 
     def submit(self, tasks: Sequence[Task], most: int | None = None) -> None:
-        """Queues the tasks' pieces, or only the next `most` of each."""
-        new = {}
+        """Queues the tasks' pieces, or only the next `most` of each. Pieces with the same prompt share a search."""
+        new = []
         for task in tasks:
             if not task.split.pieces:
                 self._join(task)
             for place, text in enumerate(task.split.pieces[task.sent :][:most], task.sent):
                 task.sent += 1
-                piece = _Piece(task, place, task.pair._replace(source=text))
-                if found := self._remembered(piece.pair):
+                piece, pair = _Piece(task, place), task.pair._replace(source=text)
+                if found := self._remembered(pair):
                     self._keep(piece, found)
-                else:
-                    new[self._checker.request(piece.pair, task.line, task.n_best)] = piece
-        self._pieces |= new
+                    continue
+                request = self._checker.request(pair, task.line, task.n_best)
+                key = self._key(pair, request)
+                if key not in self._by_key:
+                    self._attempts[request] = self._by_key[key] = _Attempt(key, pair, task.line)
+                    new.append(request)
+                self._by_key[key].waiting.append(piece)
         self._generator.engine.submit(longest_first(new))
 
     @property
     def pending(self) -> int:
-        """How many pieces are being translated, with the tasks that `step` has yet to return."""
-        return len(self._pieces) + len(self._finished)
+        """How many searches are under way, with the tasks that `step` has yet to return."""
+        return len(self._attempts) + len(self._finished)
 
     @property
     def width(self) -> int:
@@ -126,29 +169,30 @@ class Pipeline:
 
     def step(self, *, retry: bool = True) -> list[Task]:
         """Runs each search once, and returns the tasks that are finished. Without `retry`, second searches wait."""
+        self._on_step()
         if retry and self._retries:
             self._stricter.engine.submit(self._retries, ahead=True)
             self._retries = []
         for generator in self._generators():
             for result in generator.engine.step():
-                if piece := self._pieces.pop(result.request, None):
+                if attempt := self._attempts.pop(result.request, None):
                     try:
-                        self._receive(piece, generator.read(result))
+                        self._receive(attempt, generator.read(result))
                     except Exception as error:
-                        self.cancel({piece.task})
-                        piece.task.error = error
-                        self._finished.append(piece.task)
+                        self._fail(attempt, error)
         finished, self._finished = self._finished, []
         return finished
 
     def cancel(self, tasks: Collection[Task]) -> None:
-        """Drops the tasks, and frees their rows."""
-        dropped = [request for request, piece in self._pieces.items() if piece.task in tasks]
+        """Drops the tasks, and frees the rows that no other task waits for."""
+        for attempt in self._attempts.values():
+            attempt.waiting = [piece for piece in attempt.waiting if piece.task not in tasks]
+        dropped = [request for request, attempt in self._attempts.items() if not attempt.waiting]
         for generator in self._generators():
             generator.engine.cancel(dropped)
         for request in dropped:
-            del self._pieces[request]
-        self._retries = [request for request in self._retries if request in self._pieces]
+            del self._by_key[self._attempts.pop(request).key]
+        self._retries = [request for request in self._retries if request in self._attempts]
         self._finished = [task for task in self._finished if task not in tasks]
 
     def warm_up(self) -> None:
@@ -157,17 +201,51 @@ class Pipeline:
         if self._stricter is not self._generator:
             self._generator.engine.warm_up()
 
+    def identity(self) -> str:
+        """All that decides a translation, beside its source and the weights. The size of the batch does not."""
+        model, config, search = self.model, self.config, self._generator.engine.search
+        searching = search, config.seed if search.random else None, config.beam_size, config.length_penalty
+        limits = config.max_new_tokens, config.repetition_penalty, config.no_repeat_ngram_size
+        prompting = model.network.template, model.tuned, model.examples, model.max_seq_len, model.long_source
+        known = [
+            (direction, list(model.resources.memory(direction).entries()), model.resources.glossary(direction).targets)
+            for direction in model.directions
+        ]
+        return repr((searching, limits, prompting, known, model.network.decoder.dtype))
+
+    def _key(self, pair: Pair, request: Request) -> Hashable:
+        """Equal for pieces that would get the same translation."""
+        line = request.line if self._generator.engine.search.random else None
+        return pair.source, self._direction(pair), pair.whole_prompt, tuple(request.prompt), request.n_best, line
+
+    def _direction(self, pair: Pair) -> Direction:
+        return self.model.network.template.direction_of(pair)
+
     def _remembered(self, pair: Pair) -> Checked | None:
         return self._checker.remembered(pair) if self._reuse else None
 
-    def _receive(self, piece: _Piece, draft: Translation) -> None:
-        if piece.draft:
-            draft = self._checker.best(piece.pair, draft, piece.draft)
-        elif any(self._checker.faults(piece.pair, draft)):
-            self._retries.append(self._checker.stricter_request(piece.pair, piece.task.line, draft))
-            self._pieces[self._retries[-1]] = piece._replace(draft=draft)
+    def _receive(self, attempt: _Attempt, draft: Translation) -> None:
+        if attempt.draft:
+            draft = self._checker.best(attempt.pair, draft, attempt.draft)
+        elif any(self._checker.faults(attempt.pair, draft)):
+            retry = self._checker.stricter_request(attempt.pair, attempt.line, draft)
+            attempt.draft = draft
+            self._attempts[retry] = attempt
+            self._retries.append(retry)
             return
-        self._keep(piece, self._checker.finished(piece.pair, draft))
+        checked = self._checker.finished(attempt.pair, draft)
+        del self._by_key[attempt.key]
+        for piece in attempt.waiting:
+            piece.task.outputs.append(draft)
+            self._keep(piece, checked)
+
+    def _fail(self, attempt: _Attempt, error: Exception) -> None:
+        self._by_key.pop(attempt.key, None)
+        tasks = dict.fromkeys(piece.task for piece in attempt.waiting if not piece.task.result)
+        self.cancel(tasks)
+        for task in tasks:
+            task.error = error
+            self._finished.append(task)
 
     def _keep(self, piece: _Piece, checked: Checked) -> None:
         piece.task.parts[piece.place] = checked
@@ -175,16 +253,26 @@ class Pipeline:
             self._join(piece.task)
 
     def _join(self, task: Task) -> None:
-        parts, glossary = [task.parts[place] for place in sorted(task.parts)], self._checker.glossary(task.pair)
-        text, *others = (
-            task.split.join(dict(enumerate(part.alternatives, 1)).get(rank, part.text) for part in parts)
-            for rank in range(task.n_best)
-        )
-        terms = glossary.find(task.pair.source)
+        pair, parts = task.pair, [task.parts[place] for place in sorted(task.parts)]
+        text, *others = (task.split.join(ranked(part, rank) for part in parts) for rank in range(task.n_best))
+        glossary = self._checker.glossary(pair)
+        terms = glossary.find(pair.source)
         missed = glossary.missed(terms, text)
-        problems = frozenset([Problem.MISSED_TERMS] if missed else []).union(*(part.problems for part in parts))
-        from_memory = bool(parts) and all(part.from_memory for part in parts)
-        task.result = Checked(text, problems, terms, missed, from_memory, [each for each in others if each != text])
+        problems = {problem for part in parts for problem in part.problems}
+        if missed:
+            problems.add(Problem.MISSED_TERMS)
+        if self._checker.translates(pair) and plural_categories.are_missing(text, self._direction(pair)):
+            problems.add(Problem.PLURAL_FORMS)
+        task.result = Checked(
+            text=text,
+            made_by="memory" if parts and not task.outputs else "model",
+            confidence=_confidence(task.outputs),
+            problems=[problem for problem in Problem if problem in problems],
+            segment=Segment(pair.source, pair.context, pair.origin),
+            terms=terms,
+            missed=missed,
+            alternatives=[each for each in others if each != text],
+        )
         self._finished.append(task)
 
     def _generators(self) -> list[Generator]:
@@ -194,7 +282,25 @@ class Pipeline:
     @functools.cached_property
     def _stricter(self) -> Generator:
         """Greedy search cannot weigh where a phrase fits best, so it hands over to beam search."""
-        config = self._generator.config
-        if config.decoding != "greedy":
+        if self.config.decoding != "greedy":
             return self._generator
-        return Generator(self.model, dataclasses.replace(config, decoding="beam"))
+        return Generator(self.model, dataclasses.replace(self.config, decoding="beam"))
+
+
+def as_pair(source: Source, direction: Direction) -> Pair:
+    """The source as a pair with no target. A pair keeps its own direction."""
+    if isinstance(source, Pair):
+        return source._replace(target="")
+    segment = Segment(source) if isinstance(source, str) else source
+    return Pair(segment.text, "", *direction, origin=segment.place, context=segment.context)
+
+
+def ranked(checked: Checked, rank: int) -> str:
+    """The translation for rank 0, and else its alternative of that rank if it has so many."""
+    return checked.alternatives[rank - 1] if 0 < rank <= len(checked.alternatives) else checked.text
+
+
+def _confidence(outputs: Sequence[Translation]) -> float:
+    tokens = sum(output.new_tokens for output in outputs)
+    log_prob = math.fsum(output.log_prob for output in outputs)
+    return math.exp(min(log_prob / tokens, 0)) if tokens else 1.0  # Rounding can put a sure text just above 0.

@@ -3,10 +3,10 @@
 import asyncio
 import contextlib
 import importlib.resources
-import itertools
 import re
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import PurePath
 from typing import Any
 from urllib.parse import quote
@@ -22,10 +22,10 @@ from starlette.routing import Route
 
 from gemma_keras import documents
 from gemma_keras.config import ServeConfig
-from gemma_keras.corpus.pairs import Pair
 from gemma_keras.documents.filling import LanguageError
 from gemma_keras.errors import UserError
-from gemma_keras.inference.translation import Checked, Task
+from gemma_keras.inference.files import translate_files
+from gemma_keras.inference.translation import Task, as_pair, ranked
 from gemma_keras.model.loaded import LoadedModel
 from gemma_keras.serving import language_codes
 from gemma_keras.serving.access import Guard
@@ -34,7 +34,8 @@ from gemma_keras.serving.fields import Fields
 from gemma_keras.serving.worker import Busy, Worker, log_failure
 from gemma_keras.text import icu
 from gemma_keras.text.languages import Direction
-from gemma_keras.text.segments import Segments
+from gemma_keras.text.segment import Checked, Segment
+from gemma_keras.text.segments import Pieces
 
 Handler = Callable[[Request], Awaitable[Any]]
 
@@ -42,6 +43,7 @@ Handler = Callable[[Request], Awaitable[Any]]
 _LINE = re.compile(r"\S(?:[^\r\n]*\S)?")
 _WHOLE = re.compile(r"\S(?:.*\S)?", re.DOTALL)
 _DETECTED_CHARACTERS, _MOST_ALTERNATIVES = 5000, 16
+_FILES_AT_ONCE = 256
 _BYTES = "application/octet-stream"
 
 
@@ -65,7 +67,9 @@ def create_app(model: LoadedModel, worker: Worker, guard: Guard, config: ServeCo
         for path, handler in handlers.items()
     ]
     cors = Middleware(CORSMiddleware, allow_origins=["*"], allow_methods=["GET", "POST"], allow_headers=["*"])
-    return Starlette(routes=routes, middleware=[cors] * bool(guard.key), exception_handlers={HTTPException: _refusal})
+    return Starlette(
+        routes=routes, middleware=[cors] if guard.key else [], exception_handlers={HTTPException: _refusal}
+    )
 
 
 def _guarded(handler: Handler, guard: Guard) -> Handler:
@@ -95,6 +99,8 @@ class _Api:
     def __init__(self, model: LoadedModel, worker: Worker, guard: Guard, config: ServeConfig) -> None:
         self._model, self._worker, self._guard, self._config = model, worker, guard, config
         self._downloads = Downloads()
+        # A file's thread waits for as long as its translation takes, so it must not be one that short requests need.
+        self._file_threads = ThreadPoolExecutor(_FILES_AT_ONCE)
         for memory in model.resources.memories.values():
             memory.matches("", model.network.template.matches)  # This builds its index.
 
@@ -132,27 +138,26 @@ class _Api:
         direction, detected = self._direction(fields, texts)
         if form not in ("text", "html"):
             raise HTTPException(400, f"{str(form)[:60]!a} format is not supported")
-        n_best = 1 + min(alternatives, _MOST_ALTERNATIVES) * (form == "text")
+        n_best = 1 + min(alternatives, _MOST_ALTERNATIVES) if form == "text" else 1
         parsed = await run_in_threadpool(lambda: [self._parse(text, form, direction) for text in texts])
-        done = await self._translated(
-            request, [source for sources, _ in parsed for source in sources], direction, n_best
-        )
+        distinct = list(dict.fromkeys(segment for segments, _ in parsed for segment in segments))
+        done = dict(zip(distinct, await self._translated(request, distinct, direction, n_best), strict=True))
 
-        def answer(sources: list[str], fill: Callable[[list[str]], str]) -> dict[str, Any]:
-            results = [done[source].result or Checked(source) for source in sources]
-            ranked = [dict(enumerate(result.alternatives, 1)) for result in results]
+        def answer(segments: list[Segment], fill: Callable[[list[str]], str]) -> dict[str, Any]:
+            tasks = [done[segment] for segment in segments]
             best, *others = dict.fromkeys(
-                fill([own.get(rank, result.text) for own, result in zip(ranked, results, strict=True)])
-                for rank in range(n_best)
+                fill([ranked(_result(task), rank) for task in tasks]) for rank in range(n_best)
             )
-            return (
-                {"translatedText": best}
-                | ({"detectedLanguage": detected} if detected else {})
-                | ({"alternatives": others} if alternatives else {})
-                | ({"details": self._details([done[each] for each in sources])} if fields.get("details") else {})
-            )
+            found: dict[str, Any] = {"translatedText": best}
+            if detected:
+                found["detectedLanguage"] = detected
+            if alternatives:
+                found["alternatives"] = others
+            if fields.get("details"):
+                found["details"] = self._details(tasks)
+            return found
 
-        answers = await run_in_threadpool(lambda: list(itertools.starmap(answer, parsed)))
+        answers = await run_in_threadpool(lambda: [answer(segments, fill) for segments, fill in parsed])
         if isinstance(fields["q"], list):
             return {name: [each[name] for each in answers] for name in answers[0]}
         return answers[0]
@@ -161,7 +166,8 @@ class _Api:
         fields = await self._fields(request)
         if not isinstance(fields.required("file"), tuple):
             raise HTTPException(400, "Invalid request: file parameter is not a file")
-        name, content = PurePath((fields["file"][0] or "").replace("\\", "/")), fields["file"][1]
+        filename, content = fields["file"]
+        name = PurePath((filename or "").replace("\\", "/"))
         if not documents.format_of(name.name):
             formats = " ".join(sorted(documents.SUFFIXES))
             raise HTTPException(400, f"Invalid request: file format not supported. These are: {formats}")
@@ -169,22 +175,29 @@ class _Api:
         others = [each for each in self._model.directions if each.target_lang == direction.target_lang]
         candidates = [direction, *(others if fields["source"] == "auto" else ())]
         direction, document = await run_in_threadpool(_parse_in_any, content, name.name, candidates)
-        if fields["source"] == "auto" and (better := self._direction(fields, document.sources)[0]) != direction:
+        better, _ = self._direction(fields, document.sources)
+        if fields["source"] == "auto" and better != direction:
             direction, document = await run_in_threadpool(_parse_in_any, content, name.name, [better, direction])
-        done = await self._translated(request, document.sources, direction)
-        results = [done[source].result or Checked(source) for source in document.sources]
-        filled = await run_in_threadpool(document.filled, [result.text for result in results])
-        token = self._downloads.add(f"{name.stem}.{direction.target_lang}{name.suffix}", filled)
-        summary = {"segments": len(results), "needALook": sum(bool(result.problems) for result in results)}
-        return {"translatedFileUrl": f"{request.base_url}download_file/{token}"} | (
-            {"details": summary} if fields.get("details") else {}
-        )
+        loop = asyncio.get_running_loop()
+
+        def translate(segments: Sequence[Segment], lines: Sequence[int]) -> list[Checked]:
+            tasks = asyncio.run_coroutine_threadsafe(self._translated(request, segments, direction, lines=lines), loop)
+            return list(map(_result, tasks.result()))
+
+        [file] = await loop.run_in_executor(self._file_threads, translate_files, [document], translate)
+        token = self._downloads.add(f"{name.stem}.{direction.target_lang}{name.suffix}", file.content)
+        answer: dict[str, Any] = {"translatedFileUrl": f"{request.base_url}download_file/{token}"}
+        if fields.get("details"):
+            doubtful = [result for result in file.results if result.problems]
+            answer["details"] = {"segments": len(file.results), "needALook": len(doubtful), "left": file.left}
+        return answer
 
     async def download(self, request: Request) -> Response:
         if not (found := self._downloads.get(request.path_params["token"])):
             raise HTTPException(404, "There is no such file, or it has expired")
-        headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(found[0], safe='', errors='replace')}"}
-        return Response(found[1], headers=headers | {"X-Content-Type-Options": "nosniff"}, media_type=_BYTES)
+        name, content = found
+        headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='', errors='replace')}"}
+        return Response(content, headers=headers | {"X-Content-Type-Options": "nosniff"}, media_type=_BYTES)
 
     async def _fields(self, request: Request) -> Fields:
         fields = await Fields.read(request, self._config.max_request_bytes)
@@ -193,21 +206,17 @@ class _Api:
 
     def _direction(self, fields: Fields, texts: Sequence[str]) -> tuple[Direction, dict[str, Any] | None]:
         """The direction to translate in, and the language that was detected for `source=auto`."""
-        source, target, directions, detected = (
-            fields.text("source"),
-            fields.text("target"),
-            self._model.directions,
-            None,
-        )
+        source, target = fields.text("source"), fields.text("target")
+        directions, detected = self._model.directions, None
         if source == "auto":
             detected = language_codes.detect_source(directions, target, "\n".join(texts)[:_DETECTED_CHARACTERS])
         return language_codes.choose(directions, detected["language"] if detected else source, target), detected
 
-    def _parse(self, text: str, form: str, direction: Direction) -> tuple[list[str], Callable[[list[str]], str]]:
-        """A text's sources, and the function that puts their translations back."""
+    def _parse(self, text: str, form: str, direction: Direction) -> tuple[list[Segment], Callable[[list[str]], str]]:
+        """A text's segments, and the function that puts their translations back."""
         if form == "html":
             document = documents.parse(text.encode(), "q", direction, form="html", encoding="utf-8")
-            return document.sources, lambda translations: document.filled(translations).decode()
+            return document.segments, lambda translations: document.filled(translations).decode()
         # Lines go one by one, as in `translate`, but not those of a prompt or of an ICU message.
         pattern = _LINE if self._model.network.template.translates and not icu.find(text) else _WHOLE
 
@@ -215,22 +224,27 @@ class _Api:
             left = iter(translations)
             return pattern.sub(lambda _: next(left), text)
 
-        return pattern.findall(text), fill
+        return list(map(Segment, pattern.findall(text))), fill
 
     async def _translated(
-        self, request: Request, sources: Sequence[str], direction: Direction, n_best: int = 1
-    ) -> dict[str, Task]:
-        """The task of each distinct source. If the caller hangs up first, they are dropped."""
-        pairs = [Pair(source, "", *direction) for source in dict.fromkeys(sources)]
+        self,
+        request: Request,
+        segments: Sequence[Segment],
+        direction: Direction,
+        n_best: int = 1,
+        lines: Sequence[int] = (),
+    ) -> list[Task]:
+        """Each segment's finished task. If the caller hangs up first, they are dropped."""
+        pairs = [as_pair(segment, direction) for segment in segments]
         if direction not in self._model.directions:  # The text is in the target language already.
-            return {pair.source: Task(pair, 0, Segments([], lambda _: "")) for pair in pairs}
+            return [Task(pair, 0, Pieces([], lambda _: "")) for pair in pairs]
         hung_up: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
         try:
-            done: asyncio.Future[Any] = asyncio.wrap_future(self._worker.submit(pairs, n_best))
+            done: asyncio.Future[Any] = asyncio.wrap_future(self._worker.submit(pairs, n_best, lines))
             await asyncio.wait([done, hung_up], return_when=asyncio.FIRST_COMPLETED)
             if done.cancel():
                 raise ClientDisconnect
-            return {task.pair.source: task for task in done.result()}
+            return done.result()
         except Busy:
             raise HTTPException(429, "Slowdown: the queue is full", {"Retry-After": "5"}) from None
         except UserError as error:
@@ -239,16 +253,29 @@ class _Api:
             hung_up.cancel()
 
     def _details(self, tasks: Sequence[Task]) -> dict[str, list[Any]]:
-        """For the page: the terms and the matches that a translation used, and why it may need a look."""
-        template, terms, matches, problems = self._model.network.template, [], [], set()
-        for task, result in ((task, task.result) for task in tasks if task.result):
+        """The terms and the matches that a text used, why it may need a look, and each segment's own details."""
+        template = self._model.network.template
+        terms, matches, results = [], [], list(map(_result, tasks))
+        for task, result in zip(tasks, results, strict=True):
             memory = self._model.resources.memory(template.direction_of(task.pair))
             terms += [{"source": t.source, "targets": t.targets, "met": t not in result.missed} for t in result.terms]
-            problems |= {problem.name.lower() for problem in result.problems}
             for place, piece in enumerate(task.split.pieces):
-                count = 1 if task.parts[place].from_memory else template.matches
-                matches += [match._asdict() for match in memory.matches(piece, count)]
-        return {"terms": terms, "matches": matches, "problems": sorted(problems)}
+                count = 1 if task.parts[place].made_by == "memory" else template.matches
+                matches += [match._asdict() for match in memory.matches(piece, count, task.pair.context)]
+        return {
+            "terms": terms,
+            "matches": matches,
+            "problems": sorted({problem for result in results for problem in result.problems}),
+            "segments": [
+                {"text": each.text, "made_by": each.made_by, "confidence": each.confidence, "problems": each.problems}
+                for each in results
+            ],
+        }
+
+
+def _result(task: Task) -> Checked:
+    """A text that is in the target language already has no result, and stays as its writer left it."""
+    return task.result or Checked(task.pair.source, "person")
 
 
 def _parse_in_any(content: bytes, name: str, directions: Sequence[Direction]) -> tuple[Direction, documents.Document]:

@@ -20,7 +20,10 @@ class Downloads:
 
     def get(self, token: str) -> tuple[str, bytes] | None:
         self._prune(0)
-        return self._files[token][1:] if token in self._files else None
+        if token not in self._files:
+            return None
+        _, name, content = self._files[token]
+        return name, content
 
     def _prune(self, coming: int) -> None:
         size = coming + sum(len(content) for _, _, content in self._files.values())

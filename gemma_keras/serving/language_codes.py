@@ -18,7 +18,8 @@ def listing(directions: Sequence[Direction]) -> list[dict[str, Any]]:
     codes = {tag: [tag] for tag in tags}
     for tag in tags:
         bare = "zt" if languages.fit("zh-Hant", tag) > 1 else tag.partition("-")[0]
-        codes[tag] += [bare] * all(bare not in taken for taken in codes.values())
+        if all(bare not in taken for taken in codes.values()):
+            codes[tag].append(bare)
     return [
         {
             "code": code,

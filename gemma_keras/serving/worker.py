@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import functools
 import logging
+import math
 import threading
 import traceback
 from collections.abc import Callable, Sequence
@@ -23,10 +24,11 @@ class Busy(Exception):
 
 
 @dataclasses.dataclass(eq=False)
-class _Job:
+class _Submission:
     """One caller's sources. `tasks` are those that have been started, and `open` those of them that are unfinished."""
 
     pairs: Sequence[Pair]
+    lines: Sequence[int]
     n_best: int
     future: Future[list[Task]] = dataclasses.field(default_factory=Future)
     tasks: list[Task] = dataclasses.field(default_factory=list)
@@ -36,13 +38,17 @@ class _Job:
     def left(self) -> int:
         return len(self.pairs) - len(self.tasks) + len(self.open)
 
+    @property
+    def pieces_under_way(self) -> int:
+        return sum(task.sent - len(task.parts) for task in self.open)
+
 
 class Worker:
     """A context in which the thread runs. The model is warm once it has been entered."""
 
     def __init__(self, make_pipeline: Callable[[], Pipeline], max_queue: int) -> None:
         self._make_pipeline, self._max_queue = make_pipeline, max_queue
-        self._jobs = collections.deque[_Job]()
+        self._submissions = collections.deque[_Submission]()
         self._changed, self._stopping = threading.Condition(), False
         self._thread = threading.Thread(target=self._run, daemon=True)
 
@@ -65,69 +71,78 @@ class Worker:
     def queued(self) -> int:
         """How many sources are waiting or being translated."""
         with self._changed:
-            return sum(job.left for job in self._jobs)
+            return sum(submission.left for submission in self._submissions)
 
-    def submit(self, pairs: Sequence[Pair], n_best: int = 1) -> Future[list[Task]]:
-        """The finished task of each pair's source. Cancelling the future frees their rows."""
+    def submit(self, pairs: Sequence[Pair], n_best: int = 1, lines: Sequence[int] = ()) -> Future[list[Task]]:
+        """The finished task of each pair's source. Cancelling the future frees their rows.
+
+        `lines` fix what is sampled, as in `Pipeline.translate`.
+        """
         if len(pairs) > self._max_queue:
             raise UserError(f"The request has {len(pairs):,} segments, and the limit is {self._max_queue:,}. Split it.")
         with self._changed:
             if self.queued + len(pairs) > self._max_queue:
                 raise Busy
-            self._jobs.append(job := _Job(pairs, n_best))
+            submission = _Submission(pairs, lines or range(1, len(pairs) + 1), n_best)
+            self._submissions.append(submission)
             self._changed.notify()
-        return job.future
+        return submission.future
 
     def _run(self) -> None:
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._jobs or self._stopping)
+                self._changed.wait_for(lambda: self._submissions or self._stopping)
                 if self._stopping:
                     return
-                jobs = list(self._jobs)
+                submissions = list(self._submissions)
             try:
-                self._step(jobs)
+                self._step(submissions)
             except Exception as error:  # The engine's state is unknown, so it starts anew.
                 vars(self).pop("_pipeline", None)
-                for job in jobs:
-                    self._end(job, error)
+                for submission in submissions:
+                    self._end(submission, error)
 
-    def _step(self, jobs: list[_Job]) -> None:
+    def _step(self, submissions: list[_Submission]) -> None:
         """Gives each caller an equal share of the batch, so that a short request does not wait for a document."""
-        share = -(-self._pipeline.width // len(jobs))
-        for job in jobs:
+        share = math.ceil(self._pipeline.width / len(submissions))
+        for submission in submissions:
             try:
-                self._feed(job, share)
+                self._feed(submission, share)
             except Exception as error:
-                self._end(job, error)
+                self._end(submission, error)
         self._pipeline.step()
-        for job in jobs:
-            job.open = [task for task in job.open if not task.result]
-            failure = next((task.error for task in job.open if task.error), None)
-            if failure or job.future.done() or not job.left:
-                self._pipeline.cancel(set(job.open))
-                self._end(job, failure)
+        for submission in submissions:
+            submission.open = [task for task in submission.open if not task.result]
+            failure = next((task.error for task in submission.open if task.error), None)
+            if failure or submission.future.done() or not submission.left:
+                self._pipeline.cancel(set(submission.open))
+                self._end(submission, failure)
 
-    def _feed(self, job: _Job, share: int) -> None:
-        """Submits the job's next pieces, until it has `share` of them under way."""
-        while not job.future.done() and (room := share - sum(task.sent - len(task.parts) for task in job.open)) > 0:
-            if not job.open or job.open[-1].sent == len(job.open[-1].split.pieces):
-                if len(job.tasks) == len(job.pairs):
+    def _feed(self, submission: _Submission, share: int) -> None:
+        """Submits the submission's next pieces, until it has `share` of them under way."""
+        while not submission.future.done() and submission.pieces_under_way < share:
+            task = submission.open[-1] if submission.open else None
+            if not task or task.sent == len(task.split.pieces):
+                index = len(submission.tasks)
+                if index == len(submission.pairs):
                     return
-                job.open = [task for task in job.open if not task.result]
-                job.open.append(
-                    self._pipeline.prepare(job.pairs[len(job.tasks)], len(job.tasks) + 1, n_best=job.n_best)
+                task = self._pipeline.prepare(
+                    submission.pairs[index], submission.lines[index], n_best=submission.n_best
                 )
-                job.tasks.append(job.open[-1])
-            self._pipeline.submit(job.open[-1:], room)
+                submission.open = [*(each for each in submission.open if not each.result), task]
+                submission.tasks.append(task)
+            self._pipeline.submit([task], share - submission.pieces_under_way)
 
-    def _end(self, job: _Job, error: Exception | None = None) -> None:
+    def _end(self, submission: _Submission, error: Exception | None = None) -> None:
         with self._changed, contextlib.suppress(ValueError):
-            self._jobs.remove(job)
+            self._submissions.remove(submission)
         if error and not isinstance(error, UserError):
             log_failure(error)
         with contextlib.suppress(InvalidStateError):  # Its caller has left.
-            job.future.set_exception(error) if error else job.future.set_result(job.tasks)
+            if error:
+                submission.future.set_exception(error)
+            else:
+                submission.future.set_result(submission.tasks)
 
 
 def log_failure(error: Exception) -> None:

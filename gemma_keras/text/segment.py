@@ -1,6 +1,10 @@
-"""The unit of translating: a text, with what its file says about it."""
+"""The unit of translating: a `Segment` goes in, and a `Checked` translation comes out."""
 
-from typing import NamedTuple
+import enum
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from gemma_keras.text.glossary import Term
 
 
 class Segment(NamedTuple):
@@ -14,3 +18,64 @@ class Segment(NamedTuple):
     text: str
     context: str = ""
     place: str = ""
+
+
+class Problem(enum.StrEnum):
+    """Why a translation needs a look. Each is also a plain string, such as "cut_off"."""
+
+    EMPTY = enum.auto()
+    LOOPING = enum.auto()
+    TOO_SHORT = enum.auto()
+    RAN_ON = enum.auto()
+    CUT_OFF = enum.auto()
+    CODES_GUESSED = enum.auto()
+    MISSED_TERMS = enum.auto()
+    TOO_LONG = enum.auto()
+    PLURAL_FORMS = enum.auto()
+    DISPUTED = enum.auto()
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+    @property
+    def description(self) -> str:
+        """Completes "3 of 20 lines ..."."""
+        return _DESCRIPTIONS[self]
+
+
+_DESCRIPTIONS = {
+    Problem.EMPTY: "got an empty translation",
+    Problem.LOOPING: "repeat themselves, also with a stricter search",
+    Problem.TOO_SHORT: "are far shorter than their source, also with a stricter search",
+    Problem.RAN_ON: "run on into a paragraph that their source does not have",
+    Problem.CUT_OFF: "hit the length cap and are cut off; raise --max_new_tokens",
+    Problem.CODES_GUESSED: (
+        "had tags or placeholders added or removed, since the model could not get them right; check them"
+    ),
+    Problem.MISSED_TERMS: "miss a term of the glossary",
+    Problem.TOO_LONG: "hold a sentence longer than any that the model was trained on; check them",
+    Problem.PLURAL_FORMS: "hold an ICU plural that lacks a form which the target language needs; add it",
+    Problem.DISPUTED: "have several translations in the memory, and got the commonest; check them",
+}
+
+
+class Checked(NamedTuple):
+    """A translation, with who made it and what is wrong with it.
+
+    Attributes:
+        made_by: "memory" if all of it came from exact matches, and "person" for a translation that a file already had.
+        confidence: exp of the mean log-probability of the tokens that the model wrote, or 1 if it wrote none.
+        segment: what was translated.
+        terms: the glossary's terms in the source.
+        missed: those of them that the translation does not obey.
+        alternatives: other translations that are no worse, if any were asked for.
+    """
+
+    text: str
+    made_by: Literal["model", "memory", "person"] = "model"
+    confidence: float = 1.0
+    problems: Sequence[Problem] = ()
+    segment: Segment = Segment("")
+    terms: Sequence[Term] = ()
+    missed: Sequence[Term] = ()
+    alternatives: Sequence[str] = ()

@@ -25,14 +25,14 @@ _GAP = regex.compile(r"[ \t\r\n]+")
 Join = Callable[[Iterator[str]], str]
 
 
-class Segments(NamedTuple):
+class Pieces(NamedTuple):
     """`join` takes the translations of `pieces`, in order, and gives the whole source's."""
 
     pieces: list[str]
     join: Join
 
 
-def split(source: str, language: str, longest: int, *, counts: bool = False) -> Segments:
+def split(source: str, language: str, longest: int, *, counts: bool = False) -> Pieces:
     """Each branch of an ICU plural or select is a piece, and so is each line that starts a sentence.
 
     A source of over `longest` characters is cut at every sentence. `counts` says that the source is a plural's
@@ -57,10 +57,10 @@ def split(source: str, language: str, longest: int, *, counts: bool = False) -> 
                 text = text.replace(f"'{stand_in}", f"’{stand_in}")
         return regex.sub(r"\{n\d*\}", lambda match: filling.get(match[0], match[0]), text)
 
-    return Segments([piece for part in parts for piece in part.pieces], join)
+    return Pieces([piece for part in parts for piece in part.pieces], join)
 
 
-def _branches(source: str, choice: icu.Choice, language: str, longest: int, counts: bool) -> Segments:
+def _branches(source: str, choice: icu.Choice, language: str, longest: int, counts: bool) -> Pieces:
     edges = [choice.span[0], *itertools.chain(*choice.branches), choice.span[1]]
     skeleton = [source[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
     parts = [split(source[slice(*span)], language, longest, counts=counts or choice.counts) for span in choice.branches]
@@ -72,7 +72,7 @@ def _branches(source: str, choice: icu.Choice, language: str, longest: int, coun
             branches = [_without_stray_braces(branch) for branch in branches]
         return "".join(itertools.chain(*zip(skeleton, [*branches, ""], strict=True)))
 
-    return Segments([piece for part in parts for piece in part.pieces], join)
+    return Pieces([piece for part in parts for piece in part.pieces], join)
 
 
 def _without_stray_braces(text: str) -> str:
@@ -80,13 +80,13 @@ def _without_stray_braces(text: str) -> str:
     return "".join(character for character, seen in zip(text, visible, strict=True) if seen not in "{}")
 
 
-def _sentences(source: str, language: str, longest: int) -> Segments:
+def _sentences(source: str, language: str, longest: int) -> Pieces:
     """Never cuts inside a code or a pair of tags. White space, and a part with codes but no words, stay as they are."""
     found = codes.find(source)
     start, end = _inside_outer_pairs(source, found)
     if start:
         inner = _sentences(source[start:end], language, longest)
-        return Segments(inner.pieces, lambda translations: source[:start] + inner.join(translations) + source[end:])
+        return Pieces(inner.pieces, lambda translations: source[:start] + inner.join(translations) + source[end:])
     starts = {line.end() for line in _NEW_LINE.finditer(source)}
     if languages.primary(language) not in _DOTTED_ORDINALS and (number := _NUMBERING.match(source)):
         starts.add(number.end())
@@ -112,7 +112,7 @@ def _sentences(source: str, language: str, longest: int) -> Segments:
             text += part.replace(part.strip(), _wrapped(next(translations), part.strip()), 1) if translated else part
         return text
 
-    return Segments([_unwrapped(part.strip()) for part in itertools.compress(parts, wanted)], join)
+    return Pieces([_unwrapped(part.strip()) for part in itertools.compress(parts, wanted)], join)
 
 
 def _sentence_starts(source: str, language: str) -> set[int]:
@@ -160,7 +160,9 @@ def _wrapped(translation: str, sentence: str) -> str:
     for start, end in reversed(_gaps(sentence)) if gaps else ():
         if gaps and "\n" in sentence[start:end]:
             misses = [abs(gap[0] - start * scale) for gap in gaps]
-            (first, last), gaps = gaps[at := misses.index(min(misses))], gaps[:at]
+            nearest = misses.index(min(misses))
+            first, last = gaps[nearest]
+            gaps = gaps[:nearest]
             translation = translation[:first] + sentence[start:end] + translation[last:]
     return translation
 

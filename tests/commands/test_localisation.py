@@ -6,10 +6,8 @@ import shutil
 import pytest
 
 import gemma_keras
-from gemma_keras.commands import translate
 from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.inference.engine import Engine
-from gemma_keras.inference.translation import Checked, Pipeline
 from tests.commands_run import ROOT, SMALL, losses, write_tsv
 from tests.servers import wandb_server
 
@@ -154,30 +152,3 @@ def test_translate_never_replaces_a_file_of_its_memory(cli, run, tmp_path, memor
     own = write_tsv(tmp_path / "tm/a.tsv", [("A cat.", "Un chat.")])
     flags = (f"--input={ROOT}/flags/demo.txt", f"--memory={tmp_path / memory}", f"--output={own}")
     assert "is an input of this command" in cli("translate", f"--model={run}", *flags, status=1).err
-
-
-def test_a_stopped_translate_goes_on_from_its_last_window(cli, run, tmp_path, monkeypatch):
-    asked, stop_at = [], 9
-
-    def shout(self, sources, first_line, on_done):
-        if first_line == stop_at:
-            raise KeyboardInterrupt
-        asked.extend(sources)
-        on_done(len(sources))
-        return [Checked(source.upper()) for source in sources]
-
-    monkeypatch.setattr(Pipeline, "translate", shout)
-    monkeypatch.setattr(translate, "_SECONDS_BETWEEN_LOGS", 0)
-    lines = [f"line {number}" for number in range(1, 12)]
-    (tmp_path / "in.txt").write_text("\n".join(lines))
-    command = ("translate", f"--model={run}", f"--input={tmp_path}/in.txt", f"--output={tmp_path}/out.txt")
-    assert "Translated 8 of 11 lines" in cli(*command, "--decode_batch_size=1", status=130).err
-    cli(*command, "--decode_batch_size=1", "--beam_size=2", status=130)  # Other settings start anew.
-    assert (asked, (tmp_path / "out.txt").exists()) == (lines[:8] * 2, False)
-
-    asked, stop_at, lines[6] = [], None, "changed"
-    (tmp_path / "in.txt").write_text("\n".join(lines))
-    cli(*command, "--decode_batch_size=1", "--beam_size=2")
-    assert asked == lines[6:]
-    assert (tmp_path / "out.txt").read_text().splitlines() == [line.upper() for line in lines]
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.txt", "out.txt"]

@@ -156,7 +156,7 @@ def test_an_evaluation_is_replaced_unless_it_was_edited_or_is_the_data(cli, refu
 )
 def test_a_translation_replaces_neither_its_source_nor_a_model(refused, output):
     Path("link").symlink_to("source.txt")
-    refused(*TRANSLATE, "--input=source.txt", f"--output={output}", words="will not be replaced")
+    refused(*TRANSLATE, "--input=source.txt", f"--output={output}", "--overwrite", words="will not be replaced")
 
 
 def test_a_translation_does_not_replace_or_grow_its_standard_input(refused, monkeypatch):
@@ -167,10 +167,11 @@ def test_a_translation_does_not_replace_or_grow_its_standard_input(refused, monk
             refused(*TRANSLATE, words="is an input of this command")
 
 
-def test_a_translation_replaces_an_ordinary_file_keeps_its_mode_and_appends_to_a_stream(cli):
+def test_a_translation_replaces_a_file_only_if_told_to_keeps_its_mode_and_appends_to_a_stream(cli, refused):
     for name in mine("run/out.txt", "log", text="mine\n"):
         name.chmod(0o600)
-    cli(*TRANSLATE, "--input=source.txt", "--output=run/out.txt")
+    refused(*TRANSLATE, "--input=source.txt", "--output=run/out.txt", words="or pass --overwrite")
+    cli(*TRANSLATE, "--input=source.txt", "--output=run/out.txt", "--overwrite")
     with redirected(1, "log", "ab"):
         cli(*TRANSLATE, "--input=source.txt", "--output=/dev/stdout")
     translation = Path("run/out.txt").read_text()

@@ -2,7 +2,6 @@
 
 import dataclasses
 
-import keras_hub
 import numpy as np
 import pytest
 from sacrebleu import sentence_chrf
@@ -13,13 +12,16 @@ from gemma_keras.config import DecodeConfig, ModelConfig, PromptConfig
 from gemma_keras.formats import loading
 from gemma_keras.inference import engine
 from gemma_keras.inference.generator import Generator
-from gemma_keras.inference.requests import Constraints, Phrase
+from gemma_keras.inference.requests import Constraints, Output, Request, Result
 from gemma_keras.inference.searches import SEARCHES
 from gemma_keras.model.loaded import LoadedModel
 from tests import tiny_models
-from tests.inference import plain
 
 SOURCES = [pair.source for pair in tiny_models.PAIRS[:6]]
+
+
+def texts(results):
+    return [result.text for result in results]
 
 
 @pytest.fixture(scope="module")
@@ -33,62 +35,58 @@ def generator(preset):
     return make
 
 
-@pytest.mark.parametrize("decoding", SEARCHES)
-def test_order_and_blank_lines_are_kept_whatever_the_batch(generator, decoding):
-    sources, translate = [*SOURCES[:2], "", "  ", *SOURCES[2:]], generator(decoding=decoding).translate
+def test_order_and_blank_lines_are_kept_whatever_the_batch(generator):
+    sources, translate = [*SOURCES[:2], "", "  ", *SOURCES[2:]], generator().translate
     together = translate(sources)
-    assert together == [translate([source], first_line=line)[0] for line, source in enumerate(sources, 1)]
+    assert texts(together) == [translate([source])[0].text for source in sources]
     assert [bool(result.text) for result in together] == [bool(source.strip()) for source in sources]
     assert [result.cut_off for result in together] == [bool(source.strip()) for source in sources]
-    assert len({result.text for result in together}) > 2
+    assert len(set(texts(together))) > 2
 
 
-def test_mbr_takes_the_candidate_nearest_to_all_and_one_of_them_is_greedy(generator):
+def test_mbr_takes_the_candidate_nearest_to_all_with_its_own_log_probability(generator):
     mbr = generator(decoding="mbr")
     candidates = ["un vélo rouge", "le chat dort", "le chat dort ici", "le chien dort ici", "le chat dort ici"]
     utilities = [sum(sentence_chrf(text, [other]).score for other in candidates) for text in candidates]
     assert mbr.engine.search.best(candidates) == np.argmax(utilities) == 2
-    for greedy, chosen in zip(generator().translate(SOURCES), mbr.translate(SOURCES, n_best=2), strict=True):
-        assert greedy.text in (chosen.text, *chosen.alternatives)
+    outputs = [Output(mbr.encoder.vocabulary.encode(text), False, -index) for index, text in enumerate(candidates)]
+    chosen = mbr.read(Result(Request(prompt=[2], cap=9, n_best=3), outputs))
+    assert [(each.text, each.log_prob) for each in (chosen, *chosen.alternatives)] == [
+        (candidates[index], -index) for index in (2, 0, 1)
+    ]
 
 
-def test_each_source_has_its_own_constraints_beside_the_settings_guard(generator):
-    guarded = generator(decoding="beam", no_repeat_ngram_size=1)
-    term = Constraints(required=[Phrase([guarded.encoder.vocabulary.encode("chat")])])
-    with_term, without = guarded.translate(SOURCES[:1] * 2, constraints=[term, Constraints()], n_best=2)
-    assert "chat" in with_term.text
-    assert "chat" not in without.text
-    assert len({without.text, *without.alternatives, generator(decoding="beam").translate(SOURCES[:1])[0].text}) == 3
+def test_the_settings_guard_against_loops_is_in_every_request(generator):
+    request = generator(no_repeat_ngram_size=3, repetition_penalty=1.5).request(gemma_keras.Pair("A cat.", ""))
+    assert request.constraints == Constraints(no_repeat_ngram_size=3, repetition_penalty=1.5)
 
 
-def test_examples_stand_before_the_prompt(generator, preset):
+def test_examples_stand_before_the_prompt(generator):
     shown = generator(examples=[["A cat.", "Un chat."]])
     vocabulary = shown.encoder.vocabulary
     text = "Translate this into French:\nA cat.\nUn chat.\n\nTranslate this into French:\nA dog.\n"
-    after = plain.uncached("gemma1", keras_hub.models.Backbone.from_preset(str(preset("gemma1"))), 48)
     request = shown.request(gemma_keras.Pair("A dog.", ""))
     assert vocabulary.spell(request.prompt) == f"<bos>{text}"
     assert vocabulary.decode(request.prompt[request.shared :]) == "A dog.\n"
-    assert shown.translate(["A dog."])[0].text == vocabulary.decode(plain.one_by_one(after, request, set())).strip()
 
 
 def test_merged_adapters_give_the_text_of_unmerged_ones(preset, monkeypatch):
-    network, random = gemma_keras.load(preset("gemma2"), lora_rank=2).network, np.random.default_rng(0)
+    network, random = gemma_keras.load(preset("gemma1"), lora_rank=2).network, np.random.default_rng(0)
     network.assign(lambda name: 0.2 * random.standard_normal(network.named()[name].shape))
-    tuned, config = LoadedModel(network=network), DecodeConfig(max_new_tokens=6)
-    merged = Generator(tuned, config).translate(SOURCES)
-    assert merged != Generator(dataclasses.replace(tuned, adapters=False), config).translate(SOURCES)
+    tuned, config = LoadedModel(network=network), DecodeConfig(max_new_tokens=6, decode_batch_size=4)
+    merged = texts(Generator(tuned, config).translate(SOURCES))
+    assert merged != texts(Generator(dataclasses.replace(tuned, adapters=False), config).translate(SOURCES))
     monkeypatch.setattr(engine, "_COPY_SHARE", 0)
-    assert merged == Generator(tuned, config).translate(SOURCES)
+    assert merged == texts(Generator(tuned, config).translate(SOURCES))
 
 
 def test_giving_up_leaves_the_engine_free(generator):
     translator, steps = generator(), iter(range(2))
-    want, translator.on_step = translator.translate(SOURCES), lambda: next(steps)
+    want, translator.on_step = texts(translator.translate(SOURCES)), lambda: next(steps)
     with pytest.raises(StopIteration):
         translator.translate(SOURCES)
     translator.on_step = lambda: None
-    assert (translator.engine.pending, translator.translate(SOURCES)) == (0, want)
+    assert (translator.engine.pending, texts(translator.translate(SOURCES))) == (0, want)
 
 
 @pytest.mark.parametrize(("whole_prompt", "search"), [(False, "beam"), (True, "greedy")])

@@ -1,17 +1,20 @@
 """The checked path, on a model with random weights: whatever it writes, codes and terms must come through."""
 
+import json
+import math
+
 import pytest
 
 import gemma_keras
 from gemma_keras.config import DecodeConfig
 from gemma_keras.data.resources import Resources
-from gemma_keras.inference.engine import Engine
 from gemma_keras.inference.generator import Generator, Translation
-from gemma_keras.inference.requests import Result
 from gemma_keras.inference.translation import Pipeline, Problem
 from gemma_keras.model.loaded import LoadedModel
 from gemma_keras.text import codes
 from gemma_keras.text.languages import Direction
+from gemma_keras.text.segment import Segment
+from tests.inference.scripted import answer_with
 
 WITH_CODES = [
     'Press <g id="1">Save</g> or <b><i>Quit</i></b>.',
@@ -19,6 +22,7 @@ WITH_CODES = [
     "See [the guide](https://example.org/a) and `make`.",
     "{n, plural, one {# cat} other {# cats}} ran.",
 ]
+MEANINGS = [("Ouvrir", "menu"), ("Ouvrir", "button"), ("Ouvert", "status")]
 
 
 @pytest.fixture(scope="module")
@@ -33,22 +37,12 @@ def pipeline(network, *, memory=None, glossary=None, reuse=True, long_source=400
 
 
 @pytest.fixture
-def scripted(network, monkeypatch):
-    """Makes the model answer with the given texts in turn, and returns the list of the requests that it gets."""
+def scripted(monkeypatch):
+    """Makes the model give these answers in turn, and returns the list of the requests that it gets."""
 
     def script(*answers):
-        left, asked = iter(answers), []
-
-        def step(self):
-            # In the order of the lines, and of the sentences in each.
-            waiting = sorted(self._waiting, key=lambda request: request.line)
-            asked.extend(waiting)
-            self.cancel(waiting)
-            return [Result(request, []) for request in waiting]
-
-        monkeypatch.setattr(Engine, "step", step)
-        monkeypatch.setattr(Generator, "read", lambda *_: Translation(next(left)))
-        return asked
+        left = iter(answers)
+        return answer_with(monkeypatch, lambda _: next(left))
 
     return script
 
@@ -56,13 +50,12 @@ def scripted(network, monkeypatch):
 @pytest.mark.parametrize("decoding", ["greedy", "beam"])
 def test_a_model_that_never_saw_a_code_keeps_them_all(network, decoding):
     plain = Generator(LoadedModel(network=network), DecodeConfig(max_new_tokens=8, decode_batch_size=8))
-    assert not any(
-        codes.are_kept(*both) for both in zip(WITH_CODES, (r.text for r in plain.translate(WITH_CODES)), strict=True)
-    )
+    assert not any(map(codes.are_kept, WITH_CODES, (result.text for result in plain.translate(WITH_CODES))))
     results = pipeline(network, decoding=decoding, max_new_tokens=8).translate(WITH_CODES)
     for source, result in zip(WITH_CODES, results, strict=True):
         assert codes.are_kept(source, result.text), result.text
-    assert Problem.CODES_GUESSED not in results[0].problems | results[1].problems
+        assert 0 < result.confidence < 0.5
+    assert Problem.CODES_GUESSED not in [*results[0].problems, *results[1].problems]
 
 
 def test_the_search_enforces_a_term_that_the_model_would_never_write(network):
@@ -79,9 +72,8 @@ def test_an_exact_match_is_reused_unless_it_breaks_the_glossary_or_the_codes(net
     results = pipeline(network, memory=memory, glossary={"dog": "toutou"}).translate(
         [" A cat.", "A dog.", "A %s.", " "]
     )
-    assert [(each.text, each.from_memory) for each in results] == [
-        *(("Un chat.", True), ("Un toutou.", False), ("Un %s.", False), ("", False))
-    ]
+    assert [each.text for each in results] == ["Un chat.", "Un toutou.", "Un %s.", ""]
+    assert [each.made_by for each in results] == ["memory", "model", "model", "model"]
     assert pipeline(network, memory=memory, reuse=False).translate(["A cat."])[0].text == "Un félin."
 
 
@@ -100,7 +92,7 @@ def test_a_prompt_for_another_task_gets_no_splitting_and_no_codes(preset, script
     scripted("Rain.")
     network = gemma_keras.load(preset("gemma1"), lora_rank=0, prefix="Summarise in French:\n").network
     [result] = pipeline(network, long_source=20).translate(["It is raining on https://example.org today. It goes on."])
-    assert (result.text, result.problems) == ("Rain.", frozenset())
+    assert (result.text, result.problems) == ("Rain.", [])
 
 
 SOURCE = "The children walked to the old market with {name} this morning."
@@ -119,8 +111,8 @@ GOOD = "Les enfants sont allés au marché avec {name} ce matin."
 )
 def test_a_bad_output_is_tried_again_and_reported_if_it_stays_bad(network, scripted, bad, problem):
     asked = scripted(GOOD, bad, bad, GOOD, bad)
-    first, mended, stuck = pipeline(network).translate([SOURCE] * 3)
-    assert first == mended == (GOOD, frozenset(), [], [], False, [])
+    first, mended, stuck = pipeline(network).translate([SOURCE.replace("old", word) for word in ("old", "new", "big")])
+    assert (first.text, first.problems) == (mended.text, mended.problems) == (GOOD, [])
     assert problem in stuck.problems
     assert codes.are_kept(SOURCE, stuck.text)
     assert [bool(request.constraints.required) for request in asked] == [False] * 3 + [True] * 2
@@ -131,4 +123,76 @@ def test_a_bad_output_is_tried_again_and_reported_if_it_stays_bad(network, scrip
 def test_a_term_that_stays_missed_is_reported(network, scripted):
     scripted("Un chat.", "Un chat.")
     [result] = pipeline(network, glossary={"cat": "matou"}).translate(["A cat."])
-    assert (result.problems, [term.targets for term in result.missed]) == ({Problem.MISSED_TERMS}, [("matou",)])
+    assert (result.problems, [term.targets for term in result.missed]) == ([Problem.MISSED_TERMS], [("matou",)])
+    assert json.dumps(result.problems) == '["missed_terms"]'
+    assert str(result.problems) == "['missed_terms']"
+
+
+def test_the_context_chooses_among_the_memory_s_translations_and_a_dispute_is_flagged(network):
+    memory = [gemma_keras.Pair("Open", target, context=context) for target, context in MEANINGS]
+    rebuilt = Resources().extended(Direction(), memory=memory).remembered()
+    results = pipeline(network, memory=rebuilt).translate([Segment("Open", "menu"), Segment("Open", "status"), "Open"])
+    assert [(each.text, each.problems, each.confidence) for each in results] == [
+        ("Ouvrir", [], 1),
+        ("Ouvert", [], 1),
+        ("Ouvrir", [Problem.DISPUTED], 1),
+    ]
+
+
+def test_equal_texts_share_a_search_unless_their_contexts_change_the_prompt_or_they_are_sampled(preset, monkeypatch):
+    network = gemma_keras.load(preset("gemma1"), lora_rank=0, matches=1).network
+    asked = answer_with(monkeypatch, lambda prompt: prompt.split("\n")[1])  # The match's target.
+    memory = [gemma_keras.Pair("Open", target, context=context) for target, context in MEANINGS]
+    segments = [Segment("Open!", context, f"a.po:{line}") for line, context in enumerate(["menu", "status", "button"])]
+    results = pipeline(network, memory=memory).translate(segments)
+    assert [(each.text, each.segment) for each in results] == list(
+        zip(["Ouvrir", "Ouvert", "Ouvrir"], segments, strict=True)
+    )
+    assert len(asked) == 2
+    pipeline(network, memory=memory, decoding="sample").translate(segments)
+    assert len(asked) == 2 + 3
+
+
+def test_a_shared_search_outlives_a_task_that_is_cancelled(network, scripted):
+    scripted("Un chat.")
+    shared = pipeline(network)
+    first, second = shared.prepare("A cat."), shared.prepare("A cat.")
+    shared.submit([first, second])
+    shared.cancel({first})
+    assert (shared.step(), shared.pending) == ([second], 0)
+    assert (first.result, second.result.text) == (None, "Un chat.")
+
+
+def test_confidence_is_the_mean_over_the_tokens_of_the_outputs_that_were_kept(network, monkeypatch):
+    right = Translation("Elle dort, {x}.", new_tokens=6, log_prob=-3.0)
+    answers = {
+        "It is raining.": Translation("Il pleut.", new_tokens=2, log_prob=-5.0),
+        "She sleeps, {x}.": Translation("Elle dort.", new_tokens=9, log_prob=-0.1, alternatives=(right,)),
+    }
+    answer_with(monkeypatch, answers.get)
+    [result] = pipeline(network, memory={"Yes.": "Oui."}).translate(["It is raining.\nYes.\nShe sleeps, {x}."])
+    assert (result.text, result.made_by) == ("Il pleut.\nOui.\nElle dort, {x}.", "model")
+    assert result.confidence == pytest.approx(math.exp(-8 / 8))
+
+
+@pytest.mark.parametrize(
+    ("language", "more", "problems"),
+    [("fr", "", []), ("pl", "", [Problem.PLURAL_FORMS]), ("pl", "few {# cats} many {# cats}", [])],
+)
+def test_a_plural_that_lacks_a_form_of_the_target_language_is_flagged(network, monkeypatch, language, more, problems):
+    answer_with(monkeypatch, str)
+    source = "{g, select, other {{n, plural,one {# cat}" + more + " other {# cats}}}}"
+    [result] = pipeline(network).translate([gemma_keras.Pair(source, "", "en", language)])
+    assert result.problems == problems
+
+
+def test_a_segment_that_is_too_long_is_refused_by_its_place(network):
+    with pytest.raises(gemma_keras.UserError, match=r'a\.po:7 is too long: "猫猫'):
+        pipeline(network).check(Segment("猫" * 5000, place="a.po:7"))
+
+
+def test_on_step_can_stop_a_translation_and_leaves_nothing_behind(network):
+    stopped = Pipeline(LoadedModel(network=network), DecodeConfig(decode_batch_size=8), on_step=lambda: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        stopped.translate(["A cat."])
+    assert stopped.pending == 0

@@ -22,8 +22,8 @@ def translate_to(location, content, meanwhile=lambda: None, **options):
 
 
 def edit(location):
-    with fsspec.open(location, "wb") as file:
-        file.write(b"edited")
+    filesystem, path = fsspec.core.url_to_fs(location)
+    filesystem.pipe_file(path, b"edited")
 
 
 def mirror(folder, names, **options):

@@ -42,7 +42,8 @@ def serving(flags):
     def run(*more, **options):
         process = start("serve", *flags, "--port=0", *more, **options)
         try:
-            yield (client := Client(process))
+            client = Client(process)
+            yield client
         finally:
             process.terminate()
         client.log += finish(process).err

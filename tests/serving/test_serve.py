@@ -152,6 +152,14 @@ def test_bodies_that_do_not_parse_and_unknown_routes_get_json_errors(server):
     assert server.call("download_file/x", 404, method="GET")["error"]
 
 
+def test_details_say_who_made_each_segment_and_how_sure_it_is(server):
+    answer = server.translate("Hello\nA dog.", details=1)
+    remembered, made = answer["details"]["segments"]
+    assert remembered == {"text": "Salut", "made_by": "memory", "confidence": 1, "problems": []}
+    assert (made["made_by"], f"Salut\n{made['text']}") == ("model", answer["translatedText"])
+    assert 0 < made["confidence"] < 1
+
+
 def test_a_file_comes_back_as_the_same_kind(server):
     fields = {"source": "auto", "target": "fr"}
     answer = server.call("translate_file", data=fields, files={"file": ("../é.json", '{"a": {"b": "Hello"}}')})
