@@ -8,7 +8,7 @@ import re
 import sys
 from typing import Any, ClassVar, dataclass_transform, get_args
 
-from gemma_keras import plaintext
+from gemma_keras import file_formats, plaintext
 from gemma_keras.errors import UserError
 
 DEFAULT_LENGTH = 256
@@ -325,9 +325,7 @@ class TextConfig(Settings):
 
     input: str = setting("", "A file of lines, a document, a folder or a glob. Default: standard input.")
     input_format: str | None = setting(
-        None,
-        "lines, po, xliff, json, android, qt, srt, vtt, markdown, mdx, html or docx. Default: by the file's name.",
-        choices=("lines", "po", "xliff", "json", "android", "qt", "srt", "vtt", "markdown", "mdx", "html", "docx"),
+        None, f"{', '.join(file_formats.BY_FLAG)}. Default: by the file's name.", choices=tuple(file_formats.BY_FLAG)
     )
     output: str = setting("", "The file to write, or the folder for a folder or a glob. Default: standard output.")
     encoding: str | None = setting(None, "Of an input with no byte-order mark. Default: as declared, or UTF-8.")

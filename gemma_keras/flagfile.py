@@ -22,9 +22,10 @@ _LONGEST_LINE = 1_000_000
 
 
 def expand(arguments: Iterable[str], read: list[str], reading: tuple[str, ...] = ()) -> Iterator[str]:
-    """`arguments`, with each `--flagfile` replaced by its flags and added to `read`. `reading` are those that led here.
+    """`arguments`, with each `--flagfile` replaced by its flags and added to `read`.
 
-    This follows absl's rules. absl itself reads only the locale's encoding, and no byte-order mark.
+    `reading` has the flagfiles that include these arguments. The rules are absl's, whose own reader takes only the
+    locale's encoding and no byte-order mark.
     """
     arguments = iter(arguments)
     for argument in arguments:
@@ -44,8 +45,9 @@ def _read(path: str) -> Iterator[str]:
     """The lines of a flagfile that are neither blank nor comments."""
     try:
         with open(os.path.expanduser(path), "rb") as file:
-            text = plaintext.decode(iter(lambda: file.read(2**16), b""), path, None, "Save the flagfile as UTF-8.")
-            for number, line in enumerate(map(str.strip, plaintext.split_lines(text, path, _LONGEST_LINE)), 1):
+            chunks = iter(lambda: file.read(2**16), b"")
+            lines = plaintext.read_lines(chunks, path, None, _LONGEST_LINE, "Save the flagfile as UTF-8.")
+            for number, line in enumerate(map(str.strip, lines), 1):
                 if line and not line.startswith(("#", "//")):
                     yield _unquoted(line, path, number)
     except OSError as error:
@@ -55,7 +57,7 @@ def _read(path: str) -> Iterator[str]:
 def _unquoted(line: str, path: str, number: int) -> str:
     """The flag without the quotes around its whole value, which a shell would have removed."""
     flag, _, value = line.partition("=")
-    if not _QUOTED.fullmatch(value) or _is_a_run_s_own(flag.lstrip("-"), value, path):
+    if not _QUOTED.fullmatch(value) or _was_trained_with(flag.lstrip("-"), value, path):
         return line
     inside = value[1:-1]
     if value[0] in inside or value[-1] in inside:
@@ -66,7 +68,7 @@ def _unquoted(line: str, path: str, number: int) -> str:
     return f"{flag}={inside}"
 
 
-def _is_a_run_s_own(name: str, value: str, path: str) -> bool:
+def _was_trained_with(name: str, value: str, path: str) -> bool:
     """Whether this is a run's `train.flags`, and the run was really trained with the quotes in the value."""
     file = Path(path).expanduser()
     if file.name != "train.flags":

@@ -1,6 +1,7 @@
-"""Bytes to text, and text to lines: the one decoder for corpora, flagfiles and the input of `translate`."""
+"""Bytes to text and to lines, for corpora, documents, flagfiles and the input of `translate`."""
 
 import codecs
+import io
 import itertools
 from collections.abc import Iterable, Iterator
 
@@ -10,6 +11,12 @@ _NAME_THE_ENCODING = (
     "Mend it, or name the file's encoding with --encoding, such as cp1252 (Western Windows and Excel), cp1251, "
     "shift_jis or utf-16-le."
 )
+# The mark of UTF-32-LE begins with that of UTF-16-LE, so it comes first.
+_MARKED = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+_START_BYTES, _CHUNK_CHARACTERS = 2**16, 2**20
+# Bad bytes are decoded as this character, which no sound text holds, so that the error can name their line.
+_BAD = "\udc80"
+codecs.register_error("gemma-keras", lambda error: (_BAD, getattr(error, "end", 0)))
 
 
 def codec_name(encoding: str) -> str | None:
@@ -21,61 +28,77 @@ def codec_name(encoding: str) -> str | None:
     return codecs.lookup(encoding).name
 
 
+def marked_encoding(start: bytes) -> str | None:
+    """The encoding of the byte-order mark that these bytes begin with, if any."""
+    return next((name for name in _MARKED if start.startswith("\ufeff".encode(name))), None)
+
+
 def choose_encoding(start: bytes, named: str | None) -> str:
     """The encoding of a byte-order mark at `start`, or else the `named` one, or else UTF-8."""
-    from charset_normalizer.utils import identify_sig_or_bom
+    encoding = marked_encoding(start) or codecs.lookup(named or "utf-8").name
+    # With no mark, these two are in the byte order of Windows.
+    return f"{encoding}-le" if encoding in ("utf-16", "utf-32") else encoding
 
-    return codecs.lookup(identify_sig_or_bom(start)[0] or named or "utf-8").name
+
+def read_text(chunks: Iterable[bytes], name: str, named: str | None) -> Iterator[str]:
+    """The text in pieces, with its line ends as they are and without a byte-order mark."""
+    stream, line = _open(chunks, named, lines=False), 1
+    text = stream.read(_CHUNK_CHARACTERS).removeprefix("\ufeff")
+    while text:
+        if _BAD in text or "\0" in text:
+            raise _not_text(text, name, line, stream.encoding, _NAME_THE_ENCODING)
+        yield text
+        line += text.count("\n")
+        text = stream.read(_CHUNK_CHARACTERS)
 
 
-def decode(chunks: Iterable[bytes], name: str, named: str | None, fix: str = _NAME_THE_ENCODING) -> Iterator[str]:
-    """The text of each chunk as it arrives, without the byte-order mark. Bad bytes are refused with `fix` as advice."""
+def read_lines(
+    chunks: Iterable[bytes], name: str, named: str | None, longest: int, fix: str = _NAME_THE_ENCODING
+) -> Iterator[str]:
+    """Each line as soon as it has arrived, without its end. Bad bytes are refused with `fix` as the advice."""
+    stream, number = _open(chunks, named, lines=True), 0
+    while line := stream.readline(longest + len("\ufeff\r\n")):
+        number += 1
+        if _BAD in line or "\0" in line:
+            raise _not_text(line, name, number, stream.encoding, fix)
+        # Files joined with `cat` keep their byte-order marks, so any line may begin with one.
+        line = line.removeprefix("\ufeff").rstrip("\r\n")
+        if len(line) > longest:
+            raise UserError(f"{name}:{number}: this line is longer than the limit of {longest:,} characters. Split it.")
+        yield line
+
+
+class _Chunks(io.RawIOBase):
+    """Chunks as the stream of a `TextIOWrapper`, which takes a chunk of any size."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = chunks
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        return next(self._chunks, b"")
+
+
+def _open(chunks: Iterable[bytes], named: str | None, *, lines: bool) -> io.TextIOWrapper:
+    """Reads up to the first LF, to choose the encoding and the line ends. With no LF there, CR ends a line too."""
     chunks, start = iter(chunks), b""
-    # A pipe may give a byte-order mark in pieces, or a short line and then nothing.
-    while len(start) < 4 and b"\n" not in start and (chunk := next(chunks, b"")):
-        start += chunk
-    encoding = choose_encoding(start, named)
-    decoder, line = codecs.getincrementaldecoder(encoding)(), 1
-    for number, chunk in enumerate(itertools.chain([start], chunks, [b""])):
-        pending = decoder.getstate()[0]
-        try:
-            text = decoder.decode(chunk, final=not chunk)
-        except UnicodeError as error:
-            line += _count_lines((pending + chunk)[: getattr(error, "start", 0)].decode(encoding, "ignore"))
-            raise UserError(f"{name}:{line}: this line is not valid {encoding}. {fix}") from error
-        # UTF-16 without a byte-order mark is valid UTF-8, and shows only by its zero bytes.
-        if "\0" in text:
-            line += _count_lines(text.partition("\0")[0])
-            raise UserError(f"{name}:{line}: a NUL character, so this is not {encoding} text. {fix}")
-        line += _count_lines(text)
-        yield text if number else text.lstrip("\ufeff")
-
-
-def split_lines(chunks: Iterable[str], name: str, longest: int) -> Iterator[str]:
-    """The lines without their ends: LF, CRLF, or CR in a text that starts with no LF. U+2028 and its like are text."""
-    rest, count, ends_with_cr = "", 0, False
+    encoding, has_lf = choose_encoding(start, named), False
     for chunk in chunks:
-        text = rest + chunk
-        if "\r" in text:
-            ends_with_cr |= not count and "\n" not in text and "\r" in text[:-1]
-            # Twice, since a CRLF written through a Windows text stream becomes CR CR LF.
-            text = text.replace("\r\n", "\n").replace("\r\n", "\n")
-            if ends_with_cr:
-                # The last character may be the first half of a CRLF.
-                text = text[:-1].replace("\r", "\n") + text[-1]
-        # Files joined with `cat` keep their byte-order marks.
-        *lines, rest = text.replace("\n\ufeff", "\n").split("\n")
-        if len(text) > longest:
-            for number, line in enumerate([*lines, rest], count + 1):
-                if len(line) > longest:
-                    raise UserError(
-                        f"{name}:{number}: this line is longer than the limit of {longest:,} characters. Split it."
-                    )
-        yield from lines
-        count += len(lines)
-    if rest:
-        yield rest.removesuffix("\r")
+        start += chunk
+        encoding = choose_encoding(start, named)
+        has_lf = "\n" in start.decode(encoding, "ignore")
+        if has_lf or len(start) >= _START_BYTES:
+            break
+    newline = None if lines and not has_lf else "\n"
+    stream = _Chunks(itertools.chain([start], chunks))
+    return io.TextIOWrapper(stream, encoding, "gemma-keras", newline)  # type: ignore[arg-type]
 
 
-def _count_lines(text: str) -> int:
-    return text.count("\n") or text.count("\r")
+def _not_text(text: str, name: str, first_line: int, encoding: str, fix: str) -> UserError:
+    # UTF-16 without a byte-order mark is valid UTF-8, and shows only by its zero bytes.
+    before, bad, _ = text.partition(_BAD if _BAD in text else "\0")
+    line = first_line + before.count("\n")
+    cause = f"this line is not valid {encoding}" if bad == _BAD else f"a NUL character, so this is not {encoding} text"
+    return UserError(f"{name}:{line}: {cause}. {fix}")

@@ -26,6 +26,12 @@ class Use(NamedTuple):
     direction: Direction
     reverse: bool
 
+    @property
+    def languages(self) -> tuple[str, str]:
+        """The languages of the first side and of the second."""
+        source_lang, target_lang = self.direction
+        return (target_lang, source_lang) if self.reverse else (source_lang, target_lang)
+
 
 class Reading:
     """One pass over the data: the directions and flags that it is for, and its notes and counts.
@@ -88,12 +94,13 @@ class Reading:
         if most is None or len(self.directions) == 1:
             yield from itertools.islice(pairs, most)
             return
-        counts = collections.Counter[tuple[str, str]]()
+        counts = collections.Counter[Direction]()
         for pair in pairs:
-            counts[pair[2:4]] += 1
-            if counts[pair[2:4]] <= most:
+            direction = pair.direction
+            counts[direction] += 1
+            if counts[direction] <= most:
                 yield pair
-            if counts[pair[2:4]] == most and all(counts[direction] >= most for direction in self.directions):
+            if counts[direction] == most and all(counts[each] >= most for each in self.directions):
                 return
 
     def note(self, name: str, fact: str, *, warn: bool = False) -> None:
@@ -160,7 +167,7 @@ class Reading:
         )
 
     def _fitting(self, first: str | None, second: str | None) -> list[Use]:
-        """Each way round, the directions that fit best: sides in `en` and `fr-CA` feed en:fr-CA, and not en:fr too."""
+        """The directions that fit best, forward and in reverse. `en` and `fr-CA` feed en:fr-CA, and not en:fr too."""
 
         def score(direction: Direction, *sides: str | None) -> int:
             return math.prod(
@@ -171,26 +178,27 @@ class Reading:
         for direction in self.directions:
             forward, backward = score(direction, first, second), score(direction, second, first)
             scores[Use(direction, backward > forward)] = max(forward, backward)
-        best = [max((value for use, value in scores.items() if use.reverse == turn), default=0) for turn in (0, 1)]
+        best = {False: 0, True: 0}
+        for use, value in scores.items():
+            best[use.reverse] = max(best[use.reverse], value)
         return [use for use, value in scores.items() if value == best[use.reverse] > 0]
 
     def _completed(self, first: str | None, second: str | None, origin: str) -> tuple[str | None, str | None]:
-        """The sides' languages, where several directions leave just one choice for a side that names none."""
+        """The sides' languages. With several directions, a side that names none gets the only one that fits."""
         if len(self.directions) == 1 or (first and second):
             return first, second
         choices = [
-            use.direction[:: -1 if use.reverse else 1]
-            for direction in self.directions
-            for use in self.toward(direction)._fitting(first, second)
+            use.languages for direction in self.directions for use in self.toward(direction)._fitting(first, second)
         ]
         # The source of a catalogue is English unless it says otherwise.
-        choices = [choice for choice in choices if second and languages.primary(choice[0]) == "en"] or choices
+        choices = [(one, other) for one, other in choices if second and languages.primary(one) == "en"] or choices
         if len(set(map(frozenset, choices))) > 1:
             raise UserError(
                 f"{origin} does not name both of its languages, so it could be any of "
                 f"{languages.spell_directions(self.directions)}. Name them in its header, or in aligned files' names."
             )
-        return (first or choices[0][0], second or choices[0][1]) if choices else (first, second)
+        fitting_first, fitting_second = choices[0] if choices else (None, None)
+        return first or fitting_first, second or fitting_second
 
 
 def listing(names: Iterable[object], most: int = 40) -> str:

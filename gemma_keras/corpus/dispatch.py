@@ -10,8 +10,8 @@ from gemma_keras.corpus import formats, keys, names, strays
 from gemma_keras.corpus.context import MismatchError, Reading, listing
 from gemma_keras.corpus.files import archives
 from gemma_keras.corpus.files.input_file import InputFile
-from gemma_keras.corpus.formats import LINES, TABLE, WORKBOOK, Format, aligned, delimited, entries
-from gemma_keras.corpus.names import Match, Sides
+from gemma_keras.corpus.formats import LINES, TABLE, WORKBOOK, CorpusFormat, aligned, delimited, entries
+from gemma_keras.corpus.names import FileGroup, Sides
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.errors import UserError
 
@@ -19,12 +19,12 @@ Reader = Callable[[Reading], Iterator[Pair]]
 
 _UNREADABLE_TYPES = ("pdf", "png", "jpg", "7z", "rar", "zst")
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
-_FORMAT_NAMES = ", ".join(kind.name for kind in formats.FORMATS) + ", or two line-aligned files"
+_FORMAT_NAMES = ", ".join(formats.BY_TITLE) + ", or two line-aligned files"
 _NO_PAIRS = "files with no such pairs"
 
 
 def group_named(files: list[InputFile], reading: Reading) -> Iterator[tuple[list[InputFile], Reader]]:
-    """Files that the user named one by one, as they are read: each alone, but one side with its translations."""
+    """Files that the user named, each with its reader. A file of one language is grouped with its translations."""
     kinds = {file: _format(file, reading) for file in files}
     queue, plain_files = list(files), sum(kinds[file] is LINES for file in files)
     while queue:
@@ -45,7 +45,7 @@ def group_named(files: list[InputFile], reading: Reading) -> Iterator[tuple[list
             raise UserError(f"{file.name} holds one side only. Pass it with its translation, as --data={example}.")
 
 
-def _with_translations(files: list[InputFile], kind: Format, reading: Reading) -> list[InputFile]:
+def _with_translations(files: list[InputFile], kind: CorpusFormat, reading: Reading) -> list[InputFile]:
     """The first of these files of one format, and those right after it that hold the same in other languages."""
     if len(files) < 2 or not (kind.entries or kind is LINES):
         return files[:1]
@@ -53,23 +53,24 @@ def _with_translations(files: list[InputFile], kind: Format, reading: Reading) -
     while size < len(files) and found[files[size]].loose == found[files[0]].loose and files[size] not in files[:size]:
         size += 1
     if not kind.read:
-        return files[: max(size, 2) if len(reading.directions) > 1 or kind is not LINES else 2]
+        # With one direction, line-aligned files go in twos.
+        return files[:2] if kind is LINES and len(reading.directions) == 1 else files[: max(size, 2)]
     matches = names.match(files[:size], reading, documents=True)
-    return files[: size if any(_holds_sides(match, kind) for match in matches) else 1]
+    return files[:size] if any(_holds_sides(match, kind) for match in matches) else files[:1]
 
 
-def _holds_sides(match: Match, kind: Format) -> bool:
-    return all(kind.is_one_side(file) for sides in match.sides for file in sides[:2])
+def _holds_sides(group: FileGroup, kind: CorpusFormat) -> bool:
+    return all(kind.is_one_side(file) for sides in group.sides for file in sides.files)
 
 
-def _read_named(files: list[InputFile], kind: Format, reading: Reading) -> Iterator[Pair]:
+def _read_named(files: list[InputFile], kind: CorpusFormat, reading: Reading) -> Iterator[Pair]:
     found = names.parse(files, reading, documents=kind is not LINES)
     if not (sides := names.sides_of_named(found, reading, documents=kind is not LINES)):
         raise reading.missing_language(" with ".join(file.name for file in files), names.languages_in(found.values()))
     yield from _read_sides(sides, kind, reading)
 
 
-def _read_sides(sides: Sequence[Sides], kind: Format, reading: Reading) -> Iterator[Pair]:
+def _read_sides(sides: Sequence[Sides], kind: CorpusFormat, reading: Reading) -> Iterator[Pair]:
     if not kind.entries:
         return aligned.read(sides, reading)
     return reading.unless_all_stale(sides[0].target.name, functools.partial(entries.joined, kind.entries, sides))
@@ -100,8 +101,10 @@ def read_found(name: str, files: list[InputFile], reading: Reading) -> Iterator[
     raise reading.no_pairs(name) if has_unfit_entries else _no_pairs(name, kinds, reading)
 
 
-def _readers(kinds: dict[InputFile, Format], reading: Reading) -> Iterator[tuple[InputFile, Iterator[Pair] | None]]:
-    """Each file in order, with its pairs if it may have any. Files that are read together stand as their source."""
+def _readers(
+    kinds: dict[InputFile, CorpusFormat], reading: Reading
+) -> Iterator[tuple[InputFile, Iterator[Pair] | None]]:
+    """Each file in order, with its pairs, or None if it can have none. Joined files come under their source."""
     matched, in_use = dict[InputFile, list[Iterator[Pair]]](), set[InputFile]()
     for kind in dict.fromkeys(kind for kind in kinds.values() if kind.entries or kind is LINES):
         files = [file for file in kinds if kinds[file] is kind]
@@ -109,7 +112,7 @@ def _readers(kinds: dict[InputFile, Format], reading: Reading) -> Iterator[tuple
             if _holds_sides(match, kind):
                 matched |= {file: matched.get(file, []) for file in match.files}
                 matched[match.sides[0].source].append(_read_sides(match.sides, kind, reading))
-                in_use.update(file for sides in match.sides for file in sides[:2])
+                in_use.update(file for sides in match.sides for file in sides.files)
     for file, kind in kinds.items():
         if file in in_use:
             yield from ((file, pairs) for pairs in matched[file])
@@ -121,7 +124,7 @@ def _readers(kinds: dict[InputFile, Format], reading: Reading) -> Iterator[tuple
             yield file, _read(file, kind if kind.read else TABLE, reading)
 
 
-def _no_pairs(name: str, kinds: dict[InputFile, Format], reading: Reading) -> UserError:
+def _no_pairs(name: str, kinds: dict[InputFile, CorpusFormat], reading: Reading) -> UserError:
     """The error for files of which none could be read, alone or with another."""
     sides = [file for file, kind in kinds.items() if not kind.read]
     found = names.parse(sides, reading, documents=LINES not in kinds.values())
@@ -136,12 +139,12 @@ def _no_pairs(name: str, kinds: dict[InputFile, Format], reading: Reading) -> Us
     return MismatchError(f"{name} holds no pairs in {_FORMAT_NAMES}. Its files: {shown}.")
 
 
-def _read(file: InputFile, kind: Format, reading: Reading) -> Iterator[Pair]:
+def _read(file: InputFile, kind: CorpusFormat, reading: Reading) -> Iterator[Pair]:
     pairs = reading.unless_all_stale(file.name, functools.partial(kind.read or _refuse, file))
     yield from keys.refused(file.name, reading.in_our_languages(file.name, pairs), reading)
 
 
-def _format(file: InputFile, reading: Reading) -> Format:
+def _format(file: InputFile, reading: Reading) -> CorpusFormat:
     head = file.head(512)
     file.check_expansion()
     # Excel also wraps a workbook with a password in its old format.
@@ -168,4 +171,4 @@ def _refuse(file: InputFile, _: Reading) -> Iterator[Pair]:
     raise MismatchError(f"{file.name} is not in a format that can be read. Unpack it, or save it as {_FORMAT_NAMES}.")
 
 
-_OFFICE, _UNREADABLE = Format("office document", _refuse_office), Format("unreadable", _refuse)
+_OFFICE, _UNREADABLE = CorpusFormat("office document", _refuse_office), CorpusFormat("unreadable", _refuse)

@@ -19,8 +19,6 @@ from gemma_keras.errors import UserError
 from gemma_keras.storage import disk, outputs, receipts
 
 logger = logging.getLogger(__name__)
-# These lie among a site's pages, and their strings are not messages.
-_SETTINGS = ("_category_.json", "composer.json", "manifest.json", "package.json", "package-lock.json", "tsconfig.json")
 
 
 class Found(NamedTuple):
@@ -77,7 +75,7 @@ def _in_folder(root: Path, paths: list[Path], text: TextConfig) -> list[Found]:
         files = [file for file in files if output not in file.resolve().parents]
     found, others = [], []
     for file in files:
-        if file.name not in _SETTINGS and (text.input_format or documents.format_of(file.name)):
+        if not documents.is_settings(file.name) and (text.input_format or documents.format_of(file.name)):
             with contextlib.suppress(documents.MismatchError):
                 found.append(_checked(str(file), str(file), text, os.path.relpath(file, root)))
                 continue

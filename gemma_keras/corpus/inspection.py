@@ -73,8 +73,8 @@ def _checks(corpus: Corpus) -> list[str]:
     lines = ["Checks"]
     for check in Check:
         count = counts[check.key]
-        fate = "" if not count else "dropped" if corpus.drops(check) else "kept; --clean drops them"
-        lines.append(f"  {check.title:<27}{count:>9,}  {fate}".rstrip())
+        fate = "dropped" if corpus.drops(check) else "kept; --clean drops them"
+        lines.append(f"  {check.title:<27}{count:>9,}  {fate if count else ''}".rstrip())
         for pair in itertools.islice(corpus.found_by(check), _EXAMPLES):
             lines += example(pair, "      ")
     return lines + [f"  {remark}" for remark in (*corpus.remarks(), *_signs_of_misalignment(corpus))]
@@ -84,7 +84,7 @@ def _signs_of_misalignment(corpus: Corpus) -> Iterator[str]:
     lengths = collections.defaultdict(list)
     for pair in itertools.islice(corpus.train(), _MEMORY_PAIRS):
         if not pair.whole_prompt:
-            lengths[Direction(*pair[2:4])].append((len(pair.source), len(pair.target)))
+            lengths[pair.direction].append((len(pair.source), len(pair.target)))
     for direction, sides in lengths.items():
         judged = len(sides) >= _ENOUGH_PAIRS and np.ptp(sides, axis=0).all()
         if judged and (correlation := np.corrcoef(np.log(sides).T)[0, 1]) < _LEAST_CORRELATION:
@@ -96,7 +96,9 @@ def _signs_of_misalignment(corpus: Corpus) -> Iterator[str]:
 
 def _matches(corpus: Corpus) -> list[str]:
     """How many sources have a close match among the others, on an even sample."""
-    pairs = (pair for pair in corpus.train() if not pair.whole_prompt and pair[2:4] == corpus.reading.directions[0])
+    pairs = (
+        pair for pair in corpus.train() if not pair.whole_prompt and pair.direction == corpus.reading.directions[0]
+    )
     memory = Memory(itertools.islice(pairs, _MEMORY_PAIRS))
     if len(memory) < 2:
         return []

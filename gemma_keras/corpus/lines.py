@@ -26,7 +26,7 @@ def open_input(location: str) -> BinaryIO:
 def read_lines(stream: BinaryIO, encoding: str | None, name: str) -> Iterator[str]:
     """The lines of `stream`, each as soon as it has arrived."""
     chunks = iter(functools.partial(stream.read, _BYTES_A_READ), b"")
-    return plaintext.split_lines(plaintext.decode(chunks, name, encoding), name, limits.SEGMENT_CHARACTERS)
+    return plaintext.read_lines(chunks, name, encoding, limits.SEGMENT_CHARACTERS)
 
 
 def in_windows(lines: Iterator[_Line], size: int) -> Iterator[list[_Line]]:

@@ -28,7 +28,7 @@ _SCHEME = re.compile(r"[a-z][a-z0-9+]+://")
 
 
 class Input(NamedTuple):
-    """Something to read, and the validation split that comes with it, if any. Aligned files are several `entries`."""
+    """Something to read, and its own validation split, if any. `entries` is how many entries of `--data` it takes."""
 
     name: str
     read: Reader
@@ -160,7 +160,9 @@ def _found(name: str, files: list[InputFile], asked: str | None, reading: Readin
     def read(reading: Reading) -> Iterator[Pair]:
         chosen = next(split for split in readers if readers[split] is found.read)
         for split, own in by_split.items():
-            for file in own if split != chosen else ():
+            if split == chosen:
+                continue
+            for file in own:
                 reading.leave_out(f"{split} files, which are no part of the {chosen} split", file.name)
         return found.read(reading)
 
@@ -212,6 +214,6 @@ def _read_demo(for_validation: bool, reading: Reading) -> Iterator[Pair]:
         raise reading.missing_language("demo", ["en", "fr"])
     reading.note("demo", "sentences from a phrase grammar")
     # As validation data it goes on to sentences that `--data=demo` does not hold.
-    pairs = demo_pairs(DEMO_SIZE + DEMO_SIZE // 10 * for_validation, reading.config.seed)
-    for pair in pairs[DEMO_SIZE * for_validation :]:
+    start, end = (DEMO_SIZE, DEMO_SIZE + DEMO_SIZE // 10) if for_validation else (0, DEMO_SIZE)
+    for pair in demo_pairs(end, reading.config.seed)[start:]:
         yield from reading.pairs(pair.source, pair.target, pair.origin, uses)

@@ -21,9 +21,12 @@ _HYPHENATED = re.compile(r"(?<![^\W_])(?=([^\W_]+[-_][^\W_]+))")
 
 
 class Name(NamedTuple):
-    """`label` is a language, `source`, `target` or empty. `stem` is the words of the path without it.
+    """What a file's path says.
 
-    `loose` also lacks what may differ between translations: `src` and `ref`, and a folder that repeats the label.
+    Attributes:
+        label: its language, or `source` or `target`, or empty.
+        stem: the words of the path, without the label.
+        loose: the stem without what may differ between translations: `src`, `ref`, and a folder named as the label.
     """
 
     label: str
@@ -38,8 +41,12 @@ class Sides(NamedTuple):
     target: InputFile
     use: Use
 
+    @property
+    def files(self) -> tuple[InputFile, InputFile]:
+        return self.source, self.target
 
-class Match(NamedTuple):
+
+class FileGroup(NamedTuple):
     """Files that differ only in their language, and the `sides` among them."""
 
     files: list[InputFile]
@@ -73,16 +80,19 @@ def sides_of_named(names: dict[InputFile, Name], reading: Reading, *, documents:
     if labels == ["target", "source"]:
         files.reverse()
     first, second = (None if label in _SIDES else label or None for label in labels)
-    uses = reading.uses(first, second, files[0].name)
-    return [Sides(files[turn], files[not turn], Use(direction, False)) for direction, turn in uses]
+    one, other = files
+    return [
+        Sides(other, one, Use(direction, False)) if reverse else Sides(one, other, Use(direction, False))
+        for direction, reverse in reading.uses(first, second, one.name)
+    ]
 
 
-def match(files: Sequence[InputFile], reading: Reading, *, documents: bool) -> Iterator[Match]:
+def match(files: Sequence[InputFile], reading: Reading, *, documents: bool) -> Iterator[FileGroup]:
     """The files of a folder or an archive that translate each other. The closest likeness of names goes first."""
     left = parse(files, reading, documents=documents)
 
-    def matches(groups: Iterable[list[InputFile]]) -> list[Match]:
-        found = (Match(group, _sides(_by_label(group, left, reading, documents), reading)) for group in groups)
+    def matches(groups: Iterable[list[InputFile]]) -> list[FileGroup]:
+        found = (FileGroup(group, _sides(_by_label(group, left, reading, documents), reading)) for group in groups)
         return [each for each in found if each.sides]
 
     for likeness in ("stem", "loose"):
@@ -93,11 +103,13 @@ def match(files: Sequence[InputFile], reading: Reading, *, documents: bool) -> I
             yield found
             for file in found.files:
                 del left[file]
+    if documents:
+        return
     # `calls.en` is the source of both `calls.formal.fr` and `calls.informal.fr`.
     for stem, group in groups.items():
         shorter = (groups.get(stem[:length], []) for length in range(len(stem) - 1, 0, -1))
         candidates = ([*lenders, *group] for lenders in shorter if lenders and {*lenders, *group} <= left.keys())
-        yield from [] if documents else matches(candidates)[:1]
+        yield from matches(candidates)[:1]
 
 
 def languages_in(names: Iterable[Name]) -> list[str]:
@@ -107,7 +119,7 @@ def languages_in(names: Iterable[Name]) -> list[str]:
 def _by_label(
     files: Iterable[InputFile], names: dict[InputFile, Name], reading: Reading, documents: bool
 ) -> dict[str, InputFile]:
-    """A document with no label is the default, as in Android's `values`: in English, or else in the source language."""
+    """The files by their labels. A document with none is English if that is asked for, and else the source."""
     found = {names[file].label: file for file in files}
     if (default := found.pop("", None)) and documents:
         found.setdefault("en" if reading.wants("en") else reading.source_lang, default)
@@ -144,7 +156,9 @@ def _name(file: InputFile, folders: Sequence[str], reading: Reading, is_document
     if is_sure:
         label, name = ending, base.removesuffix(ending) + name[len(base) :]
     elif nearest is not None:
-        label, path[nearest] = spoken[nearest], "values" * path[nearest].startswith("values-")
+        label = spoken[nearest]
+        # Android's `values-fr` pairs with `values`.
+        path[nearest] = "values" if path[nearest].startswith("values-") else ""
     else:
         label, name = _inner_label(base, name, reading)
     apart = [part for part, language in zip(path, spoken, strict=True) if language.lower() != label.lower()]
@@ -170,9 +184,9 @@ def _ending(name: str, reading: Reading) -> str:
 
 def _inner_label(base: str, name: str, reading: Reading) -> tuple[str, str]:
     """The one wanted language in a name such as `EN_test` or `calls.en-fr.en.real`, and the name without it."""
-    for pair in _HYPHENATED.finditer(base):
-        if _is_pair(pair[1], reading):
-            base = base.replace(pair[1], "." * len(pair[1]))
+    for hyphenated in _HYPHENATED.findall(base):
+        if _is_pair(hyphenated, reading):
+            base = base.replace(hyphenated, "." * len(hyphenated))
     found = [word for word in _TAG.finditer(base) if reading.wants(word[0])]
     if len(found) != 1:
         return "", name

@@ -4,10 +4,12 @@ import re
 from collections.abc import Sequence
 from pathlib import PurePath
 
+from gemma_keras import file_formats
 from gemma_keras.corpus import names
 from gemma_keras.corpus.files.input_file import InputFile
 from gemma_keras.corpus.formats import json_records
 from gemma_keras.corpus.tables import columns
+from gemma_keras.documents.xml import nodes
 from gemma_keras.text import languages
 
 VALIDATION_SPLITS = ("validation", "valid", "val", "dev")
@@ -19,7 +21,6 @@ _SPLIT_WORD = re.compile(
 )
 # What may follow a split's name, beside numbers and languages: `test_set_src`, `test-00001-of-00002`.
 _FILLERS = frozenset({"set", "data", "split", "part", "pairs", "of", "src", "source", "tgt", "trg", "target", "ref"})
-_CATALOGUES = (".po", ".pot", ".mo", ".ts", ".arb")
 
 
 def by_name(files: Sequence[InputFile]) -> dict[InputFile, str | None]:
@@ -55,4 +56,5 @@ def _is_catalogue(file: InputFile) -> bool:
     """Whether the file holds a program's messages. Locale JSON does when it lies in its language's folder."""
     if file.suffix == ".json":
         return bool(languages.recognise(PurePath(file.name).parent.name)) and json_records.is_one_object(file)
-    return file.suffix in _CATALOGUES
+    form = file_formats.by_suffix(file.plain_name)
+    return form is not None and form.is_catalogue and (not form.is_xml or nodes.root_of(file.peek()) == form.roots)

@@ -26,7 +26,8 @@ class Spool:
         """The pairs at whose indices `wanted` is true."""
         start = offset = 0
         for count, size in self._batches:
-            if (chosen := wanted[start : start + count]).any():
+            chosen = wanted[start : start + count]
+            if chosen.any():
                 rows = marshal.loads(os.pread(self._file.fileno(), size, offset))
                 yield from map(make_pair, itertools.compress(rows, chosen.tolist()))
             start, offset = start + count, offset + size

@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Iterator
 
+from gemma_keras import file_formats
 from gemma_keras.corpus import formats
 from gemma_keras.corpus.context import MismatchError, Reading
 from gemma_keras.corpus.files.input_file import InputFile
@@ -14,16 +15,16 @@ _NOTES = re.compile(r"(?i)(readme|licen[cs]e|copying|citation|changelog|notice|_
 _NOT_DATA = re.compile(
     r"(?i).*~|#.*#"
     r"|.*\.(bak|backup)(\W?\d+)?(\.\w+)?|.*\.(old|orig|tmp|swp)"
-    r"|.*\.(mdx?|rst|html?|pdf|ids|gguf|safetensors|keras|h5|py|sh|jsx?|tsx|vue|php|css)"
-    r"|.*\.(ya?ml|toml|ini|cfg|conf|flags|log|lock|properties|strings|stringsdict|resx|ftl)"
+    r"|.*\.(ids|gguf|safetensors|keras|h5|py|sh|jsx?|tsx|vue|php|css|cfg|conf|flags|log|lock)"
 )
 _WORD_AND_COUNT = re.compile(r"\S+[ \t,]-?\d[\d.e-]*|\d+[ \t]\S+")
 _MOST_DIRECTIONS = 100
 
 
 def is_stray(file: InputFile, reading: Reading) -> bool:
-    """Whether the file's name, or its being a list of words with their counts, rules it out."""
-    if _NOT_DATA.fullmatch(file.plain_name):
+    """Whether a file holds no pairs, to judge by its name, or because it is a list of words with their counts."""
+    form = file_formats.by_suffix(file.plain_name)
+    if _NOT_DATA.fullmatch(file.plain_name) or (form and form is not file_formats.PLAIN_TEXT and not form.gives_pairs):
         return True
     if _NOTES.match(file.plain_name) and (reading.has_old_rules or not formats.recognise(file)):
         return True
@@ -34,7 +35,8 @@ def is_stray(file: InputFile, reading: Reading) -> bool:
 def start_of(pairs: Iterator[Pair], name: str) -> list[Pair]:
     """Takes the first pairs. A file whose only record holds a language, a path or a number is refused as settings."""
     start = list(itertools.islice(pairs, 1))
-    if not start or not any(not values.is_word(side) or values.is_language(side) for side in start[0][:2]):
+    sides = [side for pair in start for side in (pair.source, pair.target)]
+    if all(values.is_word(side) and not values.is_language(side) for side in sides):
         return start
     start += itertools.islice(pairs, _MOST_DIRECTIONS)
     if name.lower().endswith(".json") and len({pair.origin for pair in start}) == 1:

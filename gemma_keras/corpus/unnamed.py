@@ -22,16 +22,16 @@ def detected(
     uses = reading.uses(first, second, name)
     if not uses or not sample:
         return [first, second]
-    direction, reverse = uses[0]
-    assumed = (direction.target_lang, direction.source_lang) if reverse else direction
+    assumed, assumed_second = uses[0].languages
     sources, targets = zip(*sample, strict=True)
-    first, second = first or _other_language(sources, assumed[0]), second or _other_language(targets, assumed[1])
+    first = first or _other_language(sources, assumed)
+    second = second or _other_language(targets, assumed_second)
     # By custom a catalogue's source is English. Any other that would be learnt as the target needs some evidence.
-    needs_evidence = first is None and reverse and languages.primary(assumed[0]) != "en"
-    if needs_evidence and not _may_be(" ".join(sources), assumed[0]):
+    needs_evidence = first is None and uses[0].reverse and languages.primary(assumed) != "en"
+    if needs_evidence and not _may_be(" ".join(sources), assumed):
         raise MismatchError(
             f"{name} holds translations into {second}, and does not say from which language. If that is "
-            f"{assumed[0]}, name it in the file, as with `X-Source-Language: {assumed[0]}` in a gettext header, or "
+            f"{assumed}, name it in the file, as with `X-Source-Language: {assumed}` in a gettext header, or "
             "pass --force. If not, choose the languages with --source_lang and --target_lang."
         )
     return [first, second]

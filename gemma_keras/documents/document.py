@@ -5,14 +5,13 @@ import contextlib
 import re
 from collections.abc import Sequence
 
+from gemma_keras import plaintext
 from gemma_keras.documents import formats
 from gemma_keras.documents.files import InMemory
 from gemma_keras.documents.filling import Filler, LanguageError, spliced
-from gemma_keras.documents.formats import Format
+from gemma_keras.file_formats import Format
 from gemma_keras.text.languages import Direction
 from gemma_keras.text.segment import Segment
-
-_UNICODE = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 
 
 class Document:
@@ -51,13 +50,14 @@ class Document:
     def _rewritten(self, fill: Filler) -> bytes:
         """A file keeps its line ends, and its encoding if it has a byte-order mark. Any other becomes UTF-8."""
         file, form = self._file, self._form
+        rewrite = formats.function(form.rewrite)
         if form.binary:
-            return form.rewrite(file.content, fill)
+            return rewrite(file.content, fill)
         text = "".join(file.text(form.declaration))
         line_ends = set(re.findall(r"\r\n|\r|\n", text))
         line_end = line_ends.pop() if len(line_ends) == 1 else "\n"
-        text = form.rewrite(text.replace(line_end, "\n"), fill).replace("\n", line_end)
-        with_mark = next((name for name in _UNICODE if file.content.startswith("\ufeff".encode(name))), None)
+        text = rewrite(text.replace(line_end, "\n"), fill).replace("\n", line_end)
+        with_mark = plaintext.marked_encoding(file.content)
         declared = re.search(form.declaration, text) if form.declaration and with_mark in (None, "utf-8") else None
         if declared and declared[1].lower() not in ("utf-8", "utf8"):
             text = spliced(text, [(*declared.span(1), "UTF-8")])

@@ -43,13 +43,25 @@ class File(abc.ABC):
 
     def text(self, declaration: str | None = None) -> Iterator[str]:
         """The text in chunks."""
-        return plaintext.decode(self.chunks(), self.name, self.named_encoding(declaration))
+        return plaintext.read_text(self.chunks(), self.name, self.named_encoding(declaration))
+
+    def whole_text(self) -> str:
+        """The text of a file that is one record, and so has the limit of one."""
+        parts, size = [], 0
+        for part in self.text():
+            parts.append(part)
+            size += len(part)
+            if size > limits.RECORD_CHARACTERS:
+                raise limits.record_too_long(self.name)
+        return "".join(parts)
 
     def lines(self, declaration: str | None = None) -> Iterator[str]:
-        return plaintext.split_lines(self.text(declaration), self.name, limits.RECORD_CHARACTERS)
+        return plaintext.read_lines(
+            self.chunks(), self.name, self.named_encoding(declaration), limits.RECORD_CHARACTERS
+        )
 
     def named_encoding(self, declaration: str | None) -> str | None:
-        """The encoding that the flag names, or else the file."""
+        """The encoding that `--encoding` names, or else the code page that the file declares."""
         if self.encoding or not declaration:
             return self.encoding
         found = re.search(declaration, self.peek())
@@ -57,7 +69,7 @@ class File(abc.ABC):
         # UTF-8 covers ASCII, and a file that really is UTF-16 has a byte-order mark.
         if not declared or declared.startswith(("utf", "ascii")):
             return None
-        # An editor that saves as UTF-8 leaves the old declaration, and following it would give mojibake.
+        # An editor that saves as UTF-8 leaves the old declaration, and following it would garble every accent.
         sample = next((chunk for chunk in self.chunks() if not chunk.isascii()), b"").decode("utf-8", "replace")
         if not sample[:-1].isascii() and "\ufffd" not in sample[:-1] and not sample.startswith("\ufeff"):
             raise UserError(f"{self.name} declares {declared}, but looks like UTF-8. If it is, pass --encoding=utf-8.")
@@ -77,7 +89,7 @@ class InMemory(File):
 
 
 def open_zip(name: str, stream: IO[bytes]) -> zipfile.ZipFile:
-    """A zip within the limits. `zipfile` never gives more of a member than its stated size, so those can be trusted."""
+    """Opens a zip, unless it passes a limit. Stated sizes can be trusted, since `zipfile` never reads past them."""
     try:
         archive = zipfile.ZipFile(stream)
     except (*READ_ERRORS, ValueError) as error:

@@ -56,13 +56,18 @@ class Filler:
 
     def in_parts(self, text: Marked) -> list[tuple[slice, Marked]]:
         """The parts of running text that change, each with its translation."""
-        parts = [(core, marked.tidied(text[core])) for core in marked.cores(text)]
-        return [(core, marked.tidied(new)) for core, part in parts if (new := self.marked(part)) is not part]
+        changes = []
+        for core in marked.cores(text):
+            part = marked.tidied(text[core])
+            translation = self.marked(part)
+            if translation is not part:
+                changes.append((core, marked.tidied(translation)))
+        return changes
 
     def relabels(self, source: str | None, target: str | None, *, translated: bool) -> bool:
-        """Whether a bilingual file that names these languages must be given ours as its target language.
+        """Whether a bilingual file that names these languages needs its target language changed to ours.
 
-        One that is `translated` in part into another is refused, since it would then hold two.
+        A file that is already partly `translated` into another language is refused, since it would then hold two.
         """
         name, (source_lang, target_lang) = self.file.name, self.direction
         if source and languages.parse(source) and not _is_form_of(source, source_lang):

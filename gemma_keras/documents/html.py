@@ -1,4 +1,4 @@
-"""HTML pages and fragments. The parser only finds the places; the page is never written anew."""
+"""HTML pages and fragments. The parser only finds where the texts stand, and all other bytes are kept."""
 
 import collections
 import html
@@ -9,14 +9,14 @@ from html.parser import HTMLParser
 from typing import NamedTuple
 
 from gemma_keras.documents.filling import Filler, spliced, written
-from gemma_keras.documents.marked import Code, Marked
+from gemma_keras.documents.marked import Marked, Markup
+from gemma_keras.file_formats import HTML_CHARSET
 
 
 def _set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-CHARSET = r"""(?i)(?:<meta[^<>]+charset|\A<\?xml[^<>]+encoding)\s*=\s*["']?([\w.-]+)"""
 BLOCKS = _set(
     "address article aside base blockquote body button caption center col colgroup dd details dialog div dl dt "
     "fieldset figcaption figure footer form h1 h2 h3 h4 h5 h6 head header hgroup hr html iframe legend li link main "
@@ -39,13 +39,13 @@ class Token(NamedTuple):
     """A stretch of a file, and what it is in a sentence. One with no `piece` ends the sentence."""
 
     raw: str
-    piece: str | Code | None = None
+    piece: str | Markup | None = None
 
 
 def rewrite(text: str, fill: Filler) -> str:
     result = fragment(text, fill)
     # A browser reads a page that names no encoding as Latin-1, so one in ASCII stays in ASCII.
-    if text.isascii() and re.search(r"(?i)<(html|head)\b", text) and not re.search(CHARSET, text):
+    if text.isascii() and re.search(r"(?i)<(html|head)\b", text) and not re.search(HTML_CHARSET, text):
         return result.encode("ascii", "xmlcharrefreplace").decode()
     return result
 
@@ -60,7 +60,7 @@ def translated(tokens: Iterable[Token], fill: Filler, write: Callable[[Marked], 
     for is_prose, group in itertools.groupby(tokens, key=lambda token: token.piece is not None):
         run = list(group)
         changes = fill.in_parts([token.piece or "" for token in run]) if is_prose else []
-        raws = [piece.raw if changes and isinstance(piece, Code) else raw for raw, piece in run]
+        raws = [piece.raw if changes and isinstance(piece, Markup) else raw for raw, piece in run]
         for core, translation in reversed(changes):
             raws[core] = [write(translation)]
         parts += raws
@@ -71,14 +71,14 @@ def tag(raw: str, fill: Filler, *, translate: bool = True) -> Token:
     """A tag or a comment, with the prose in its attributes translated."""
     found = re.match(r"<(/?)([A-Za-z][^\s/>]*)", raw)
     if not found:
-        return Token(raw, Code(raw, is_break=raw.startswith("<!")))
+        return Token(raw, Markup(raw, is_break=raw.startswith("<!")))
     name = found[2].lower()
     raw = _with_attributes(raw, name, fill) if translate else raw
     if name in BLOCKS:
         return Token(raw)
     if name in _VOID or raw.endswith("/>"):
-        return Token(raw, Code(raw, is_break=name in _VOID))
-    return Token(raw, Code(raw, "close" if found[1] else "open", name))
+        return Token(raw, Markup(raw, is_break=name in _VOID))
+    return Token(raw, Markup(raw, "close" if found[1] else "open", name))
 
 
 def is_untranslated(attributes: dict[str, str]) -> bool | None:
@@ -125,10 +125,10 @@ def _tokens(text: str, fill: Filler) -> Iterator[Token]:
             yield from tokens
             continue
         raw = "".join(token.raw for token in tokens)
-        yield Token(raw, Code(raw) if all(token.piece is not None for token in tokens) else None)
+        yield Token(raw, Markup(raw) if all(token.piece is not None for token in tokens) else None)
 
 
-class _Event(NamedTuple):
+class _HtmlEvent(NamedTuple):
     """Text or markup. What is `hidden` lies in an element that is not translated."""
 
     raw: str
@@ -136,14 +136,16 @@ class _Event(NamedTuple):
     hidden: bool
 
 
-def _event_tokens(event: _Event, fill: Filler) -> list[Token]:
+def _event_tokens(event: _HtmlEvent, fill: Filler) -> list[Token]:
     if not event.is_text:
         return [tag(event.raw, fill, translate=not event.hidden)]
     tokens = []
-    for text, template in itertools.zip_longest((parts := _TEMPLATE.split(event.raw))[::2], parts[1::2]):
+    parts = _TEMPLATE.split(event.raw)
+    for text, template in itertools.zip_longest(parts[::2], parts[1::2]):
         spaced = text.partition(text.strip() or text) if text else ()
         tokens += [Token(raw, _SPACE.sub(" ", html.unescape(raw))) for raw in spaced if raw]
-        tokens += [Token(template, Code(template, spelling=template))] if template else []
+        if template:
+            tokens.append(Token(template, Markup(template, spelling=template)))
     return tokens
 
 
@@ -158,12 +160,12 @@ class _Scanner(HTMLParser):
         self._stack = [("", False)]
         self._open = collections.Counter[str]()
 
-    def events(self) -> Iterator[_Event]:
+    def events(self) -> Iterator[_HtmlEvent]:
         self.feed(self._text)
         self.close()
         for (start, *kind), (end, *_) in itertools.pairwise([*self._marks, (len(self._text),)]):
             if end > start:
-                yield _Event(self._text[start:end], *map(bool, kind))
+                yield _HtmlEvent(self._text[start:end], *map(bool, kind))
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         if tag in _SIBLINGS.get(self._stack[-1][0], ()):

@@ -13,7 +13,7 @@ from gemma_keras.errors import UserError
 from gemma_keras.text import languages
 
 _TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?|[\[\]{},]')
-# Beside one of these, the others are notes for the translator.
+# In an object that has one of the first keys, the second keys hold notes for the translator.
 _MESSAGES, _NOTES = {"message", "defaultMessage"}, {"description", "placeholders", "id"}
 _LANGUAGE_FIELDS = {"lang", "language", "locale"}
 _OTHER_FIELDS = {"type", "dir", "direction", "version", "id", "domain", "split", "format"}
@@ -33,13 +33,7 @@ class _String(NamedTuple):
 
 
 def entries(file: File) -> Iterator[Entry]:
-    parts, size = [], 0
-    for chunk in file.text():
-        parts.append(chunk)
-        size += len(chunk)
-        if size > limits.RECORD_CHARACTERS:
-            raise limits.record_too_long(file.name)
-    messages = list(_messages(list(_strings("".join(parts), file.name))))
+    messages = list(_messages(list(_strings(file.whole_text(), file.name))))
     fields = _fields(messages)
     for string in messages:
         entry = Entry(string.line, [[string.text]], key=string.path, context=string.context)
@@ -53,6 +47,11 @@ def rewrite(text: str, fill: Filler) -> str:
     return spliced(
         text, [(*old.span, json.dumps(value, ensure_ascii=False)) for old, value in new.items() if value != old.text]
     )
+
+
+def cause_of(error: ValueError) -> str:
+    """What `json` found wrong, without the position."""
+    return getattr(error, "msg", str(error)).removesuffix(" at").removesuffix(" starting")
 
 
 def _messages(strings: list[_String]) -> Iterator[_String]:
@@ -89,8 +88,8 @@ def _strings(text: str, name: str) -> Iterator[_String]:
     except RecursionError:
         raise limits.too_deep(name) from None
     except ValueError as error:
-        cause = getattr(error, "msg", str(error)).removesuffix(" at").removesuffix(" starting")
-        raise UserError(f"{name}:{getattr(error, 'lineno', 1)}: this is not valid JSON ({cause}). Mend it.") from None
+        origin = f"{name}:{getattr(error, 'lineno', 1)}"
+        raise UserError(f"{origin}: this is not valid JSON ({cause_of(error)}). Mend it.") from None
     path: list[str | int] = []
     line, counted = 1, 0
     for token in _TOKEN.finditer(text):
@@ -105,7 +104,8 @@ def _strings(text: str, name: str) -> Iterator[_String]:
             path[-1] = path[-1] + 1 if isinstance(path[-1], int) else ""
         elif token[2]:
             path[-1] = json.loads(token[1])
-        elif re.search(r"[\ud800-\udfff]", value := json.loads(token[1])):
-            raise UserError(f"{name}:{line}: a \\uD800-\\uDFFF escape is half of a character. Remove it.")
         else:
+            value = json.loads(token[1])
+            if re.search(r"[\ud800-\udfff]", value):
+                raise UserError(f"{name}:{line}: a \\uD800-\\uDFFF escape is half of a character. Remove it.")
             yield _String(tuple(path), value, token.span(), line)

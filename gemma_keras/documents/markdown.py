@@ -1,4 +1,4 @@
-"""Markdown and MDX. The parser only finds the places; the file is never written anew."""
+"""Markdown and MDX. The parser only finds where the texts stand, and all other bytes are kept."""
 
 import itertools
 import json
@@ -11,7 +11,7 @@ from gemma_keras.documents import html, limits
 from gemma_keras.documents.filling import Filler, spliced, unwrapped
 from gemma_keras.documents.html import Token
 from gemma_keras.documents.markdown_events import CALL_OUT, Event, Parsed, events
-from gemma_keras.documents.marked import Code, Marked
+from gemma_keras.documents.marked import Marked, Markup
 from gemma_keras.errors import UserError
 
 _FRONT_MATTER = re.compile(r"(?s)(---|\+\+\+)[ \t]*\n(?!\s*\n)(.*?\n)??(?:\1|\.\.\.)[ \t]*(?:\n|\Z)")
@@ -32,6 +32,10 @@ def rewrite(text: str, fill: Filler, *, mdx: bool = False) -> str:
         head = spliced(head, [(*found.span(2), _front_matter(found[2], fill))])
     parsed = Parsed(body, fill, text.count("\n", 0, len(text) - len(body)) + 1, mdx=mdx)
     return head + html.translated(_tokens(body, parsed, fill), fill, lambda pieces: _written(pieces, mdx))
+
+
+def rewrite_mdx(text: str, fill: Filler) -> str:
+    return rewrite(text, fill, mdx=True)
 
 
 def _front_matter(text: str, fill: Filler) -> str:
@@ -60,11 +64,12 @@ def _as_number(character: regex.Match[str]) -> str:
 
 
 def _tokens(text: str, parsed: Parsed, fill: Filler) -> Iterator[Token]:
-    """The whole text as tokens. What no event claims is structure."""
+    """The whole text as tokens. What lies between the events' spans, such as a list's bullets, stays as it is."""
     done = 0
     around: list[Event] = []
     for event, following in itertools.pairwise([*parsed.events, Event("", "", None, len(text), len(text))]):
-        around += [event] * (event.edge == "Start")
+        if event.edge == "Start":
+            around.append(event)
         if len(around) > limits.NESTING:
             raise limits.too_deep(fill.file.name)
         opening = around.pop() if event.edge == "End" else event
@@ -89,17 +94,23 @@ def _claim(event: Event, opening: Event, following: Event, text: str, done: int)
     """The span of an event's own markup. The parser leaves out backslashes, `[]`, and the marks that begin a line."""
     start, end = max(event.start, done), max(event.end, done)
     if event.kind == "Text":
-        return start - text.endswith("\\", done, start), end
+        return _with_backslash(text, done, start), end
     if event.kind in _BREAKS:
-        return done, max(end, following.start - text.endswith("\\", end, following.start))
+        return done, max(end, _with_backslash(text, end, following.start))
     if event.kind in (*_WORDS, "InlineHtml", "HtmlBlock") or _is_address(opening):
         return start, end
     if event.kind not in _PAIRS:
         return done, done
     if event.edge == "End":
         is_collapsed = event.kind not in _EMPHASES and opening.value["link_type"] == "Collapsed"
-        return done, end + 2 * (is_collapsed and text.startswith("[]", end))
-    return start, start + 1 + (event.kind in ("Strong", "Image") or text.startswith("~~", start))
+        return done, (end + len("[]") if is_collapsed and text.startswith("[]", end) else end)
+    opens_with_two = event.kind in ("Strong", "Image") or text.startswith("~~", start)
+    return start, start + (2 if opens_with_two else 1)
+
+
+def _with_backslash(text: str, earliest: int, start: int) -> int:
+    """The `start` of a text, moved back over the backslash that escapes its first character."""
+    return start - 1 if text.endswith("\\", earliest, start) else start
 
 
 def _is_address(event: Event) -> bool:
@@ -109,54 +120,61 @@ def _is_address(event: Event) -> bool:
 def _token(raw: str, edge: str, opening: Event, text: str, fill: Filler) -> Token:
     kind = opening.kind
     if kind in _BREAKS:
-        return Token(raw, " " if kind == "SoftBreak" else Code(raw, is_break=True))
+        return Token(raw, " " if kind == "SoftBreak" else Markup(raw, is_break=True))
     if kind in _WORDS or _is_address(opening):
-        return Token(raw, Code(raw, spelling=raw))
+        return Token(raw, Markup(raw, spelling=raw))
     if kind == "InlineHtml":
         return html.tag(raw, fill)
     if kind not in _PAIRS:
         return Token(raw)
-    return Token(raw, Code(raw, "open", opening.start, kind)) if edge == "Start" else _closing(raw, opening, text, fill)
+    return (
+        Token(raw, Markup(raw, "open", opening.start, kind)) if edge == "Start" else _closing(raw, opening, text, fill)
+    )
 
 
 def _closing(raw: str, opening: Event, text: str, fill: Filler) -> Token:
     def title(found: re.Match[str]) -> str:
         source = re.sub(r"\\(\W)", r"\1", found[0])
-        return found[0] if (new := fill.text(source)) == source else re.sub(r'["\\&|]', r"\\\g<0>", new)
+        new = fill.text(source)
+        return found[0] if new == source else re.sub(r'["\\&|]', r"\\\g<0>", new)
 
     raw = markup = _TITLE.sub(title, raw)
     # A link such as `[guide]` finds its address by its text, which is about to change.
     if opening.kind not in _EMPHASES and opening.value["link_type"] in ("Shortcut", "Collapsed"):
         markup = "]" + text[opening.start : opening.end].removeprefix("!").removesuffix("[]")
-    return Token(raw, Code(markup, "close", opening.start, opening.kind))
+    return Token(raw, Markup(markup, "close", opening.start, opening.kind))
 
 
 def _written(text: Marked, mdx: bool) -> str:
-    """The text as Markdown. Where `*` would not open or close an emphasis, as between letters and marks, tags do."""
+    """The text as Markdown. Where `*` would not be read as emphasis, as between a letter and a mark, tags are used."""
     plain = _markup(text, mdx)
-    wanted = [piece.name for piece in text if isinstance(piece, Code) and piece.name in _EMPHASES]
+    wanted = [piece.name for piece in text if isinstance(piece, Markup) and piece.name in _EMPHASES]
     if not wanted:
         return plain
     if [event.kind for event in events(plain) if event.kind in _EMPHASES] == wanted:
         return plain
-    return _markup([_as_tag(piece) if isinstance(piece, Code) else piece for piece in text], mdx)
+    return _markup([_as_tag(piece) if isinstance(piece, Markup) else piece for piece in text], mdx)
 
 
-def _as_tag(code: Code) -> Code:
+def _as_tag(code: Markup) -> Markup:
     name = _EMPHASES.get(str(code.name))
-    return code._replace(raw=f"<{'/' * (code.role == 'close')}{name}>") if name else code
+    if name is None:
+        return code
+    return code._replace(raw=f"</{name}>" if code.role == "close" else f"<{name}>")
 
 
 def _markup(text: Marked, mdx: bool) -> str:
     markup = ""
     for is_words, group in itertools.groupby(text, key=lambda piece: isinstance(piece, str)):
         if not is_words:
-            raw = "".join(code.raw for code in group if isinstance(code, Code))
+            raw = "".join(code.raw for code in group if isinstance(code, Markup))
             markup = (markup[:-1] + "\\!" if markup.endswith("!") and raw.startswith("[") else markup) + raw
             continue
         words = _SPECIAL.sub(r"\\\g<0>", unwrapped("".join(map(str, group))))
         words = re.sub(r"[{}]", r"\\\g<0>", words) if mdx else words
         if re.search(r"(\A|\n[ \t>]*)\Z", markup):
             words = _BLOCK_START.sub(r"\1\\", words)
-        markup += "\\" * (markup.endswith("]") and words.startswith(("(", ":"))) + words
+        if markup.endswith("]") and words.startswith(("(", ":")):
+            markup += "\\"
+        markup += words
     return markup

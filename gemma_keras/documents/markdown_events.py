@@ -10,7 +10,7 @@ import regex
 from gemma_keras.documents import html
 from gemma_keras.documents.filling import Filler, spliced
 from gemma_keras.documents.html import Token
-from gemma_keras.documents.marked import Code
+from gemma_keras.documents.marked import Markup
 from gemma_keras.errors import UserError
 
 _OPTIONS = (
@@ -66,6 +66,12 @@ class Event(NamedTuple):
     end: int
 
 
+class _Hidden(NamedTuple):
+    start: int
+    end: int
+    token: Token
+
+
 def events(text: str, places: list[Span] | None = None) -> Iterator[Event]:
     """`places` has the span of the file that each character of `text` stands for."""
     places = places or [(place, place + 1) for place in range(len(text))]
@@ -82,7 +88,7 @@ def _named(event: Any) -> tuple[str, Any]:
 
 
 class Parsed:
-    """The `events` of a file. A hidden thing is a token of its own in the text that holds it."""
+    """The `events` of a file. Templates, anchors and components are masked for the parser, and come back as tokens."""
 
     def __init__(self, text: str, fill: Filler, first_line: int, *, mdx: bool) -> None:
         self._text, self._hidden = text, list(_hidden(text, fill, first_line, mdx))
@@ -114,13 +120,13 @@ class Parsed:
             start = last
         yield Token(self._text[start:end], value)
 
-    def _between(self, start: int, end: int) -> list[tuple[int, int, Token]]:
-        first, last = (bisect.bisect_left(self._hidden, edge, key=lambda span: span[0]) for edge in (start, end))
-        return [span for span in self._hidden[first:last] if span[1] <= end]
+    def _between(self, start: int, end: int) -> list[_Hidden]:
+        first, last = (bisect.bisect_left(self._hidden, edge, key=lambda each: each.start) for edge in (start, end))
+        return [each for each in self._hidden[first:last] if each.end <= end]
 
 
-def _hidden(text: str, fill: Filler, first_line: int, mdx: bool) -> Iterator[tuple[int, int, Token]]:
-    """Each thing to hide, between its start and its end. A plain HTML tag in Markdown is left to the parser."""
+def _hidden(text: str, fill: Filler, first_line: int, mdx: bool) -> Iterator[_Hidden]:
+    """Each thing to hide from the parser. A plain HTML tag in Markdown is left to the parser."""
     end = 0
     while found := (_MDX if mdx else _MARKDOWN).search(text, end):
         raw, (start, end), name = found[0], found.span(), found["name"]
@@ -128,12 +134,12 @@ def _hidden(text: str, fill: Filler, first_line: int, mdx: bool) -> Iterator[tup
             line = text.count("\n", 0, start) + first_line
             raise UserError(f"{fill.file.name}:{line}: this {{ is never closed. In MDX, write \\{{ for a plain one.")
         if not found["tag"]:
-            yield start, end, Token(raw, Code(raw, spelling=raw) if found["word"] else None)
+            yield _Hidden(start, end, Token(raw, Markup(raw, spelling=raw) if found["word"] else None))
         elif (name in html.VERBATIM or html.is_untranslated(html.attributes_of(raw))) and (last := _end_of(found)):
             raw, end = text[start:last], last
-            yield start, end, Token(raw, None if name in html.BLOCKS else Code(raw))
+            yield _Hidden(start, end, Token(raw, None if name in html.BLOCKS else Markup(raw)))
         elif mdx or "={" in raw:
-            yield start, end, html.tag(raw, fill)
+            yield _Hidden(start, end, html.tag(raw, fill))
 
 
 def _end_of(opening: regex.Match[str]) -> int | None:

@@ -11,15 +11,15 @@ from gemma_keras.text import codes, segments
 _TAG = re.compile(r"</?[gx]\d{1,9}/?>")
 
 
-class Code(NamedTuple):
+class Markup(NamedTuple):
     """A piece of markup in a sentence.
 
     Attributes:
         raw: what is written back.
         link: shared by the halves of a pair. A closing half with none closes whatever was opened last.
-        name: shared with the same code in a translation of the sentence.
+        name: identifies the same code in a translation of the sentence.
         spelling: a placeholder's own, such as `%s`. Any other code is spelt as a numbered tag.
-        is_break: it stands between words and is none of them, like a line break.
+        is_break: it parts two words, as a line break does.
         label: the words that it stands for, such as `[first name]`, which stay when formatting is dropped.
     """
 
@@ -32,7 +32,7 @@ class Code(NamedTuple):
     label: str = ""
 
 
-Marked = Sequence[str | Code]
+Marked = Sequence[str | Markup]
 
 
 def partners(text: Marked) -> dict[int, int]:
@@ -62,11 +62,16 @@ def words(text: Marked) -> str:
 
 def with_labels(text: Marked) -> Marked:
     """The text with each code that has a label, and no spelling, replaced by that label."""
-    return [piece.label if isinstance(piece, Code) and piece.label and not piece.spelling else piece for piece in text]
+    return [
+        piece.label if isinstance(piece, Markup) and piece.label and not piece.spelling else piece for piece in text
+    ]
 
 
 def cores(text: Marked) -> list[slice]:
-    """The parts to translate, in order: without spaces and breaks at their ends, or pairs that hold all their words."""
+    """The parts of a text to translate, in order.
+
+    Spaces and breaks at a part's ends are left outside it. So is a pair of codes that holds all of its words.
+    """
     closing, found = partners(text), []
     waiting = [(0, len(text))]
     while waiting:
@@ -85,24 +90,26 @@ def cores(text: Marked) -> list[slice]:
 
 def tidied(text: Marked) -> Marked:
     """The text as a model handles it best: lone codes in a row are one, and `<b>Note: </b>` is `<b>Note:</b> `."""
-    pieces: list[str | Code] = []
+    pieces: list[str | Markup] = []
     for piece in filter(None, text):
         before = pieces[-1] if pieces else None
         if isinstance(piece, str) and isinstance(before, str):
             pieces[-1] = before + (piece.lstrip(" ") if before == " " else piece)
-        elif isinstance(piece, str) and isinstance(before, Code) and before.role == "open" and piece.startswith(" "):
-            spaced = isinstance(outer := pieces[-2:][0], str) and outer.endswith(" ")
-            pieces[-1:] = [*[" "] * (not spaced), before, piece.lstrip(" ")]
-        elif isinstance(piece, Code) and piece.role == "close" and isinstance(before, str) and before.endswith(" "):
+        elif isinstance(piece, str) and isinstance(before, Markup) and before.role == "open" and piece.startswith(" "):
+            pieces.pop()
+            if not (pieces and isinstance(pieces[-1], str) and pieces[-1].endswith(" ")):
+                pieces.append(" ")
+            pieces += [before, piece.lstrip(" ")]
+        elif isinstance(piece, Markup) and piece.role == "close" and isinstance(before, str) and before.endswith(" "):
             pieces[-1:] = [before.rstrip(" "), piece, " "]
-        elif isinstance(piece, Code) and isinstance(before, Code) and _is_lone(before) and _is_lone(piece):
-            pieces[-1] = Code(before.raw + piece.raw)
+        elif isinstance(piece, Markup) and isinstance(before, Markup) and _is_lone(before) and _is_lone(piece):
+            pieces[-1] = Markup(before.raw + piece.raw)
         else:
             pieces.append(piece)
     return pieces
 
 
-def _is_lone(code: Code) -> bool:
+def _is_lone(code: Markup) -> bool:
     return code.role == "alone" and not code.spelling
 
 
@@ -123,7 +130,9 @@ class Speller:
         parts: list[str] = []
         for part in self.pieces(text):
             # A dropped code between two spaces leaves one.
-            if part := part.lstrip(" ") if parts and parts[-1].endswith(" ") else part:
+            if parts and parts[-1].endswith(" "):
+                part = part.lstrip(" ")
+            if part:
                 parts.append(part)
         return "".join(parts)
 
@@ -136,18 +145,20 @@ class Speller:
             elif place in closers:
                 yield closers[place]
             else:
-                seen[kind := (place in closing, piece.name)] += 1
-                if (key := (kind, seen[kind])) not in self._known:
+                kind = (place in closing, piece.name)
+                seen[kind] += 1
+                key = (kind, seen[kind])
+                if key not in self._known:
                     self._known[key] = self._new(piece, paired=place in closing)
                 if place in closing:
                     closers[closing[place]] = self._known[key].replace("<", "</")
                 yield self._known[key]
 
-    def _new(self, code: Code, *, paired: bool) -> str:
+    def _new(self, code: Markup, *, paired: bool) -> str:
         if code.spelling and not paired:
             return code.spelling
         if not self._keep:
-            return " " * code.is_break
+            return " " if code.is_break else ""
         return f"<g{next(self._numbers)}>" if paired else f"<x{next(self._numbers)}/>"
 
 
@@ -157,12 +168,12 @@ class Spelt:
     def __init__(self, text: Marked) -> None:
         self._text = text
         self._spell(text)
-        # The search keeps only what it knows for a code, so any other spelling gives way to a tag.
+        # The search keeps only the spellings that `codes.find` recognises, so any other becomes a numbered tag.
         starts = itertools.accumulate(map(len, self._parts), initial=0)
         found, plain = {(code.start, code.text) for code in codes.find(self.source)}, words(text)
         pieces = list(text)
         for place, (piece, part, start) in enumerate(zip(text, self._parts, starts, strict=False)):
-            if isinstance(piece, Code) and piece.spelling and ((start, part) not in found or part in plain):
+            if isinstance(piece, Markup) and piece.spelling and ((start, part) not in found or part in plain):
                 pieces[place] = piece._replace(spelling="")
         self._spell(pieces)
 
@@ -178,16 +189,17 @@ class Spelt:
     def _restored(self, translation: str) -> Marked | None:
         places = collections.defaultdict[str, collections.deque[int]](collections.deque)
         for place, (piece, part) in enumerate(zip(self._text, self._parts, strict=True)):
-            if isinstance(piece, Code):
+            if isinstance(piece, Markup):
                 places[part].append(place)
         if not places:
             return [translation]
         closing, expected = partners(self._text), []
-        closers, restored = set(closing.values()), list[str | Code]()
+        closers, restored = set(closing.values()), list[str | Markup]()
         own = sorted((part for part in places if not _TAG.fullmatch(part)), key=len, reverse=True)
         for part in re.split(f"({'|'.join([_TAG.pattern, *map(re.escape, own)])})", translation):
             if part not in places:
-                restored += [part] * bool(part)
+                if part:
+                    restored.append(part)
                 continue
             if not places[part]:
                 return None

@@ -6,16 +6,14 @@ import re
 import struct
 from collections.abc import Iterable, Iterator
 
-from gemma_keras import plaintext
 from gemma_keras.documents import files, limits, plurals
 from gemma_keras.documents.entries import Entry
 from gemma_keras.documents.files import File
 from gemma_keras.documents.filling import Filler
 from gemma_keras.errors import UserError
+from gemma_keras.file_formats import PO_CHARSET
 from gemma_keras.text import codes, languages
 
-MAGIC = (b"\xde\x12\x04\x95", b"\x95\x04\x12\xde")
-CHARSET = r"Content-Type:[^\n]*charset=([\w.-]+)"
 _STRING = re.compile(r'(msgctxt|msgid_plural|msgid|msgstr(?:\[\d\d?\])?)?\s*"((?:[^"\\]++|\\.)*+)"')
 _ESCAPE = re.compile(r"(?:\\(?:[0-3]?[0-7]{1,2}|x[0-9a-fA-F]{1,2}))+|\\.")
 _LETTERS = dict(zip('ntrabfv"\\', '\n\t\r\a\b\f\v"\\', strict=True))
@@ -26,13 +24,13 @@ _DOUBLED = {
     **dict.fromkeys(["c", "objc", "python", "php", "perl", "javascript", "ruby", "go", "lua", "java-printf"], "%"),
     **dict.fromkeys(["python-brace", "csharp", "c++", "rust"], "{}"),
 }
-# Three is an ordinary plural even in languages with a form for two.
+# The numbers whose forms translate `msgid` and `msgid_plural`. Two will not do, as some languages have a dual.
 _SINGULAR, _PLURAL = 1, 3
 
 
 @dataclasses.dataclass
 class _Message:
-    """An entry of a catalogue. `strings` and `spans`, the indices of their lines, are by keyword."""
+    """An entry of a catalogue. For each keyword, `strings` has its text and `spans` the indices of its lines."""
 
     start: int
     strings: dict[str, str] = dataclasses.field(default_factory=dict)
@@ -61,7 +59,7 @@ class _Message:
 
 
 def entries(file: File) -> Iterator[Entry]:
-    return _entries(_messages(file.lines(CHARSET), file))
+    return _entries(_messages(file.lines(PO_CHARSET), file))
 
 
 def compiled_entries(file: File) -> Iterator[Entry]:
@@ -137,7 +135,7 @@ def _header(header: str, messages: list[_Message], fill: Filler) -> str:
         fields["Language"] = language.replace("-", "_")
     if (fields and not translated) or (has_plurals and not plurals.parse(_field(header, "Plural-Forms"))):
         fields["Plural-Forms"] = plurals.header(language)
-    if not re.search(CHARSET, header):
+    if not re.search(PO_CHARSET, header):
         fields["Content-Type"] = "text/plain; charset=UTF-8"
     for name, value in fields.items():
         header, count = re.subn(rf"(?mi)^{name}:.*", f"{name}: {value}", header)
@@ -181,13 +179,16 @@ def _mark_fuzzy(message: _Message, lines: list[str]) -> None:
 
 def _spelt(keyword: str, text: str) -> str:
     parts = re.findall(r"[^\n]*\n|[^\n]+", text)
-    return f"{keyword} " + "\n".join(f'"{part.translate(_ESCAPES)}"' for part in [""] * (len(parts) != 1) + parts)
+    if len(parts) != 1:
+        parts.insert(0, "")
+    return f"{keyword} " + "\n".join(f'"{part.translate(_ESCAPES)}"' for part in parts)
 
 
 def _messages(lines: Iterable[str], file: File) -> Iterator[_Message]:
-    encoding = file.named_encoding(CHARSET)
+    encoding = file.named_encoding(PO_CHARSET)
     message, keyword = None, ""
-    for index, (line, text, end) in _statements(lines, file.name):
+    for line, text, span in _statements(lines, file.name):
+        index = span.start
         starts_one = line.startswith("#") or line in ("msgctxt", "msgid")
         if message and keyword.startswith("msgstr") and starts_one:
             yield message
@@ -207,15 +208,15 @@ def _messages(lines: Iterable[str], file: File) -> Iterator[_Message]:
             if not (keyword in _MAY_FOLLOW[line] if line in _MAY_FOLLOW else in_plural):
                 raise _broken(file.name, index)
             keyword, origin = line, f"{file.name}:{index + 1}"
-            message.strings[keyword], message.spans[keyword] = _unescaped(text, origin, encoding), range(index, end)
+            message.strings[keyword], message.spans[keyword] = _unescaped(text, origin, encoding), span
     if message and keyword:
         if not keyword.startswith("msgstr"):
             raise _broken(file.name, message.spans[keyword].start)
         yield message
 
 
-def _statements(lines: Iterable[str], name: str) -> Iterator[tuple[int, tuple[str, str, int]]]:
-    """Each comment, and each keyword with its joined string, between the indices of its first line and the next."""
+def _statements(lines: Iterable[str], name: str) -> Iterator[tuple[str, str, range]]:
+    """Each comment or keyword, with a keyword's joined string, and the indices of its lines."""
     keyword, parts, start, end, size = "", list[str](), 0, 0, 0
     for index, line in enumerate(itertools.chain(map(str.strip, lines), ["#"])):
         if not line:
@@ -224,10 +225,10 @@ def _statements(lines: Iterable[str], name: str) -> Iterator[tuple[int, tuple[st
         if not line.startswith("#") and not (found and (found[1] or keyword)):
             raise _broken(name, index)
         if keyword and (not found or found[1]):
-            yield start, (keyword, "".join(parts), end)
+            yield keyword, "".join(parts), range(start, end)
             keyword = ""
         if not found:
-            yield index, (line, "", index + 1)
+            yield line, "", range(index, index + 1)
             continue
         if found[1]:
             keyword, parts, start, size = found[1], [], index, 0
@@ -244,7 +245,10 @@ def _unescaped(text: str, origin: str, encoding: str | None) -> str:
             return _LETTERS.get(escape[0][1], escape[0])
         # Numbers stand for bytes in the catalogue's encoding.
         numbers = (int(each[1:], 16) if each[0] == "x" else int(each, 8) for each in escape[0].split("\\")[1:])
-        return "".join(plaintext.decode([bytes(filter(None, numbers))], f"{origin}, escape", encoding))
+        try:
+            return bytes(filter(None, numbers)).decode(encoding or "utf-8")
+        except UnicodeError:
+            raise UserError(f"{origin}: the escape {escape[0]} is not valid {encoding or 'utf-8'}. Mend it.") from None
 
     return _ESCAPE.sub(meaning, text) if "\\" in text else text
 

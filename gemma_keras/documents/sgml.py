@@ -7,7 +7,7 @@ from xml.sax import saxutils
 from gemma_keras.documents import marked
 from gemma_keras.documents.entries import Entry
 from gemma_keras.documents.files import File
-from gemma_keras.documents.marked import Code, Marked
+from gemma_keras.documents.marked import Marked, Markup
 from gemma_keras.errors import UserError
 
 _PART = re.compile(r"""(?i)<(doc|seg)\b(?:[^>]*?\b(?:doc)?id\s*=\s*["']?([^"'>]*))?[^>]*>(?:(.*?)</seg>)?""")
@@ -35,12 +35,12 @@ def _marked(text: str) -> Marked:
     return [piece if place in paired else _unescaped(raws[place]) for place, piece in enumerate(pieces)]
 
 
-def _piece(raw: str) -> str | Code:
+def _piece(raw: str) -> str | Markup:
     tag = re.match(r"<(/?)([\w-]+)", raw) if _TAG.fullmatch(raw) else None
     if not tag:
         return raw
     own_id = re.search(r"""\bid\s*=\s*["']?([^"'\s>]+)""", raw)
-    return Code(raw, "close" if tag[1] else "open", tag[2].lower(), own_id[1] if own_id else tag[2].lower())
+    return Markup(raw, "close" if tag[1] else "open", tag[2].lower(), own_id[1] if own_id else tag[2].lower())
 
 
 def _unescaped(text: str) -> str:

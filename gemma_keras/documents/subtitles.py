@@ -12,14 +12,13 @@ from gemma_keras.documents import marked
 from gemma_keras.documents.entries import Entry
 from gemma_keras.documents.files import File
 from gemma_keras.documents.filling import Filler, spliced, unwrapped, written
-from gemma_keras.documents.marked import Code, Marked
+from gemma_keras.documents.marked import Marked, Markup
 from gemma_keras.errors import UserError
+from gemma_keras.file_formats import SUBTITLE_TIMING
 from gemma_keras.text import words
 
-_TIME = r"(?:(\d{1,4}):)?(\d\d?):(\d\d?)(?:[,.](\d{1,3}))?"
-TIMING = rf"[ \t]*{_TIME}[ \t]*-->[ \t]*{_TIME}"
 # The text ends at a blank line, or where that is missing, at the next cue.
-_CUE = re.compile(rf"(?m)^{TIMING}.*(?P<text>(?:\n(?!(?:\d+\s*\n)?{TIMING})[ \t]*\S.*)*)")
+_CUE = re.compile(rf"(?m)^{SUBTITLE_TIMING}.*(?P<text>(?:\n(?!(?:\d+\s*\n)?{SUBTITLE_TIMING})[ \t]*\S.*)*)")
 _STYLES = r"(?:<[biu]>|<font [^<>\n]*>|\{\\[^{}\n]*\})*+"
 _TURN = re.compile(
     rf"(?s)(?:\s*{_STYLES}(?:[-–—]|>>|&gt;&gt;)(?!-))?\s*(.+?)(?<!\s)\s*?(?=\n[ \t]*(?:{_STYLES}[-–—]|<v )|\Z)"
@@ -31,6 +30,8 @@ _WORD = regex.compile(rf"(?s).+?(?: +(?![ ?!:;»])(?<!« )|(?<=[{words.UNSPACED}
 # Seconds between the cues of a sentence: before a small letter, and before anything else.
 _LONG_PAUSE, _SHORT_PAUSE = 2.0, 0.5
 _MOST_CUES, _LINE = 8, 42
+# A cut goes this many characters out of its way to fall at punctuation.
+_PUNCTUATION_BONUS = 8
 
 
 class Times(NamedTuple):
@@ -88,7 +89,9 @@ def _sentences(text: str, name: str) -> list[list[_Turn]]:
     # In captions with no full stops, only a small letter shows that a sentence goes on.
     punctuated = 4 * sum(ends) > len(ends)
     for turn, before, ended in zip(turns, [None, *turns], [True, *ends], strict=False):
-        longest = _LONG_PAUSE if marked.words(turn.text)[:1].islower() else _SHORT_PAUSE if punctuated else None
+        longest = _SHORT_PAUSE if punctuated else None
+        if marked.words(turn.text)[:1].islower():
+            longest = _LONG_PAUSE
         near = before and longest and before.times != turn.times and turn.times.start - before.times.end <= longest
         goes_on = near and turn.follows and not ended
         if not goes_on or len(sentences[-1]) == _MOST_CUES:
@@ -132,12 +135,12 @@ def _seconds(hours: str | None, minutes: str, seconds: str, fraction: str | None
     return 3600 * int(hours or 0) + 60 * int(minutes) + float(f"{seconds}.{fraction or 0}")
 
 
-def _piece(raw: str, is_vtt: bool) -> str | Code:
+def _piece(raw: str, is_vtt: bool) -> str | Markup:
     if not _TAG.fullmatch(raw):
         return unwrapped(html.unescape(raw) if is_vtt else raw)
     if tag := re.match(r"(?i)<(/?)([a-z]+)", raw):
-        return Code(raw, "close" if tag[1] else "open", tag[2].lower(), tag[2].lower())
-    return Code(raw, is_break=True)
+        return Markup(raw, "close" if tag[1] else "open", tag[2].lower(), tag[2].lower())
+    return Markup(raw, is_break=True)
 
 
 def _joined(sentence: list[_Turn]) -> Marked:
@@ -146,11 +149,11 @@ def _joined(sentence: list[_Turn]) -> Marked:
 
 def _words(text: Marked) -> list[Marked]:
     """The text in the pieces between which a line may end, each with the spaces after it."""
-    found: list[list[str | Code]] = [[]]
+    found: list[list[str | Markup]] = [[]]
     for piece in text:
         parts = _WORD.findall(unwrapped(piece)) if isinstance(piece, str) else [piece]
         for index, part in enumerate(parts):
-            closes = isinstance(part, Code) and part.role == "close"
+            closes = isinstance(part, Markup) and part.role == "close"
             so_far = marked.words(found[-1])
             if so_far.strip() and (index or (so_far.endswith(" ") and not closes)):
                 found.append([])
@@ -166,7 +169,7 @@ def _shared(text: Marked, weights: list[int]) -> list[Marked]:
         cuts = [(min(index, len(units) - 1), min(index + 1, len(units))) for index in range(len(weights))]
         return [_whole(units, start, end) for start, end in cuts]
     ends = list(itertools.accumulate(len(marked.words(unit)) for unit in units))
-    bonus = [8 * bool(regex.search(r"\p{Term}\s*\Z", marked.words(unit))) for unit in units]
+    bonus = [_PUNCTUATION_BONUS if regex.search(r"\p{Term}\s*\Z", marked.words(unit)) else 0 for unit in units]
     edges = [0]
     for index, weight in enumerate(itertools.accumulate(weights[:-1]), 1):
         due = ends[-1] * weight / sum(weights)

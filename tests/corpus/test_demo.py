@@ -21,7 +21,7 @@ def test_translation_is_one_to_one():
 
 
 def test_sentences_have_three_to_ten_words():
-    assert all(3 <= len(text.split()) <= 10 for pair in PAIRS for text in pair[:2])
+    assert all(3 <= len(text.split()) <= 10 for pair in PAIRS for text in (pair.source, pair.target))
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,8 @@ import random
 import pytest
 
 import gemma_keras
-from gemma_keras import UserError
+from gemma_keras import UserError, plaintext
 from gemma_keras.config import DataConfig, PromptConfig
-from gemma_keras.corpus.files.input_file import InputFile
 from gemma_keras.corpus.inspection import describe
 from gemma_keras.corpus.split import load_corpus
 from gemma_keras.text.languages import Direction, choose_directions, parse_directions, spell_directions
@@ -61,23 +60,31 @@ CORPORA = {
 def test_one_corpus_feeds_every_direction_and_is_read_once(write, monkeypatch, data, files):
     for name, content in files.items():
         write(name, content)
-    opened, text = collections.Counter(), InputFile.text
-    monkeypatch.setattr(InputFile, "text", lambda file, *rest: opened.update([file.name]) or text(file, *rest))
+    opened = collections.Counter()
+
+    def counting(decode):
+        return lambda chunks, name, *rest: opened.update([name]) or decode(chunks, name, *rest)
+
+    monkeypatch.setattr(plaintext, "read_text", counting(plaintext.read_text))
+    monkeypatch.setattr(plaintext, "read_lines", counting(plaintext.read_lines))
 
     pairs = gemma_keras.read_pairs(data, directions=THREE)
 
-    assert sorted(pair[:5] for pair in pairs) == sorted(
+    assert sorted((pair.source, pair.target, *pair.direction, pair.whole_prompt) for pair in pairs) == sorted(
         (row[source], row[target], source, target, False) for row in ROWS for source, target in parse_directions(THREE)
     )
     assert opened == dict.fromkeys(files, 1)
     first = gemma_keras.read_pairs(data, directions=THREE, max_pairs=1)
-    assert sorted(pair[2:4] for pair in first) == sorted(parse_directions(THREE))
+    assert sorted(pair.direction for pair in first) == sorted(parse_directions(THREE))
 
 
 def test_sides_with_no_language_are_the_first_directions_and_never_a_guess_among_several(write):
     data = write("a.tsv", "Un chat.\tA cat.\n")
     pairs = gemma_keras.read_pairs(data, directions="fr:en,en:fr")
-    assert [pair[:4] for pair in pairs] == [("Un chat.", "A cat.", "fr", "en"), ("A cat.", "Un chat.", "en", "fr")]
+    assert [(pair.source, pair.target, *pair.direction) for pair in pairs] == [
+        ("Un chat.", "A cat.", "fr", "en"),
+        ("A cat.", "Un chat.", "en", "fr"),
+    ]
     with pytest.raises(UserError, match=r"a\.tsv does not name both of its languages"):
         gemma_keras.read_pairs(data, target_lang=["fr", "de"])
 
@@ -156,7 +163,8 @@ def test_weights_follow_inputs_and_a_repeated_pair_takes_its_heaviest(write):
 
 
 def test_inspect_suspects_a_corpus_whose_lengths_do_not_agree(write):
-    sources, targets = ([pair[side] for pair in gemma_keras.read_pairs("demo", max_pairs=300)] for side in (0, 1))
+    pairs = gemma_keras.read_pairs("demo", max_pairs=300)
+    sources, targets = [pair.source for pair in pairs], [pair.target for pair in pairs]
 
     def report():
         lines = map("{}\t{}\n".format, sources, targets)

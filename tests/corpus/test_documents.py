@@ -54,7 +54,7 @@ def test_files_of_one_language_each_give_pairs_named_or_in_a_folder(pattern, wri
     directions = [("en", "fr"), ("fr", "en"), ("de", "fr")]
     for data in ("c", ",".join(names.values())):
         pairs = gemma_keras.read_pairs(data, directions="en:fr,fr:en,de:fr")
-        assert sorted(pair[:4] for pair in pairs) == sorted(
+        assert sorted((pair.source, pair.target, *pair.direction) for pair in pairs) == sorted(
             (*texts, a, b) for a, b in directions for texts in zip(ROWS[a], ROWS[b], strict=True)
         )
 

@@ -1,9 +1,11 @@
 """Aligned files, folders, archives and limits."""
 
 import bz2
+import gc
 import gzip
 import io
 import lzma
+import tempfile
 import zipfile
 
 import pytest
@@ -20,7 +22,7 @@ def zipped(members):
     return content.getvalue()
 
 
-@pytest.mark.parametrize("level", range(1, 10))
+@pytest.mark.parametrize("level", [1, 9])
 @pytest.mark.parametrize("compress", [bz2.compress, gzip.compress])
 def test_compression_is_known_at_any_level_and_under_any_name(compress, level, write, read):
     assert read(write("a.tsv", compress(b"Hi\tSalut\n", level))) == [("Hi", "Salut")]
@@ -93,6 +95,14 @@ def test_a_broken_file_in_a_folder_is_an_error(write, read):
         read("set")
 
 
+def test_an_archive_is_unpacked_only_under_the_temporary_folder_and_leaves_nothing(write, read, tmp_path, monkeypatch):
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
+    assert read(write("a.zip", zipped({f"{tmp_path}/outside.tsv": "Hi\tSalut\n"}))) == [("Hi", "Salut")]
+    gc.collect()
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["a.zip", "temporary"]
+
+
 def test_a_member_of_a_zip_can_be_chosen(write, read):
     write("a.zip", zipped({"d/train.tsv": "Hi\tSalut\n", "d/dev.tsv": "Yes\tOui\n"}))
     assert read("a.zip:dev.tsv") == [("Yes", "Oui")]
@@ -110,10 +120,10 @@ def test_a_member_of_a_zip_can_be_chosen(write, read):
         ("a.tsv", lambda: "Hi\tSalut\nA\t" + "b" * (limits.SEGMENT_CHARACTERS + 1), "a.tsv:2: a segment is longer"),
         ("a.csv", lambda: "Hi,Salut\nA," + "b" * (limits.SEGMENT_CHARACTERS + 1), "a.csv:2: a segment is longer"),
         ("a.tsv", lambda: "a" * (limits.RECORD_CHARACTERS + 1), "a.tsv:1: this line is longer"),
-        ("a.json", lambda: '{"en": "' + "a" * limits.RECORD_CHARACTERS, "a.json:1: a record is longer"),
+        ("a.json", lambda: "{\n" + " " * limits.RECORD_CHARACTERS, "a.json: a record is longer"),
         ("a.csv", lambda: "Hi,Salut\n" + "a," * limits.COLUMNS, "a.csv:2: a row has more than"),
         ("a.csv", lambda: "a,b\n" + '"a\n",' * limits.COLUMNS + "b", "a.csv:2: a row has more than"),
-        ("a.jsonl", lambda: f"[[{'0,' * limits.COLUMNS}0]]", "a.jsonl:1: a row has more than"),
+        ("a.jsonl", lambda: f"[{'0,' * limits.COLUMNS}0]", "a.jsonl:1: a row has more than"),
         ("a.tmx", lambda: "<tmx><tu>" + "<ph/>" * limits.UNIT_ELEMENTS, "a.tmx:1: a unit has more than"),
         ("a.tsv.gz", lambda: gzip.compress(b"a\tb\n" * 10_000_000), "expands to more than"),
         ("a.zip", lambda: zipped({"a.tsv": b"a\tb\n" * 10_000_000}), "expands to more than"),

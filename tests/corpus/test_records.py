@@ -29,14 +29,13 @@ def chat(*turns, role="role", text="content"):
         {"translations": {"language": ["fr", "en"], "translation": ["Salut", "Hi"]}},
         {"version": 2, "data": [{"en": "Hi", "fr": "Salut"}]},
         {"en": ["Hi"], "fr": ["Salut"]},
-        {"en": {"0": "Hi"}, "fr": {"0": "Salut"}},
         [["Hi", "Salut"]],
         ["Hi", "Salut"],
     ],
 )
 def test_shapes_of_translation_records(content, write):
     (pair,) = read_pairs(DataConfig(data=write("a.json", json.dumps(content))), Direction())
-    assert pair[:5] == ("Hi", "Salut", "en", "fr", False)
+    assert pair._replace(origin="") == Pair("Hi", "Salut", "en", "fr")
 
 
 @pytest.mark.parametrize(
@@ -85,6 +84,16 @@ def test_each_record_knows_its_line(write):
     assert origins == [f"a.jsonl:{line}" for line in range(1, 6002) if line != 3001]
 
 
+def test_records_may_spread_over_lines_and_those_of_an_array_are_numbered(write):
+    record = json.dumps({"en": "Hi", "fr": "Salut"}, indent=1)
+    for content, origins in (
+        (f"{record}\n{record}", [":1", ":5"]),
+        (f"[{record},{record}]", [" (record 1)", " (record 2)"]),
+    ):
+        pairs = read_pairs(DataConfig(data=write("a.json", content)), Direction())
+        assert [pair.origin.removeprefix("a.json") for pair in pairs] == origins
+
+
 def test_flags_reach_nested_keys(write, read):
     write("a.jsonl", '{"left": {"text": "Hi"}, "right": {"text": "Salut"}}')
     assert read("a.jsonl", source_column="left.text", target_column="right.text") == [("Hi", "Salut")]
@@ -106,7 +115,7 @@ def test_records_in_other_languages_are_counted(write, read, caplog):
         (GOOD + '{"en": "Hi", "fr": ["a", "b"]}', "a.json:2: expected text"),
         (GOOD + '"Hi"', "a.json:2: expected a record"),
         (GOOD + '{"en": "\\ud83d", "fr": "x"}\n' + GOOD, "a.json:2: .* half of a character"),
-        ("[" + GOOD, "no closing"),
+        ("[" + GOOD, "a.json:2: this record is not valid JSON"),
         ('{"translation": {"de": "Hallo", "en": "Hi"}}', "Languages present: de, en"),
         ('{"messages": [{"text": "Hi"}]}\n' * 2, 'a.json:1: each turn of a chat needs a "role"'),
         (GOOD + '{"en": "a", "fr": "b", "x": ' + "[" * 101 + "]" * 101 + "}\n" + GOOD, "a.json:2: nesting"),

@@ -39,7 +39,9 @@ def numbered(count):
 
 def sides(data, target_lang="fr", **flags):
     with load_corpus(DataConfig(data=data, **flags), Direction("en", target_lang)) as corpus:
-        train, validation = ([pair[:2] for pair in side] for side in (corpus.train(), corpus.validation()))
+        train, validation = (
+            [(pair.source, pair.target) for pair in side] for side in (corpus.train(), corpus.validation())
+        )
         assert (len(train), len(validation)) == (corpus.train_count, corpus.validation_count)
         return train, validation
 
@@ -89,8 +91,8 @@ def test_the_split_is_exact_keeps_sources_together_and_keeps_the_order(seed, wri
     train, validation = sides(write("a.tsv", tsv(pairs)), seed=seed)
     assert len(validation) == 123
     held = {source for source, _ in validation}
-    assert train == [pair for pair in pairs if pair[0] not in held]
-    assert validation == [pair for pair in pairs if pair[0] in held]
+    assert train == [(source, target) for source, target in pairs if source not in held]
+    assert validation == [(source, target) for source, target in pairs if source in held]
 
 
 def test_the_split_follows_the_seed_and_not_the_order_of_the_file(write):
@@ -114,7 +116,7 @@ def test_validation_data_replaces_the_split_and_its_sources_leave_training(write
     config = DataConfig(data="a.tsv", validation_data=write("b.tsv", tsv(held)), max_pairs=4)
     with load_corpus(config, Direction()) as corpus:
         assert [pair.source for pair in corpus.train()] == ["cat 0", "cat 3"]
-        assert [pair[:2] for pair in corpus.validation()] == held
+        assert [(pair.source, pair.target) for pair in corpus.validation()] == held
         assert [reason for _, reason in corpus.dropped()] == ["in_validation"] * 2
 
 

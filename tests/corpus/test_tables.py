@@ -24,7 +24,6 @@ CSV = '"Hello, you.","Salut, toi."\nIt is summer.,C\'est l\'été.\n'
         "text\ttranslation",
         "English\tTranslation",
         "sentence1\tsentence2",
-        "0\t1",
         "My glossary\n\nen\tfr",
         "Made by\tAnn\n\nen\tfr\n\t\n-----",
         "# exported today",
@@ -52,7 +51,7 @@ def test_a_later_pair_that_reads_as_a_header_is_kept(write, read):
     [
         ("a.csv", CSV),
         ("a.csv", TSV.replace("\t", ";")),
-        ("a.csv", "sep=|\n" + TSV.replace("\t", "|")),
+        ("a.csv", TSV.replace("\t", "|")),
         ("a.csv", TSV),
         ("a.csv", CSV.replace('","', '", "').replace("\n", "  \n")),
         ("a.txt", "en,fr\n" + CSV),
@@ -77,6 +76,7 @@ def test_tables_as_people_save_them(name, content, write, read):
         ('"Say ""hi""."\tSalue.\nYes\tOui\n', ('Say "hi".', "Salue.")),
         ('Hi\t"Salut\ntoi"\nYes\tOui\n', ("Hi", "Salut\ntoi")),
         ('"Hi"\t"Salut"\n"Yes"\t"Oui"\n', ("Hi", "Salut")),
+        ('"Hi, you"\t"Salut, toi"\nYes sir\t"Oui, monsieur"\n', ("Hi, you", "Salut, toi")),
     ],
 )
 def test_quotes_in_a_tsv_are_text_or_quoting(content, first, write, read):

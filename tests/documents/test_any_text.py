@@ -7,8 +7,7 @@ import pytest
 from lxml import html as lxml_html
 
 from gemma_keras import documents
-from gemma_keras.config import TextConfig
-from gemma_keras.documents.formats import FORMATS as PRODUCT_FORMATS
+from gemma_keras.file_formats import BY_FLAG
 from tests.documents.samples import COMMONMARK, FORMATS, docx, parse, part
 
 PIECES = [
@@ -21,7 +20,7 @@ KEEP_LINES = ("a.po", "a.xlf", "a.xliff", "a.json", "a.xml", "a.ts")
 
 def random_texts(seed, name):
     rng = random.Random(seed)
-    pieces = PIECES + ["a\nb", "a\tb", "a  b", "東京"] * (name in KEEP_LINES)
+    pieces = [*PIECES, "a\nb", "a\tb", "a  b", "東京"] if name in KEEP_LINES else PIECES
     # A dash that begins a subtitle marks a speaker.
     pieces = [piece for piece in pieces if not (name.endswith(("srt", "vtt")) and piece in ("-", ">"))]
     texts = []
@@ -108,6 +107,5 @@ def test_a_translation_with_the_wrong_tags_keeps_its_words_in_a_sound_file(name,
     assert sorted(read(parse(name, content).filled([wrong]))) == ["w0", "w1"]
 
 
-def test_every_format_is_tried_here_and_has_its_flag():
-    assert {documents.format_of(name) for name in FORMATS} == set(PRODUCT_FORMATS)
-    assert TextConfig.__dataclass_fields__["input_format"].metadata["choices"] == tuple(PRODUCT_FORMATS)
+def test_every_format_is_tried_here():
+    assert {documents.format_of(name) for name in FORMATS} == set(BY_FLAG)

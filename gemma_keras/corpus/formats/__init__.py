@@ -1,24 +1,25 @@
-"""The formats of corpus files. To add one, write a module with a `read` or `entries` function, and list it here."""
+"""The readers of corpus files, made from the table in `file_formats.py`, and which of them a file needs."""
 
 import collections
 import functools
+import pkgutil
 import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, NoReturn
 
+from gemma_keras import file_formats
 from gemma_keras.corpus.context import MismatchError, Reading
 from gemma_keras.corpus.files.input_file import InputFile
-from gemma_keras.corpus.formats import arrow, delimited, entries, json_records, xlsx
+from gemma_keras.corpus.formats import entries, json_records
 from gemma_keras.corpus.pairs import Pair
-from gemma_keras.documents import locale_json, po, sgml, subtitles
 from gemma_keras.documents.entries import Entries
-from gemma_keras.documents.xml import android, memories, nodes, qt, xliff
+from gemma_keras.documents.formats import function
+from gemma_keras.documents.xml import nodes
+from gemma_keras.file_formats import Format
 
-Read = Callable[[InputFile, Reading], Iterator[Pair]]
 
-
-class Format(NamedTuple):
-    """Files are known by their `magic` first bytes, their XML root, a suffix, or a `pattern` in their start.
+class CorpusFormat(NamedTuple):
+    """How files of one format give pairs.
 
     Attributes:
         read: gives the pairs of one file. None if a file only ever holds one side.
@@ -27,71 +28,55 @@ class Format(NamedTuple):
     """
 
     name: str
-    read: Read | None
-    suffixes: str = ""
-    pattern: str = ""
-    magic: tuple[bytes, ...] = ()
-    roots: str = ""
+    read: Callable[[InputFile, Reading], Iterator[Pair]] | None
     entries: Entries | None = None
     is_one_side: Callable[[InputFile], bool] = lambda _: True
 
 
-def _bilingual(name: str, source: Entries, suffixes: str = "", pattern: str = "", roots: str = "") -> Format:
-    read, has_keys = functools.partial(entries.bilingual, name, source), functools.partial(entries.has_keys, source)
-    return Format(name, read, suffixes, pattern, (), roots, source, has_keys)
-
-
-def _multilingual(name: str, source: Entries, roots: str) -> Format:
-    return Format(name, functools.partial(entries.multilingual, name, source), roots=roots)
+def _corpus_format(form: Format) -> CorpusFormat:
+    if form.read:
+        read = pkgutil.resolve_name(f"{__name__}.{form.read}")
+        if form.entries:
+            return CorpusFormat(form.title, read, function(form.entries), json_records.is_one_object)
+        return CorpusFormat(form.title, read)
+    texts = function(form.entries)
+    if form.languages == "many":
+        return CorpusFormat(form.title, functools.partial(entries.multilingual, form.title, texts))
+    if form.languages == "two":
+        read = functools.partial(entries.bilingual, form.title, texts)
+        return CorpusFormat(form.title, read, texts, functools.partial(entries.has_keys, texts))
+    return CorpusFormat(form.title, None, texts)
 
 
 def _refuse_xml(file: InputFile, _: Reading) -> NoReturn:
     root = nodes.root_of(file.peek())
     if not root and file.suffix != ".ts":
+        # Parsing names the line at which the file is broken.
         collections.deque(nodes.read(file), maxlen=0)
-    known = ", ".join(f"<{root}>" for kind in FORMATS for root in kind.roots.split())
+    known = ", ".join(f"<{root}>" for form in _WITH_PAIRS for root in form.roots.split())
     found = f"is XML, but its root is <{root}>" if root else "has no XML root near its start"
     raise MismatchError(f"{file.name} {found}. Those that can be read are {known}.")
 
 
-FORMATS = (
-    _multilingual("TMX", memories.tmx_entries, "tmx"),
-    _bilingual("XLIFF", xliff.entries, roots="xliff"),
-    _multilingual("TBX", memories.tbx_entries, "martif tbx"),
-    _bilingual("Qt .ts", qt.entries, roots="ts"),
-    Format("Android strings", None, roots="resources", entries=android.entries),
-    _multilingual("WMT XML", memories.wmt_entries, "dataset"),
-    Format("WMT SGML", None, ".sgm .sgml", roots="srcset refset tstset mteval", entries=sgml.entries),
-    Format(
-        "JSON, JSONL",
-        json_records.read,
-        ".json .jsonl .ndjson .jsonlines .arb",
-        r'\A\s*(\[\s*)?\{\s*"[^"\n]*"\s*:',
-        entries=locale_json.entries,
-        is_one_side=json_records.is_one_object,
-    ),
-    _bilingual(".po", po.entries, ".po .pot", r'(?m)^msgid ".*\n(".*\n)*msgstr'),
-    Format(".mo", functools.partial(entries.bilingual, ".mo", po.compiled_entries), magic=po.MAGIC),
-    Format("SRT, WebVTT", None, ".srt .vtt", rf"\AWEBVTT|\A\s*\d+\s*\n{subtitles.TIMING}", entries=subtitles.entries),
-    TABLE := Format("CSV, TSV", delimited.read, ".csv .tsv .tab .psv"),
-    # A workbook is a zip, so it is known by what the zip holds.
-    WORKBOOK := Format("xlsx", xlsx.read),
-    Format("Parquet", arrow.read, ".parquet .arrow .feather", magic=(b"PAR1\x15", b"ARROW1")),
-)
-LINES = Format("line-aligned files", None)
-OTHER_XML = Format(
-    "XML", _refuse_xml, ".tmx .xlf .xliff .sdlxliff .mqxliff .mxliff .txlf .tbx .xml .ts", r"\A\s*<\?xml\b"
-)
+_WITH_PAIRS = [form for form in file_formats.FORMATS if form.gives_pairs]
+BY_TITLE = {form.title: _corpus_format(form) for form in _WITH_PAIRS}
+TABLE, WORKBOOK = BY_TITLE[file_formats.TABLE.title], BY_TITLE[file_formats.WORKBOOK.title]
+LINES = CorpusFormat("line-aligned files", None)
+OTHER_XML = CorpusFormat("XML", _refuse_xml)
 
 
-def recognise(file: InputFile) -> Format | None:
-    """The format of a file. Its first bytes outrank its root, that its suffix, and that its text."""
-    head, text, kinds = file.head(16), file.peek(), (*FORMATS, OTHER_XML)
+def recognise(file: InputFile) -> CorpusFormat | None:
+    """The format of a file: by its first bytes, or else its root element, or else its suffix, or else its text."""
+    head, text = file.head(16), file.peek()
     root = nodes.root_of(text)
-    found = (
-        [kind for kind in kinds if head.startswith(kind.magic)]
-        or [kind for kind in kinds if root in kind.roots.split()]
-        or [kind for kind in kinds if file.suffix in kind.suffixes.split()]
-        or [kind for kind in kinds if kind.pattern and re.search(kind.pattern, text)]
-    )
-    return found[0] if found else None
+    found = [form for form in _WITH_PAIRS if head.startswith(form.magic)]
+    found += [form for form in _WITH_PAIRS if root in form.roots.split()]
+    if found:
+        return BY_TITLE[found[0].title]
+    named = file_formats.by_suffix(file.plain_name)
+    if named and named.gives_pairs:
+        return OTHER_XML if named.is_xml else BY_TITLE[named.title]
+    for form in _WITH_PAIRS:
+        if form.pattern and re.search(form.pattern, text):
+            return BY_TITLE[form.title]
+    return OTHER_XML if re.match(r"\s*<\?xml\b", text) else None

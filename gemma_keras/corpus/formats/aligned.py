@@ -14,7 +14,7 @@ from gemma_keras.errors import UserError
 
 
 def read(sides: Sequence[Sides], reading: Reading) -> Iterator[Pair]:
-    files = list(dict.fromkeys(file for each in sides for file in each[:2]))
+    files = list(dict.fromkeys(file for each in sides for file in each.files))
     places = [(files.index(source), files.index(target), source.name, [use]) for source, target, use in sides]
     for source, target, _ in sides:
         reading.note(source.name, f"line-aligned source, with the target from {target.name}")

@@ -18,7 +18,6 @@ _SEPARATORS = {"\t": "tabs", _BARS: "|||", ";": "semicolons", "|": "bars", ",": 
 _OMEGAT = (".txt", ".utf8", ".tab")
 _SAMPLE_LINES = 200
 _QUOTE_WINDOW = 20_000
-_EXCEL_HINT = re.compile(r'"?sep=(.)"?\W*')
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 
 
@@ -26,14 +25,13 @@ def read(file: InputFile, reading: Reading) -> Iterator[Pair]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.SEGMENT_CHARACTERS))
     lines, size = file.lines(), 0
     sample: list[str] = []
-    while len(sample) < _SAMPLE_LINES and size < limits.SEGMENT_CHARACTERS and (line := next(lines, None)) is not None:
+    for line in itertools.islice(lines, _SAMPLE_LINES):
         sample.append(line)
         size += len(line)
-    if sample and (hint := _EXCEL_HINT.fullmatch(sample[0])):
-        separator, sample[0] = hint[1], ""
-    else:
-        separator = _separator([line[: limits.COLUMNS] for line in sample], file.suffix)
-    reading.note(file.name, f"columns parted by {_SEPARATORS.get(separator, separator)}")
+        if size >= limits.SEGMENT_CHARACTERS:
+            break
+    separator = _separator([line[: limits.COLUMNS] for line in sample], file.suffix)
+    reading.note(file.name, f"columns parted by {_SEPARATORS[separator]}")
     lines = _within_limits(file.name, itertools.chain(sample, lines), separator)
     if separator in (",", ";"):
         rows = _quoted_rows(file.name, lines, separator, 1)
@@ -149,7 +147,7 @@ def _rows_quoted_or_not(name: str, lines: Iterator[str], separator: str, reading
 
 
 def _uses_quoting(lines: list[str], separator: str) -> bool | None:
-    """Whether the quotes in `lines` are CSV quoting. None if that stays open, as with `"Hello."` alone."""
+    """Whether the quotes in `lines` are CSV quoting. None if the lines do not tell, as with `"Hello."` alone."""
     literal = _parse_sample(lines, separator, quoted=False)
     cells = [cell.strip() for row in literal for cell in row]
     wrapped = [cell for cell in cells if cell.startswith('"') and _QUOTED.fullmatch(cell)]

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from gemma_keras.corpus import keys, unnamed
 from gemma_keras.corpus.context import MismatchError, Reading, Use, listing
@@ -95,11 +96,10 @@ def joined(entries: Entries, sides: Sequence[Sides], reading: Reading) -> Iterat
         sources, targets = read(source), read(target)
         by_time = any(isinstance(entry.key, Times) for entry in sources[:1])
         reading.note(source.name, f"source, joined by {'times' if by_time else 'keys'} with the target {target.name}")
-        used = set()
-        for group in (_by_times if by_time else _by_keys)(sources, targets):
-            used |= {id(entry) for side in group for entry in side}
-            first, second = ([piece for entry in side for piece in (" ", *entry.texts[-1])][1:] for side in group)
-            yield from _pairs(first, second, source.name, group[0][0], [use], reading)
+        used: set[int] = set()
+        for ours, theirs in _by_times(sources, targets) if by_time else _by_keys(sources, targets):
+            used.update(map(id, [*ours, *theirs]))
+            yield from _pairs(_text_of(ours), _text_of(theirs), source.name, ours[0], [use], reading)
         for file in (source, target):
             for entry in (entry for entry in read(file) if id(entry) not in used):
                 reading.leave_out("texts that only one of two files has", f"{file.name}:{entry.line}")
@@ -132,6 +132,11 @@ def _without_suggestions(entries: Iterable[Entry], by_model: Container[str]) -> 
             yield entry._replace(unfit=SUGGESTIONS)
         else:
             yield entry
+
+
+def _text_of(entries: Iterable[Entry]) -> Marked:
+    """The entries' texts, joined by spaces. Of an entry with a key and a target, the target."""
+    return [piece for entry in entries for piece in (" ", *entry.texts[-1])][1:]
 
 
 def _have_keys(sample: Iterable[Entry]) -> bool:
@@ -173,29 +178,36 @@ def _side(name: str, labels: tuple[str, ...], wanted: str, other: str, flag: str
     return indices
 
 
-Group = tuple[list[Entry], list[Entry]]
+class _Joined(NamedTuple):
+    """Entries of two files that translate each other."""
+
+    sources: list[Entry]
+    targets: list[Entry]
 
 
-def _by_keys(sources: Iterable[Entry], targets: Iterable[Entry]) -> Iterator[Group]:
+def _by_keys(sources: Iterable[Entry], targets: Iterable[Entry]) -> Iterator[_Joined]:
     translations = collections.defaultdict[Hashable, list[Entry]](list)
     for target in targets:
         translations[target.key].append(target)
-    return (([source], [target]) for source in sources for target in translations.get(source.key, ()))
+    return (_Joined([source], [target]) for source in sources for target in translations.get(source.key, ()))
 
 
-def _by_times(sources: Iterable[Entry], targets: Iterable[Entry]) -> Iterator[Group]:
+def _by_times(sources: Iterable[Entry], targets: Iterable[Entry]) -> Iterator[_Joined]:
     """Subtitles that are shown together. Where one file cuts what the other keeps whole, the parts are joined."""
-    groups: list[Group] = []
+    groups: list[_Joined] = []
     firsts, seconds = (collections.deque(sorted(side, key=lambda one: _times([one]))) for side in (sources, targets))
     while firsts and seconds:
         ours, theirs = _times([firsts[0]]), _times([seconds[0]])
         if 2 * _overlap(ours, theirs) > min(_overlap(ours, ours), _overlap(theirs, theirs)):
-            if not groups or (groups[-1][0][-1] is not firsts[0] and groups[-1][1][-1] is not seconds[0]):
-                groups.append(([], []))
+            if not groups or (groups[-1].sources[-1] is not firsts[0] and groups[-1].targets[-1] is not seconds[0]):
+                groups.append(_Joined([], []))
             for side, entry in zip(groups[-1], (firsts[0], seconds[0]), strict=True):
-                side += [entry] * (not side or side[-1] is not entry)
-        for queue in [firsts] * (ours.end <= theirs.end) + [seconds] * (theirs.end <= ours.end):
-            queue.popleft()
+                if not side or side[-1] is not entry:
+                    side.append(entry)
+        if ours.end <= theirs.end:
+            firsts.popleft()
+        if theirs.end <= ours.end:
+            seconds.popleft()
     for group in groups:
         ours, theirs = map(_times, group)
         if 2 * _overlap(ours, theirs) > max(_overlap(ours, ours), _overlap(theirs, theirs)):

@@ -66,5 +66,5 @@ def _score(config: str, reading: Reading) -> int:
             first, second = "-".join(words[start:middle]), "-".join(words[middle:])
             forward = languages.fit(first, reading.source_lang) * languages.fit(second, reading.target_lang)
             backward = languages.fit(second, reading.source_lang) * languages.fit(first, reading.target_lang)
-            best = max(best, 2 * backward, 2 * forward + bool(forward))
+            best = max(best, 2 * backward, 2 * forward + 1 if forward else 0)
     return best

@@ -70,9 +70,9 @@ def parse_name(name: str) -> ColumnName:
         # `source_id` and `line_no` are not Indonesian and Norwegian, but `text_id` beside `text_en` can be.
         if languages.parse(label) and (side is None or languages.recognise(label.lower())):
             return ColumnName(side, label)
-    if (parted := _QUALIFIED.fullmatch(name.strip())) and len(known := _recognised(parted.groups())) == 1:
-        return ColumnName(side, known[0], qualified=True)
-    return ColumnName()
+    parted = _QUALIFIED.fullmatch(name.strip())
+    known = _recognised(parted.groups()) if parted else []
+    return ColumnName(side, known[0], qualified=True) if len(known) == 1 else ColumnName()
 
 
 def _recognised(labels: Iterable[str | None]) -> list[str]:

@@ -151,7 +151,8 @@ def choose(names: Sequence[str], reading: Reading, origin: str, sample: Sequence
 
 
 def _by_names(names: Sequence[str], reading: Reading, origin: str) -> list[Layout]:
-    found = [layout for one in reading.directions if (layout := _for_one(names, reading.toward(one), origin))]
+    candidates = (_for_one(names, reading.toward(direction), origin) for direction in reading.directions)
+    found = [layout for layout in candidates if layout]
     named = [each for each in found if _languages(each, names).count(None) == 0 and type(each) is Layout]
     if named and not reading.column_flags:
         return named
@@ -163,11 +164,11 @@ def spread(layout: Layout, names: Sequence[str], reading: Reading, origin: str) 
     if type(layout) is not Layout or len(reading.directions) == 1:
         return [dataclasses.replace(layout, reading=reading)]
     first, second = _languages(layout, names)
-    sides = layout.source, layout.target
-    return [
-        Layout(reading.toward(direction), sides[reverse], sides[not reverse])
-        for direction, reverse in reading.uses(first, second, origin)
-    ]
+    spread_out = []
+    for direction, reverse in reading.uses(first, second, origin):
+        source, target = (layout.target, layout.source) if reverse else (layout.source, layout.target)
+        spread_out.append(Layout(reading.toward(direction), source, target))
+    return spread_out
 
 
 def _languages(layout: Layout, names: Sequence[str]) -> list[str | None]:
@@ -218,7 +219,8 @@ def _from_flags(names: Sequence[str], reading: Reading, origin: str) -> Layout |
     if source is None or target is None:
         free = [index for index in range(len(names)) if index not in (source, target)]
         others = [name if index in free else "" for index, name in enumerate(names)]
-        found = columns.by_language(others, reading, origin)[target is None]
+        found_source, found_target = columns.by_language(others, reading, origin)
+        found = found_target if target is None else found_source
         if found is None:
             found = columns.by_side(others, "source" if source is None else "target", origin)
         if found is None and len(free) == 1:

@@ -125,9 +125,6 @@ def _usual_width(rows: list[list[str]]) -> int:
 
 def _titles(sample: list[Row]) -> list[Row]:
     """The title rows above the data of a table with no header."""
-    if [cell.strip() for cell in sample[0][1] if cell.strip()] == ["0", "1"] and len(sample) > 1:
-        # What pandas calls columns that have no name.
-        return sample[:1]
     count = len(list(itertools.takewhile(lambda row: _count_filled(row[1]) == 1, sample[:-1][:_HEADER_WITHIN])))
     # `Hello<tab>` is a pair with an empty side, unless an empty row sets it apart.
     while count and len(sample[count - 1][1]) > 1 and sample[count][0] == sample[count - 1][0] + 1:

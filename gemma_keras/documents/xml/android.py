@@ -7,7 +7,7 @@ from gemma_keras.documents import marked
 from gemma_keras.documents.entries import Entry
 from gemma_keras.documents.files import File
 from gemma_keras.documents.filling import Filler, written
-from gemma_keras.documents.marked import Code, Marked
+from gemma_keras.documents.marked import Marked, Markup
 from gemma_keras.documents.xml import editor, nodes
 from gemma_keras.documents.xml.editor import Editor
 from gemma_keras.documents.xml.nodes import Node
@@ -35,12 +35,13 @@ def rewrite(text: str, fill: Filler) -> str:
         plain = marked.Speller().text(source)
         # In a string that takes arguments, a lone % stops the app.
         formats = string.get("formatted") != "false" and any(code.text[0] == "%" for code in codes.find(plain))
+        signs = "%" if formats else ""
         pieces = [
-            codes.with_signs_doubled(plain, piece, "%" * formats) if isinstance(piece, str) else piece
-            for piece in translation
+            codes.with_signs_doubled(plain, piece, signs) if isinstance(piece, str) else piece for piece in translation
         ]
         markup = re.sub(r"\A | \Z", r"\\u0020", written(pieces, _escape))
-        edit.fill(string, "\\" * markup.startswith(("@", "?")) + markup)
+        # A string that begins with one of these would be a reference.
+        edit.fill(string, f"\\{markup}" if markup.startswith(("@", "?")) else markup)
     return edit.text()
 
 
@@ -77,16 +78,16 @@ def _text(string: Node) -> Marked:
     return [_SYNTAX.sub(meaning, piece) if isinstance(piece, str) else piece for piece in pieces]
 
 
-def _pieces(element: Node) -> Iterator[str | Code]:
+def _pieces(element: Node) -> Iterator[str | Markup]:
     yield element.text or ""
     for child in element.children():
         text = "".join(child.itertext())
         if child.tag.endswith(":g") or not text:
-            yield Code(child.outer, name=text, spelling=text, is_break=child.tag == "br")
+            yield Markup(child.outer, name=text, spelling=text, is_break=child.tag == "br")
         else:
-            yield Code(child.opening, "open", name=child.tag)
+            yield Markup(child.opening, "open", name=child.tag)
             yield from _pieces(child)
-            yield Code(child.closing, "close")
+            yield Markup(child.closing, "close")
         yield child.tail or ""
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from gemma_keras.documents import files, marked
 from gemma_keras.documents.files import InMemory
 from gemma_keras.documents.filling import Filler, spliced
-from gemma_keras.documents.marked import Code, Marked
+from gemma_keras.documents.marked import Marked, Markup
 from gemma_keras.documents.xml import editor
 from gemma_keras.documents.xml.editor import Editor
 from gemma_keras.documents.xml.nodes import Node
@@ -80,29 +80,32 @@ def _outermost_paragraphs(node: Node) -> list[Node]:
     return [node] if node.tag == "p" else [box for child in node.children() for box in _outermost_paragraphs(child)]
 
 
-def _content(container: Node, fill: Filler) -> Iterator[str | Code]:
-    """A paragraph, a link or the like as a pair, which has its usual style. Each other style in it is a pair too."""
+def _content(container: Node, fill: Filler) -> Iterator[str | Markup]:
+    """The pieces of a paragraph, a link or the like, between a pair of codes that has its commonest style.
+
+    Each stretch in another style is between a pair of codes of its own.
+    """
     inner = next(iter(container.children("sdtcontent")), container)
     children = [child for child in inner.children() if not child.tag.endswith("pr")]
     if not children:
-        yield Code(container.outer, is_break=True)
+        yield Markup(container.outer, is_break=True)
         return
     sizes = collections.Counter[str]()
     for run in inner.children("r"):
         sizes[_style(run)] += sum(len((text.text or "").strip()) for text in run.children("t"))
     usual = max(sizes, key=lambda style: (not style and sizes[style] > 0, sizes[style]), default="")
-    yield Code(container.data[container.start : children[0].start].decode(), "open", _Style(usual))
+    yield Markup(container.data[container.start : children[0].start].decode(), "open", _Style(usual))
     items = (item for child in children for item in _items(child, fill))
     for style, group in itertools.groupby(items, key=lambda item: item[0]):
         pieces = [piece for _, piece in group]
         if style not in (None, usual) and marked.words(pieces).strip():
-            pieces = [Code("", "open", _Style(style)), *pieces, Code("", "close", _Style(style))]
+            pieces = [Markup("", "open", _Style(style)), *pieces, Markup("", "close", _Style(style))]
         yield from pieces
-    yield Code(container.data[children[-1].end : container.end].decode(), "close", _Style(usual))
+    yield Markup(container.data[children[-1].end : container.end].decode(), "close", _Style(usual))
 
 
-def _items(node: Node, fill: Filler) -> Iterator[tuple[str | None, str | Code]]:
-    """The pieces of a run with its style, or those of any other element with none."""
+def _items(node: Node, fill: Filler) -> Iterator[tuple[str | None, str | Markup]]:
+    """The pieces of an element, each with the style of its run. The style is None for what is not text in a run."""
     if node.tag in _CONTAINERS:
         yield from ((None, piece) for piece in _content(node, fill))
     elif node.tag == "r":
@@ -113,9 +116,9 @@ def _items(node: Node, fill: Filler) -> Iterator[tuple[str | None, str | Code]]:
             elif child.tag not in _NOISE:
                 run = f"{node.opening}{properties}{_markup(child, fill)}{node.closing}"
                 kind = next((value for name, value in child.items() if name.endswith("fldCharType")), None)
-                yield None, Code(run, name=kind or child.text, is_break=child.tag not in _WORDS)
+                yield None, Markup(run, name=kind or child.text, is_break=child.tag not in _WORDS)
     elif node.tag not in _NOISE:
-        yield None, Code(_markup(node, fill), is_break=node.tag not in _WORDS)
+        yield None, Markup(_markup(node, fill), is_break=node.tag not in _WORDS)
 
 
 def _style(run: Node) -> str:
@@ -123,35 +126,35 @@ def _style(run: Node) -> str:
     return _PROOFING.sub("", properties)
 
 
-def _with_fields(text: Marked, prefix: str) -> list[str | Code]:
+def _with_fields(text: Marked, prefix: str) -> list[str | Markup]:
     """Makes a field one code, since Word computes its text. A link's text is the author's, and stays in a pair."""
-    result: list[str | Code] = []
+    result: list[str | Markup] = []
     begun: list[int] = []
     for piece, style in _styled(text):
         result.append(piece)
-        if isinstance(piece, Code) and piece.name == "begin":
+        if isinstance(piece, Markup) and piece.name == "begin":
             begun.append(len(result) - 1)
-        elif isinstance(piece, Code) and piece.name == "end" and begun:
+        elif isinstance(piece, Markup) and piece.name == "end" and begun:
             start = begun.pop()
             result[start:] = _field(result[start:], prefix, style)
     return result
 
 
 def _field(text: Marked, prefix: str, style: str) -> Marked:
-    names = [piece.name if isinstance(piece, Code) else None for piece in text]
+    names = [piece.name if isinstance(piece, Markup) else None for piece in text]
     if "separate" not in names or not _LINK.match("".join(str(name) for name in names[1:] if name)):
-        halves = sum(isinstance(piece, Code) and piece.role != "alone" for piece in text)
-        return [Code(_runs(text, prefix, style))] if halves == 2 * len(marked.partners(text)) else text
+        halves = sum(isinstance(piece, Markup) and piece.role != "alone" for piece in text)
+        return [Markup(_runs(text, prefix, style))] if halves == 2 * len(marked.partners(text)) else text
     shown = names.index("separate") + 1
     opening, closing = (_runs(part, prefix, style) for part in (text[:shown], text[-1:]))
-    return [Code(opening, "open", "link"), *text[shown:-1], Code(closing, "close", "link")]
+    return [Markup(opening, "open", "link"), *text[shown:-1], Markup(closing, "close", "link")]
 
 
-def _styled(text: Marked, outer: str = "") -> Iterator[tuple[str | Code, str]]:
+def _styled(text: Marked, outer: str = "") -> Iterator[tuple[str | Markup, str]]:
     """Each piece, with the style of the innermost pair around it."""
     styles = [outer]
     for piece in text:
-        if isinstance(piece, Code) and isinstance(piece.link, _Style):
+        if isinstance(piece, Markup) and isinstance(piece.link, _Style):
             styles = [*styles, piece.link] if piece.role == "open" else styles[:-1] or [outer]
         yield piece, styles[-1]
 

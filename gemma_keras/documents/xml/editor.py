@@ -56,7 +56,10 @@ def _with(opening: str, attributes: Mapping[str, str]) -> str:
     """A start tag with these attributes set."""
     for name, value in attributes.items():
         present = {found[1]: found for found in re.finditer(r"""([^\s=]+)\s*=\s*("[^"]*"|'[^']*')""", opening)}
-        end = len(opening.removesuffix(">").removesuffix("/").rstrip())
-        start, end = present[name].span() if name in present else (end, end)
-        opening = f"{opening[:start]}{' ' * (start == end)}{name}={saxutils.quoteattr(value)}{opening[end:]}"
+        attribute = f"{name}={saxutils.quoteattr(value)}"
+        if name in present:
+            opening = spliced(opening, [(*present[name].span(), attribute)])
+        else:
+            end = len(opening.removesuffix(">").removesuffix("/").rstrip())
+            opening = f"{opening[:end]} {attribute}{opening[end:]}"
     return opening

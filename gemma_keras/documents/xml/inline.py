@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from gemma_keras.documents import html
-from gemma_keras.documents.marked import Code, Marked
+from gemma_keras.documents.marked import Marked, Markup
 from gemma_keras.documents.xml.nodes import Node
 from gemma_keras.text import codes
 
@@ -27,40 +27,43 @@ _HALF = re.compile(r"(START|CLOSE)_(\w+?)(?:_\d+)?")
 
 
 def marked(segment: Node | None, unit: Node) -> Marked:
-    if segment is None or not len(segment):
-        return [] if segment is None else [segment.text or ""]
+    if segment is None:
+        return []
+    if not len(segment):
+        return [segment.text or ""]
     pieces = [piece for piece in _pieces(segment, unit) if piece]
-    opened = {piece.link for piece in pieces if isinstance(piece, Code) and piece.role == "open"}
+    opened = {piece.link for piece in pieces if isinstance(piece, Markup) and piece.role == "open"}
     # Some tools give the halves of a pair different ids, and nothing that links them.
     return [piece if isinstance(piece, str) or piece.link in opened else piece._replace(link=None) for piece in pieces]
 
 
-def _pieces(element: Node, unit: Node) -> Iterator[str | Code]:
+def _pieces(element: Node, unit: Node) -> Iterator[str | Markup]:
     yield element.text or ""
     for child in element.children():
         name = child.get("x") or child.get("id")
         if child.tag in _ROLES:
             yield _code(child, unit)
         elif child.tag == "cp":
-            yield Code(child.outer, name=child.get("hex"), spelling=_code_point(child.get("hex", "")))
+            yield Markup(child.outer, name=child.get("hex"), spelling=_code_point(child.get("hex", "")))
         elif child.get("mtype") == "protected" or child.get("translate") == "no":
-            yield Code(child.outer, name=(text := "".join(child.itertext())), spelling=text)
+            text = "".join(child.itertext())
+            yield Markup(child.outer, name=text, spelling=text)
         elif child.tag in _ANNOTATIONS:
             if child.get("mtype") not in _DELETED and child.get("mq:tctype") != "del":
                 yield from _pieces(child, unit)
         # Beside `g` and `pc`, some tools leave a page's own tags in the text.
         elif len(child) or child.text:
-            half = Code(child.opening, "open", child.start, name or child.tag, is_break=child.tag in html.BLOCKS)
+            half = Markup(child.opening, "open", child.start, name or child.tag, is_break=child.tag in html.BLOCKS)
             yield from (half, *_pieces(child, unit), half._replace(raw=child.closing, role="close"))
         else:
-            yield Code(child.outer, name=name or child.tag, is_break=child.tag in html.BLOCKS | {"br"})
+            yield Markup(child.outer, name=name or child.tag, is_break=child.tag in html.BLOCKS | {"br"})
         yield child.tail or ""
 
 
-def _code(code: Node, unit: Node) -> Code:
+def _code(code: Node, unit: Node) -> Markup:
     name = code.get("x") or code.get("id") or code.text or code.get("equiv-text")
     if code.tag == "x" and (half := _HALF.fullmatch(code.get("id", ""))):
-        return Code(code.outer, "open" if half[1] == "START" else "close", half[2], name)
+        return Markup(code.outer, "open" if half[1] == "START" else "close", half[2], name)
     link = code.get("i") or code.get("rid") or code.get("startRef") or code.get("id")
     data = [each.text for each in unit.iterfind("originaldata/data") if each.get("id") == code.get("dataRef")]
     kinds = (code.get(kind, "").removeprefix("xlf:") for kind in ("ctype", "type", "subType"))
@@ -68,7 +71,7 @@ def _code(code: Node, unit: Node) -> Code:
     originals = [text for text in (code.get("disp"), equivalent, *data, code.text) if text]
     is_break = _ROLES[code.tag] == "alone" and any(map(_BREAK.search, [*originals, *kinds]))
     label = next(filter(_is_label, originals), "") if code.tag in ("ph", "x") and not is_break else ""
-    return Code(code.outer, _ROLES[code.tag], link, name, _placeholder(originals, equivalent), is_break, label)
+    return Markup(code.outer, _ROLES[code.tag], link, name, _placeholder(originals, equivalent), is_break, label)
 
 
 def _is_label(original: str) -> bool:

@@ -10,10 +10,10 @@ from xml.parsers import expat
 from gemma_keras.documents import limits
 from gemma_keras.documents.files import File
 from gemma_keras.errors import UserError
+from gemma_keras.file_formats import XML_ENCODING
 
 logger = logging.getLogger(__name__)
 
-ENCODING = r"""\A\s*<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)"""
 _DECLARATION = re.compile(r"\A\s*<\?xml\s[^>]*>")
 _ROOT = re.compile(r"(?s)(?:\s|<\?.*?\?>|<!--.*?-->|<!(?:[^>\[]|\[.*?\])*+>)*+<(?:[\w.-]+:)?([\w.-]+)")
 _START_TAG = re.compile(rb"""<([^\s/>]+)(?:[^>"']|"[^"]*"|'[^']*')*+>""")
@@ -94,7 +94,7 @@ def root_of(start: str) -> str:
 
 def read(file: File, *tags: str) -> Iterator[Node]:
     """The outermost elements with these tags, one at a time."""
-    return Parser(file.name, tags).units(file.text(ENCODING))
+    return Parser(file.name, tags).units(file.text(XML_ENCODING))
 
 
 class Parser:
@@ -132,7 +132,7 @@ class Parser:
         yield from self._ready
 
     def _acceptable(self, chunks: Iterable[str]) -> Iterator[str]:
-        """The text with spaces for what would stop expat, and every other byte in its place."""
+        """The text with the XML declaration and forbidden characters blanked out. No byte changes its position."""
         held, warned = "", bool(self._data)
         for number, chunk in enumerate(chunks):
             # The text is decoded already, and a declaration may be misplaced or out of date.
@@ -202,6 +202,6 @@ class Parser:
 
 
 def _space(control: re.Match[str]) -> str:
-    """White space of as many bytes."""
+    """White space that takes as many bytes as the forbidden character did."""
     size = len(control[0].encode())
     return {1: " ", 3: "   ", 4: "    "}.get(size) or f"&#{32:0{size - 3}};"

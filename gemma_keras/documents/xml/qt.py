@@ -50,7 +50,8 @@ def rewrite(text: str, fill: Filler) -> str:
         content = written(fill.at(message.line, context).marked(inline.marked(source, message)), editor.escape)
         if message.get("numerus") == "yes":
             # Qt's own count of forms, where it has laid them out for this language.
-            count = len(message.descendants("numerusform")) * (not relabel) or plurals.of(language).size
+            laid_out = 0 if relabel else len(message.descendants("numerusform"))
+            count = laid_out or plurals.of(language).size
             content = editor.element("numerusform", content) * count
         _suggest(edit, message, content)
     return edit.text()

@@ -27,7 +27,7 @@ _LOCKS = frozenset({"locked", "mq:locked", "m:locked"})
 _INDENTATION = re.compile(r"(?<![ \t])[ \t]*\n[ \t]+|\n[ \t]+")
 
 
-class _Segment(NamedTuple):
+class _Sentence(NamedTuple):
     """A sentence of a `unit`. `holder` is the element that has its state."""
 
     unit: Node
@@ -141,7 +141,7 @@ def rewrite(text: str, fill: Filler) -> str:
     return edit.text()
 
 
-def _translations(unit: Node, fill: Filler) -> dict[_Segment, str]:
+def _translations(unit: Node, fill: Filler) -> dict[_Sentence, str]:
     """The markup of a new target for each segment that is empty and not locked."""
     contents = {}
     for segment in _segments(unit):
@@ -157,13 +157,13 @@ def _translations(unit: Node, fill: Filler) -> dict[_Segment, str]:
     return contents
 
 
-def _fill_2(edit: Editor, contents: dict[_Segment, str], language: str) -> None:
+def _fill_2(edit: Editor, contents: dict[_Sentence, str], language: str) -> None:
     for segment, content in contents.items():
         edit.set(segment.holder, _MACHINE_2)
         _set_target(edit, segment.source, segment.target, content, {}, language)
 
 
-def _fill_1(edit: Editor, contents: dict[_Segment, str], language: str) -> None:
+def _fill_1(edit: Editor, contents: dict[_Sentence, str], language: str) -> None:
     first = next(iter(contents))
     source, target = first.unit.children("source", "seg-source")[-1], first.unit.child("target")
     for notes in (notes for segment in contents for notes in segment.trados_notes):
@@ -176,7 +176,7 @@ def _fill_1(edit: Editor, contents: dict[_Segment, str], language: str) -> None:
             if segment.target is not None:
                 edit.fill(segment.target, content)
     else:
-        # The target is made in the image of the source, with its marks and what stands between them.
+        # The target is a copy of the source's markup, with a translation inside each mark.
         marks = [(each.source.content_start, each.source.close, new.encode()) for each, new in contents.items()]
         start = source.content_start
         image = spliced(source.data[start : source.close], [(a - start, b - start, new) for a, b, new in marks])
@@ -205,15 +205,15 @@ def _languages(unit: Node) -> tuple[str | None, str | None]:
     return of("source", "srcLang"), of("target", "trgLang")
 
 
-def _segments(unit: Node) -> Iterator[_Segment]:
+def _segments(unit: Node) -> Iterator[_Sentence]:
     for parent in unit.children("segment") if unit.tag == "unit" else [unit]:
         target = parent.child("target")
         holder = target if parent is unit and target is not None else parent
         sources, targets = _marked(parent.child("seg-source")), _marked(target)
         if sources and (targets or target is None or not "".join(target.itertext()).strip()):
-            yield from (_Segment(unit, source, targets.get(key), holder) for key, source in sources.items())
+            yield from (_Sentence(unit, source, targets.get(key), holder) for key, source in sources.items())
         elif (source := parent.child("source", "seg-source")) is not None:
-            yield _Segment(unit, source, target, holder)
+            yield _Sentence(unit, source, target, holder)
 
 
 def _marked(element: Node | None) -> dict[str | int, Node]:

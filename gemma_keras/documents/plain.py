@@ -1,0 +1,11 @@
+"""Plain text, in which each line is a segment."""
+
+import dataclasses
+
+from gemma_keras.documents.filling import Filler, unwrapped
+
+
+def rewrite(text: str, fill: Filler) -> str:
+    """A translation stays on one line, so that the files stay aligned."""
+    one_line = dataclasses.replace(fill, translate=lambda segment: unwrapped(fill.translate(segment)))
+    return "\n".join(one_line.at(number).text(line) for number, line in enumerate(text.split("\n"), 1))
