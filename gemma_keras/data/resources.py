@@ -105,9 +105,12 @@ def _pairs(entries: Entries, directions: Sequence[Direction], name: str) -> list
                 message += f" For --{name}, save the file as UTF-8, with just the two languages' columns."
             raise UserError(message) from None
     pairs = _rows(entries)
-    for pair in pairs:
-        if not isinstance(pair, tuple | list) or len(pair) < 2 or not all(isinstance(text, str) for text in pair[:2]):
-            raise UserError(f"{name} takes a file's name, a dict or (source, target) pairs, and not {pair!r:.200}.")
+    for row in pairs:
+        match row:
+            case (str(), str(), *_):
+                pass
+            case _:
+                raise UserError(f"{name} takes a file's name, a dict or (source, target) pairs, and not {row!r:.200}.")
     return pairs
 
 

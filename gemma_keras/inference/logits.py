@@ -5,6 +5,7 @@ only the tokens that come out best are scored exactly.
 """
 
 import functools
+import math
 from typing import NamedTuple
 
 import jax
@@ -61,21 +62,21 @@ def likeliest(
     """The `count` best tokens after each of `[rows, hidden]`, by logit, or by log-probability with `normalise`."""
     logits = _all_logits(decoder, weights, hidden)
     count = min(count, len(logits))
-    log_total = jax.nn.logsumexp(logits, axis=0)[:, None]
+    looked_at = count + _SECOND_LOOK if SCREEN in weights else count
+    unedited, unedited_ids = _top(logits, looked_at)
+    log_total = _log_total(logits, unedited[:, 0])[:, None]
     normaliser = log_total if normalise else jnp.zeros_like(log_total)
-    edited = _edited(logits, edits, normaliser) if edits else logits
+    rough, ids = _top(_edited(logits, edits, normaliser), looked_at) if edits else (unedited, unedited_ids)
     if SCREEN not in weights:
-        best, ids = _top(edited, count)
-        return Likeliest(best - normaliser, ids, normaliser, log_total)
+        return Likeliest(rough - normaliser, ids, normaliser, log_total)
 
-    def second_look(logits: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-        rough, ids = _top(logits, count + _SECOND_LOOK)
-        return rough, exact(decoder, weights, hidden[:, None], ids)[:, 0], ids
+    def second_look(ids: jax.Array) -> jax.Array:
+        return exact(decoder, weights, hidden[:, None], ids)[:, 0]
 
-    rough, scores, ids = second_look(edited)
-    # An edit may have pushed the likeliest tokens out of those, and the total needs them.
-    own_rough, own_scores, _ = second_look(logits) if edits else (rough, scores, ids)
-    log_total = _corrected(log_total, own_rough - log_total, own_scores - log_total)
+    scores = second_look(ids)
+    # An edit may have pushed the likeliest tokens out of `ids`, and the total needs them.
+    unedited_scores = second_look(unedited_ids) if edits else scores
+    log_total = _corrected(log_total, unedited - log_total, unedited_scores - log_total)
     allowed, penalty = rough > -jnp.inf, jnp.ones(ids.shape)
     if edits:
         penalty = jnp.where((ids[:, :, None] == edits.penalised[:, None, :]).any(axis=2), edits.penalty[:, None], 1)
@@ -83,6 +84,13 @@ def likeliest(
         normaliser = _corrected(normaliser, _penalise(rough - normaliser, 1 / penalty), scores - normaliser)
     scores, order = jax.lax.top_k(jnp.where(allowed, _penalise(scores - normaliser, penalty), -jnp.inf), count)
     return Likeliest(scores, jnp.take_along_axis(ids, order, axis=1), normaliser, log_total)
+
+
+def _log_total(logits: jax.Array, largest: jax.Array) -> jax.Array:
+    """The log-sum-exp of each column, given its maximum. On a CPU, adding whole groups of rows is the fastest."""
+    size, rows = logits.shape
+    grouped = logits.reshape(-1, math.gcd(size, _TOKENS_A_GROUP), rows)
+    return largest + jnp.log(jnp.exp(grouped - largest).sum(axis=0).sum(axis=0))
 
 
 def _corrected(log_total: jax.Array, rough_log_shares: jax.Array, exact_log_shares: jax.Array) -> jax.Array:

@@ -141,7 +141,8 @@ class Bucket:
         """The folder above this location whose committed files are not yet in place, if any."""
         folder = self.path
         # A web address keeps its scheme, and has no folders to look into.
-        while "://" not in folder and (folder := posixpath.dirname(folder)).strip("/"):
+        while "://" not in folder and posixpath.dirname(folder).strip("/"):
+            folder = posixpath.dirname(folder)
             # Access may be granted on a prefix only.
             with contextlib.suppress(OSError):
                 if self._info(f"{folder}/{READY}"):

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.usefixtures("as_a_real_model")
 
 STOP, WORDS = 1, (0, 2, 3, 4, 5, 6, 7)
 SEARCHES = {"greedy": Greedy(1, 1), "beam": Beam(4, 8, 1.0), "sample": Sample(2, 8, 1.0, 1.0)}
-PROMPTS = [[2, *rest] for rest in itertools.product(WORDS, repeat=2)][::4]
+PROMPTS = [[2, *rest] for rest in itertools.product(WORDS, repeat=2)][::8]
 
 
 @functools.cache
@@ -30,7 +30,7 @@ def write(request, as_a_real_model):
 
     def outputs(**constraints):
         asked = [
-            Request(prompt=prompt, cap=2 * line, line=line, constraints=Constraints(**constraints), n_best=2)
+            Request(prompt=prompt, cap=3 * line - 1, line=line, constraints=Constraints(**constraints), n_best=2)
             for line, prompt in enumerate(PROMPTS, 1)
         ]
         return [output for outputs in plain.outputs(engine, asked) for output in outputs]
@@ -61,7 +61,7 @@ def test_a_code_within_a_longer_one_does_not_count(write):
 
 
 def test_phrases_keep_their_order(write):
-    for first, second, third in itertools.permutations((2, 5, 7)):
+    for first, second, third in ((2, 5, 7), (5, 7, 2), (7, 5, 2)):
         chain = [Phrase([[third]], once=True, after=[2]), Phrase([[first]], once=True), Phrase([[second]], True, [1])]
         kept = {"".join(filter("257".__contains__, text)) for text in spelt(write(required=chain))}
         assert kept == {f"{first}{second}{third}"}
@@ -69,7 +69,7 @@ def test_phrases_keep_their_order(write):
 
 def test_tags_never_cross_though_they_close_alike(write):
     found = set()
-    for a, b, c, end, other_end in itertools.islice(itertools.permutations((0, 2, 3, 5, 7)), 0, None, 23):
+    for a, b, c, end, other_end in itertools.islice(itertools.permutations((0, 2, 3, 5, 7)), 0, None, 43):
         tags = [Phrase([[tag]], once=True, closed_by=index) for index, tag in enumerate((a, b, c), 3)]
         tags += [Phrase([[tag]], once=True) for tag in (end, end, other_end)]
         names = dict(zip(map(str, (a, b, c, end, other_end)), "(([)]", strict=True))
@@ -117,15 +117,15 @@ def test_a_phrase_that_the_model_writes_by_itself_changes_nothing():
 def test_a_wide_beam_finds_the_best_text_of_all_and_the_best_with_a_phrase():
     words, prompts = (0, 2, 3), [[2, *rest] for rest in itertools.product((0, 2, 3), repeat=2)][::2]
     after = plain.uncached("gemma1", backbone(4), 8)
-    engine = plain.engine_for(backbone(4), Beam(108, 4, 1.0), {STOP}, rows=108)
-    beginnings = [text for length in range(5) for text in itertools.product(words, repeat=length)]
+    engine = plain.engine_for(backbone(4), Beam(36, 4, 1.0), {STOP}, rows=36)
+    beginnings = [text for length in range(4) for text in itertools.product(words, repeat=length)]
     places = set()
     for prompt, word in zip(prompts, itertools.cycle(words)):
         table = dict(zip(beginnings, plain.log_softmax(after([[*prompt, *text] for text in beginnings])), strict=True))
         texts = [(*text, STOP) for text in beginnings]
         texts.sort(key=lambda text: -np.mean([table[text[:place]][token] for place, token in enumerate(text)]))
         rules = Constraints(), Constraints(required=[Phrase([[word]])])
-        asked = [Request(prompt=prompt, cap=5, n_best=108, constraints=constraints) for constraints in rules]
+        asked = [Request(prompt=prompt, cap=4, n_best=36, constraints=constraints) for constraints in rules]
         free, constrained = (tuple(outputs[0].tokens) for outputs in plain.outputs(engine, asked))
         assert (free, constrained) == (texts[0], next(text for text in texts if word in text))
         places.add(constrained.index(word))

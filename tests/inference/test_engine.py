@@ -89,23 +89,22 @@ def test_a_beam_goes_on_while_two_free_tokens_would_make_it_the_best(penalty):
     assert not goes_on(-12 / 6.1**penalty)
 
 
-@pytest.mark.parametrize("options", [{}, {"kernels": Kernels()}], ids=["cpu", "several steps a visit"])
-def test_greedy_search_equals_a_plain_one(options):
-    (backbone, after), asked = model("gemma2"), requests()
-    results = plain.outputs(plain.engine_for(backbone, GREEDY, STOPS, rows=4, **options), asked)
-    assert [output.tokens for [output] in results] == [plain.one_by_one(after, request, STOPS) for request in asked]
-    assert [output.cut_off for [output] in results] == [output.tokens[-1] not in STOPS for [output] in results]
-    assert {output.cut_off for [output] in results} == {True, False}
-    check_log_probs(after, asked, results, screened=not options)
-
-
-def test_the_batch_narrows_as_requests_finish_and_no_text_changes(monkeypatch):
-    (backbone, after), widths, real_step = model("gemma2"), [], step.step
+def test_greedy_search_equals_a_plain_one_while_the_batch_narrows(monkeypatch):
+    (backbone, after), widths, real_step = model("gemma1"), [], step.step
     monkeypatch.setattr(step, "step", lambda *given: widths.append(len(given[-1].running)) or real_step(*given))
     engine, asked = plain.engine_for(backbone, GREEDY, STOPS, rows=16), requests() + requests()
     assert logits.SCREEN in engine._weights
     assert checked_tokens(engine, after, asked) == [[plain.one_by_one(after, request, STOPS)] for request in asked]
     assert (widths[0], widths[-1]) == (16, 4)
+
+
+def test_greedy_search_equals_a_plain_one_with_no_screen_and_several_steps_a_visit():
+    (backbone, after), asked = model("gemma2"), requests()
+    results = plain.outputs(plain.engine_for(backbone, GREEDY, STOPS, rows=4, kernels=Kernels()), asked)
+    assert [output.tokens for [output] in results] == [plain.one_by_one(after, request, STOPS) for request in asked]
+    assert [output.cut_off for [output] in results] == [output.tokens[-1] not in STOPS for [output] in results]
+    assert {output.cut_off for [output] in results} == {True, False}
+    check_log_probs(after, asked, results, screened=False)
 
 
 def test_sampling_draws_by_temperature_within_the_nucleus_from_the_lines_own_numbers():
@@ -183,8 +182,8 @@ def test_a_high_cap_reserves_little_and_a_request_that_outgrows_it_gets_the_same
 
 
 def test_a_finished_request_makes_room_while_a_long_one_runs():
-    engine = plain.engine_for(model("gemma2")[0], GREEDY, (), rows=4)
-    long, *short = (Request(prompt=[2, 9], cap=cap) for cap in [30] + [2] * 20)
+    engine = plain.engine_for(model("gemma1")[0], GREEDY, (), rows=16)
+    long, *short = (Request(prompt=[2, 9], cap=cap) for cap in [30] + [2] * 80)
     engine.submit([long, *short])
     finished = [result.request for _ in range(20) for result in engine.step()]
     assert (set(finished), engine.pending) == (set(short), 1)

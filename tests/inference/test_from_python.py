@@ -1,6 +1,7 @@
 """`translate` and `generate` on what Keras and pandas users pass, and what calls in a loop keep."""
 
 import re
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 import gemma_keras
 from gemma_keras import UserError
 from gemma_keras.api import kept
+from gemma_keras.api.text_trainer import TextTrainer
 from gemma_keras.data import resources
 from gemma_keras.inference.generator import Generator
 from tests.commands_run import write_tsv
@@ -119,3 +121,22 @@ def test_calls_in_a_loop_keep_the_memory_and_the_pipeline_until_the_file_or_a_we
     assert translate(glossary=terms) == ("Le matou dort.", ["Pipeline"])
     terms["cat"] = "minou"
     assert "MINOU" in translate(glossary=terms)[0]
+
+
+def test_no_pipeline_holds_the_device_s_memory_during_fit(model, monkeypatch):
+    pipelines, real = weakref.WeakSet(), kept.Pipeline
+
+    def noted(*given):
+        pipeline = real(*given)
+        pipelines.add(pipeline)
+        return pipeline
+
+    def fit_with_a_callback_that_translates(self):
+        before = len(pipelines)
+        self.translate("a cat")
+        return before, len(pipelines)
+
+    monkeypatch.setattr(kept, "Pipeline", noted)
+    monkeypatch.setattr(TextTrainer, "fit", fit_with_a_callback_that_translates)
+    model.translate("a cat", seed=2)
+    assert (len(pipelines), model.fit()) == (1, (0, 0))

@@ -29,7 +29,7 @@ def generator(preset):
     network = gemma_keras.load(preset("gemma1"), lora_rank=0).network
 
     def make(examples=(), **decoding):
-        config = DecodeConfig(max_new_tokens=6, beam_size=2, mbr_samples=2, decode_batch_size=4, **decoding)
+        config = DecodeConfig(max_new_tokens=6, beam_size=2, mbr_samples=2, decode_batch_size=8, **decoding)
         return Generator(LoadedModel(network=network, examples=examples, tuned=not examples), config)
 
     return make
@@ -73,7 +73,7 @@ def test_examples_stand_before_the_prompt(generator):
 def test_merged_adapters_give_the_text_of_unmerged_ones(preset, monkeypatch):
     network, random = gemma_keras.load(preset("gemma1"), lora_rank=2).network, np.random.default_rng(0)
     network.assign(lambda name: 0.2 * random.standard_normal(network.named()[name].shape))
-    tuned, config = LoadedModel(network=network), DecodeConfig(max_new_tokens=6, decode_batch_size=4)
+    tuned, config = LoadedModel(network=network), DecodeConfig(max_new_tokens=6, decode_batch_size=8)
     merged = texts(Generator(tuned, config).translate(SOURCES))
     assert merged != texts(Generator(dataclasses.replace(tuned, adapters=False), config).translate(SOURCES))
     monkeypatch.setattr(engine, "_COPY_SHARE", 0)

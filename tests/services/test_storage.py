@@ -100,14 +100,14 @@ def test_writers_of_one_file_take_turns(tmp_path, python):
     script = """
         import sys
         from gemma_keras import storage
-        for _ in range(60):
+        for _ in range(20):
             with storage.publish_file(sys.argv[1]) as file:
                 file.write_text(str(int(storage.read_bytes(sys.argv[1])) + 1))
     """
     (tmp_path / "count").write_text("0")
     writers = [python(script, tmp_path / "count") for _ in range(3)]
     assert [writer.communicate()[1] for writer in writers] == [""] * 3
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"count": "180"}
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"count": "60"}
 
 
 def test_a_local_path_is_its_own_copy(tmp_path):

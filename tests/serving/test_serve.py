@@ -40,10 +40,12 @@ def send(server, texts):
 
 def wait_for_queue(server, condition):
     deadline = time.monotonic() + 100
-    while not condition(queued := server.call("health", method="GET")["queued"]):
+    while True:
+        queued = server.call("health", method="GET")["queued"]
+        if condition(queued):
+            return queued
         assert time.monotonic() < deadline
         time.sleep(0.01)
-    return queued
 
 
 def test_the_real_client_translates_detects_and_lists(server):
