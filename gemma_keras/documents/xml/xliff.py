@@ -28,12 +28,20 @@ _INDENTATION = re.compile(r"(?<![ \t])[ \t]*\n[ \t]+|\n[ \t]+")
 
 
 class _Sentence(NamedTuple):
-    """A sentence of a `unit`. `holder` is the element that has its state."""
+    """A sentence of a `unit`.
+
+    Attributes:
+        holder: the element that has its state.
+        trados_notes: the elements in which Trados keeps its state, apart from its text.
+        status: what Trados, memoQ or Phrase says about it, if anything.
+    """
 
     unit: Node
     source: Node
     target: Node | None
     holder: Node
+    trados_notes: tuple[Node, ...]
+    status: str
 
     def texts(self) -> tuple[Marked, Marked]:
         return _unwrapped(self.source, self.unit), _unwrapped(self.target, self.unit)
@@ -71,39 +79,29 @@ class _Sentence(NamedTuple):
     @property
     def is_stale(self) -> bool:
         """The same, but a tool's own status wins, since such tools leave the standard's attributes as they were."""
-        if _CONFIRMED.fullmatch(self._status):
+        if _CONFIRMED.fullmatch(self.status):
             return False
-        return self.is_marked_stale or (not self.is_finished and bool(_UNCONFIRMED.fullmatch(self._status)))
+        return self.is_marked_stale or (not self.is_finished and bool(_UNCONFIRMED.fullmatch(self.status)))
 
     @property
     def objection(self) -> str:
         """Why the target is never a person's translation, as a plural. Empty if it may be one."""
-        if self.is_finished or _CONFIRMED.fullmatch(self._status):
+        if self.is_finished or _CONFIRMED.fullmatch(self.status):
             return ""
-        if self._has_our_mark and not self._status.startswith("Rejected"):
+        if self._has_our_mark and not self.status.startswith("Rejected"):
             return SUGGESTIONS
         rejected = self.holder.get("state-qualifier", "").startswith("rejected-") and self.state != "translated"
-        return "drafts and rejected translations" if rejected or _DRAFT.fullmatch(self._status) else ""
+        return "drafts and rejected translations" if rejected or _DRAFT.fullmatch(self.status) else ""
 
     @property
     def _has_our_mark(self) -> bool:
-        is_ours_in_1 = all(self.holder.get(name) == value for name, value in _MACHINE_1.items())
+        is_ours_in_1 = _MACHINE_1.items() <= self.holder.attrib.items()
         return is_ours_in_1 or self.holder.get("subState") == _MACHINE_2["subState"]
-
-    @property
-    def _status(self) -> str:
-        trados = next((notes.get("conf") for notes in self.trados_notes), None)
-        return trados or self.unit.get("mq:status") or self.unit.get("m:confirmed") or ""
-
-    @property
-    def trados_notes(self) -> list[Node]:
-        """Trados keeps a sentence's state apart from its text."""
-        return [notes for notes in self.unit.descendants("sdl:seg") if notes.get("id") == self.source.get("mid")]
 
     @property
     def is_locked(self) -> bool:
         flags = (node.get(name) for node in (self.unit, *self.trados_notes) for name in _LOCKS)
-        confirmed = not self.trados_notes and _CONFIRMED.fullmatch(self._status) is not None
+        confirmed = not self.trados_notes and _CONFIRMED.fullmatch(self.status) is not None
         return self.is_finished or confirmed or any(flag in ("true", "yes", "locked", "1") for flag in flags)
 
 
@@ -118,7 +116,9 @@ def entries(file: File) -> Iterator[Entry]:
             unfit = "" if segment.is_translated else "untranslated segments"
             texts, stale = segment.texts(), segment.is_marked_stale
             entry = Entry(unit.line, texts, named, context=segment.context, unfit=unfit, stale=stale)
-            yield entry.revised(unfit=unfit or segment.objection, stale=segment.is_stale)
+            if stale or segment.status or segment.objection:
+                entry = entry.revised(unfit=unfit or segment.objection, stale=segment.is_stale)
+            yield entry
 
 
 def rewrite(text: str, fill: Filler) -> str:
@@ -211,9 +211,15 @@ def _segments(unit: Node) -> Iterator[_Sentence]:
         holder = target if parent is unit and target is not None else parent
         sources, targets = _marked(parent.child("seg-source")), _marked(target)
         if sources and (targets or target is None or not "".join(target.itertext()).strip()):
-            yield from (_Sentence(unit, source, targets.get(key), holder) for key, source in sources.items())
+            yield from (_sentence(unit, source, targets.get(key), holder) for key, source in sources.items())
         elif (source := parent.child("source", "seg-source")) is not None:
-            yield _Sentence(unit, source, target, holder)
+            yield _sentence(unit, source, target, holder)
+
+
+def _sentence(unit: Node, source: Node, target: Node | None, holder: Node) -> _Sentence:
+    notes = tuple(each for each in unit.descendants("sdl:seg") if each.get("id") == source.get("mid"))
+    status = (notes[0].get("conf") if notes else None) or unit.get("mq:status") or unit.get("m:confirmed")
+    return _Sentence(unit, source, target, holder, notes, status or "")
 
 
 def _marked(element: Node | None) -> dict[str | int, Node]:
