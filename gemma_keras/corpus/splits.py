@@ -25,25 +25,33 @@ _FILLERS = frozenset({"set", "data", "split", "part", "pairs", "of", "src", "sou
 
 def by_name(files: Sequence[InputFile]) -> dict[InputFile, str | None]:
     """For each file `train`, `validation` or `test`, or None where its name and its folders do not say."""
-    has_training_file = any("train" in _words(file.plain_name) for file in files)
+    has_training_file = any(_is_named_train(file) for file in files)
     found = {}
     for file, folders in zip(files, names.own_folders(files), strict=True):
-        stem, *suffixes = file.plain_name.split(".")
+        stem, *parts = file.plain_name.split(".")
         # A catalogue is named after a part of a program, and `test.po` may be the messages of that part.
-        parts = [*suffixes, stem] if has_training_file or not _is_catalogue(file) else suffixes
+        is_catalogue = _is_catalogue(file)
+        if has_training_file or not is_catalogue:
+            parts.append(stem)
         parts += [part for folder in reversed(folders) for part in folder.split(".")]
-        found[file] = next(filter(None, (_split_of(part, has_training_file) for part in parts)), None)
+        # Beside `train.tsv`, `test_hard.tsv` is a test file too.
+        anywhere = has_training_file and not is_catalogue
+        found[file] = next(filter(None, (_split_of(part, anywhere=anywhere) for part in parts)), None)
     return found
 
 
-def _split_of(part: str, has_training_file: bool) -> str | None:
-    """The split that ends a part of a name, as in `wmt_test_2020`. In `dev_tools` the word is about something else."""
+def _is_named_train(file: InputFile) -> bool:
+    parts = file.plain_name.split(".")
+    return any("train" in _words(part) and _split_of(part, anywhere=False) == "train" for part in parts)
+
+
+def _split_of(part: str, *, anywhere: bool) -> str | None:
+    """The split whose word ends a part of a name, as in `wmt_test_2020` but not `dev_tools`, or stands `anywhere`."""
     for word in reversed(_words(part)):
         if found := _SPLIT_WORD.fullmatch(word):
             return found.lastgroup
         is_filler = word in _FILLERS or word.isdecimal() or len(word) <= 2 or languages.recognise(word)
-        # Beside `train.tsv`, `test_hard.tsv` is a test file all the same.
-        if not is_filler and not has_training_file:
+        if not is_filler and not anywhere:
             break
     return None
 

@@ -66,6 +66,13 @@ def test_a_name_that_only_resembles_a_split_is_none(name, write):
     assert sources("c") == sources("c", TEST_SPLITS) == ["One", "Two"]
 
 
+def test_a_catalogue_that_is_only_about_trains_or_tools_makes_no_splits(write):
+    folder(write, One="dev_tools.po", Two="test.po", Three="train_times.po")
+    assert sources("c") == ["One", "Two", "Three"]
+    write("c/train.po", content("train.po", "Four"))
+    assert sources("c") == ["One", "Four", "Three"]
+
+
 def test_a_folder_above_the_named_one_says_nothing(write):
     write("test/c/a.tsv", "One\tUn\n")
     write("test/c/more/b.tsv", "Two\tDeux\n")
