@@ -330,7 +330,8 @@ class TextConfig(Settings):
     output: str = setting("", "The file to write, or the folder for a folder or a glob. Default: standard output.")
     encoding: str | None = setting(None, "Of an input with no byte-order mark. Default: as declared, or UTF-8.")
     overwrite: bool = setting(False, _OVERWRITE)
-    strict: bool = setting(False, "Exit with status 1 if any translation needs a look. The output is still written.")
+    strict: bool = setting(False, "Exit with status 1 if any translation has a problem. The output is still written.")
+    review: str = setting("", "A .jsonl, .csv or .html file to list the model's translations in, the doubtful first.")
 
 
 class ServeConfig(Settings):

@@ -32,7 +32,7 @@ class Pair(NamedTuple):
 make_pair: Callable[[tuple[str, str, str, str, bool, str, str]], Pair] = functools.partial(tuple.__new__, Pair)
 
 
-def json_line(fields: Mapping[str, str]) -> str:
+def json_line(fields: Mapping[str, object]) -> str:
     """Readable JSON that no reader can take for two lines."""
     return (
         re.sub("[\x85\u2028\u2029]", lambda match: f"\\u{ord(match[0]):04x}", json.dumps(fields, ensure_ascii=False))

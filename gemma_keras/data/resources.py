@@ -49,17 +49,18 @@ class Resources:
         return Resources(memories, glossaries)
 
     def renderer(self, encoder: Encoder, max_seq_len: int) -> Callable[[Pair], str]:
-        """Gives a pair's source with its matches and terms, as far as the template takes them."""
+        return lambda pair: self.rendered(pair, encoder, max_seq_len)
 
-        def render(pair: Pair) -> str:
-            if pair.whole_prompt or not encoder.template.terms:
-                return pair.source
-            source, direction = pair.source.strip(), encoder.template.direction_of(pair)
-            matches = self.memory(direction).matches(source, encoder.template.matches, pair.context)
-            terms = self.glossary(direction).find(source)
-            return fitting(pair._replace(source=source), matches, terms, encoder, max_seq_len)
-
-        return render
+    def rendered(self, pair: Pair, encoder: Encoder, max_seq_len: int, best: Match | None = None) -> str:
+        """A pair's source with its matches and terms, as far as the template takes them. `best` is the first match."""
+        if pair.whole_prompt or not encoder.template.terms:
+            return pair.source
+        source, direction = pair.source.strip(), encoder.template.direction_of(pair)
+        matches = self.memory(direction).matches(source, encoder.template.matches, pair.context)
+        if best:
+            matches = [best, *(match for match in matches if match.source != best.source)][: encoder.template.matches]
+        terms = self.glossary(direction).find(source)
+        return fitting(pair._replace(source=source), matches, terms, encoder, max_seq_len)
 
 
 def fitting(pair: Pair, matches: list[Match], terms: list[Term], encoder: Encoder, max_seq_len: int) -> str:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import regex
 
-from gemma_keras.evaluation.numerals import lost_numbers
 from gemma_keras.evaluation.scores import chrf
 from gemma_keras.text import codes, degenerate
 from gemma_keras.text.detection import wrong_language
 from gemma_keras.text.languages import english_name
+from gemma_keras.text.numerals import lost_numbers
 
 _MIN_EMBEDDED_COPY = 20
 _SAME_LANGUAGE_CHRF = 50

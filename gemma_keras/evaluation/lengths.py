@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gemma_keras.evaluation.comparison import Comparison
-from gemma_keras.evaluation.writing import UNSPACED_LETTER
+from gemma_keras.text.writing import UNSPACED_LETTER
 
 _MAX_BANDS = 5
 _SENTENCES_A_BAND = 10

@@ -9,6 +9,7 @@ from gemma_keras.inference.generator import Generator, Translation
 from gemma_keras.inference.requests import Constraints, Request
 from gemma_keras.text import codes, degenerate
 from gemma_keras.text.glossary import Glossary, Term
+from gemma_keras.text.memory import Match
 from gemma_keras.text.segment import Checked, Problem
 
 _MOST_CODES = 64
@@ -20,7 +21,6 @@ class Checker:
 
     def __init__(self, generator: Generator) -> None:
         self._generator, self._model, self._template = generator, generator.model, generator.encoder.template
-        self._render = self._model.resources.renderer(generator.encoder, self._model.max_seq_len)
 
     def translates(self, pair: Pair) -> bool:
         return self._generator.translates(pair)
@@ -35,9 +35,10 @@ class Checker:
             return None
         return Checked(match.target, "memory", problems=[Problem.DISPUTED] if match.disputed else [])
 
-    def request(self, pair: Pair, line: int, n_best: int = 1) -> Request:
+    def request(self, pair: Pair, line: int, match: Match | None, n_best: int) -> Request:
         """The length cap follows the source alone, whatever else its prompt shows."""
-        bare, rendered = self._generator.request(pair, line, n_best=n_best), self._render(pair)
+        bare = self._generator.request(pair, line, n_best=n_best)
+        rendered = self._model.resources.rendered(pair, self._generator.encoder, self._model.max_seq_len, match)
         if rendered == pair.source:
             return bare
         request = self._generator.request(pair._replace(source=rendered), line, n_best=n_best)
@@ -52,7 +53,7 @@ class Checker:
         lost_codes = not codes.are_kept(pair.source, codes.remove(draft.text, surplus))
         return len(self._degenerate(pair, draft)), lost_codes, missed, len(surplus)
 
-    def stricter_request(self, pair: Pair, line: int, draft: Translation) -> Request:
+    def stricter_request(self, pair: Pair, line: int, match: Match | None, draft: Translation) -> Request:
         """Requires the codes and the terms, and bans the loop or the invented codes that the draft has."""
         vocabulary, glossary = self._generator.encoder.vocabulary, self.glossary(pair)
         source, translates = pair.source, self.translates(pair)
@@ -68,7 +69,7 @@ class Checker:
         invented = {code.text for code in codes.surplus(pair.source, draft.text) if code.text not in pair.source}
         texts = (space + text for text in sorted(invented) for space in ("", " ") if translates)
         guard = _NO_LOOPS if translates and degenerate.loops(draft.text, pair.source) else Constraints()
-        request = self.request(pair._replace(source=source), line, self._generator.config.beam_size)
+        request = self.request(pair._replace(source=source), line, match, self._generator.config.beam_size)
         constraints = dataclasses.replace(
             guard or request.constraints, required=required, banned=phrases.spellings(texts, vocabulary)
         )

@@ -19,6 +19,7 @@ from gemma_keras.inference.requests import Constraints, Request
 from gemma_keras.model.loaded import LoadedModel
 from gemma_keras.text import plural_categories, segments
 from gemma_keras.text.languages import Direction
+from gemma_keras.text.memory import Match, most_like
 from gemma_keras.text.segment import Checked, Problem, Segment
 
 __all__ = ["Checked", "Pipeline", "Problem", "Source", "Task", "as_pair", "ranked"]
@@ -33,6 +34,7 @@ class Task:
 
     Attributes:
         line: with the seed, fixes what is sampled.
+        earlier: the pieces of the segment's own match. Each piece is shown the one that is most like it.
         sent: how many of the pieces have been submitted.
         parts: the finished pieces, by index.
         outputs: what the model wrote for them.
@@ -42,6 +44,7 @@ class Task:
     line: int
     split: segments.Pieces
     n_best: int = 1
+    earlier: Sequence[Match] = ()
     sent: int = 0
     parts: dict[int, Checked] = dataclasses.field(default_factory=dict)
     outputs: list[Translation] = dataclasses.field(default_factory=list)
@@ -61,6 +64,7 @@ class _Attempt:
     key: Hashable
     pair: Pair
     line: int
+    match: Match | None
     waiting: list[_Piece] = dataclasses.field(default_factory=list)
     draft: Translation | None = None
 
@@ -135,7 +139,8 @@ class Pipeline:
             split = segments.split(pair.source.strip(), self._direction(pair).source_lang, self.model.long_source)
         for piece in split.pieces:
             self._generator.check(piece, pair.origin or f"Line {line}")
-        return Task(pair, line, split, n_best)
+        earlier = self._in_pieces(source.match, pair) if isinstance(source, Segment) and source.match else []
+        return Task(pair, line, split, n_best, earlier)
 
     def submit(self, tasks: Sequence[Task], most: int | None = None) -> None:
         """Queues the tasks' pieces, or only the next `most` of each. Pieces with the same prompt share a search."""
@@ -149,10 +154,11 @@ class Pipeline:
                 if found := self._remembered(pair):
                     self._keep(piece, found)
                     continue
-                request = self._checker.request(pair, task.line, task.n_best)
+                match = most_like(text, task.earlier)
+                request = self._checker.request(pair, task.line, match, task.n_best)
                 key = self._key(pair, request)
                 if key not in self._by_key:
-                    self._attempts[request] = self._by_key[key] = _Attempt(key, pair, task.line)
+                    self._attempts[request] = self._by_key[key] = _Attempt(key, pair, task.line, match)
                     new.append(request)
                 self._by_key[key].waiting.append(piece)
         self._generator.engine.submit(longest_first(new))
@@ -221,6 +227,16 @@ class Pipeline:
     def _direction(self, pair: Pair) -> Direction:
         return self.model.network.template.direction_of(pair)
 
+    def _in_pieces(self, match: tuple[str, str], pair: Pair) -> list[Match]:
+        """An earlier pair, cut up as its source would be. It stays whole if its two sides do not fall apart alike."""
+        source, target = map(str.strip, match)
+        if not (source and target):
+            return []
+        direction, longest = self._direction(pair), self.model.long_source
+        sources = segments.split(source, direction.source_lang, longest).pieces
+        targets = segments.split(target, direction.target_lang, 0 if len(source) > longest else len(target)).pieces
+        return list(map(Match, sources, targets)) if len(sources) == len(targets) else [Match(source, target)]
+
     def _remembered(self, pair: Pair) -> Checked | None:
         return self._checker.remembered(pair) if self._reuse else None
 
@@ -228,7 +244,7 @@ class Pipeline:
         if attempt.draft:
             draft = self._checker.best(attempt.pair, draft, attempt.draft)
         elif any(self._checker.faults(attempt.pair, draft)):
-            retry = self._checker.stricter_request(attempt.pair, attempt.line, draft)
+            retry = self._checker.stricter_request(attempt.pair, attempt.line, attempt.match, draft)
             attempt.draft = draft
             self._attempts[retry] = attempt
             self._retries.append(retry)

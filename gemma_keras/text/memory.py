@@ -115,6 +115,10 @@ class Memory:
         return _Index(list(self._translations))
 
 
+def most_like(source: str, matches: Iterable[Match]) -> Match | None:
+    return max(matches, key=lambda match: fuzz.ratio(source, match.source), default=None)
+
+
 def _commonest(targets: list[str]) -> str:
     """A tie goes to the last."""
     counts = collections.Counter(targets)

@@ -13,11 +13,13 @@ class Segment(NamedTuple):
     Attributes:
         context: what tells it from equal texts, such as its `msgctxt` or its key.
         place: where it stands, such as `fr.po:12`, for messages.
+        match: an earlier source and its translation, which a model that takes matches is shown as its best one.
     """
 
     text: str
     context: str = ""
     place: str = ""
+    match: tuple[str, str] | None = None
 
 
 class Problem(enum.StrEnum):
@@ -38,24 +40,47 @@ class Problem(enum.StrEnum):
         return repr(self.value)
 
     @property
+    def note(self) -> str:
+        """A short phrase about one segment, for a comment in a file or a cell of the review list."""
+        return _WORDINGS[self].note
+
+    @property
     def description(self) -> str:
         """Completes "3 of 20 lines ..."."""
-        return _DESCRIPTIONS[self]
+        return _WORDINGS[self].description
 
 
-_DESCRIPTIONS = {
-    Problem.EMPTY: "got an empty translation",
-    Problem.LOOPING: "repeat themselves, also with a stricter search",
-    Problem.TOO_SHORT: "are far shorter than their source, also with a stricter search",
-    Problem.RAN_ON: "run on into a paragraph that their source does not have",
-    Problem.CUT_OFF: "hit the length cap and are cut off; raise --max_new_tokens",
-    Problem.CODES_GUESSED: (
-        "had tags or placeholders added or removed, since the model could not get them right; check them"
+class _Wording(NamedTuple):
+    note: str
+    description: str
+
+
+_WORDINGS = {
+    Problem.EMPTY: _Wording("empty translation", "got an empty translation"),
+    Problem.LOOPING: _Wording("repeats itself over and over", "repeat themselves, also with a stricter search"),
+    Problem.TOO_SHORT: _Wording(
+        "far shorter than the source", "are far shorter than their source, also with a stricter search"
     ),
-    Problem.MISSED_TERMS: "miss a term of the glossary",
-    Problem.TOO_LONG: "hold a sentence longer than any that the model was trained on; check them",
-    Problem.PLURAL_FORMS: "hold an ICU plural that lacks a form which the target language needs; add it",
-    Problem.DISPUTED: "have several translations in the memory, and got the commonest; check them",
+    Problem.RAN_ON: _Wording(
+        "runs on into another paragraph", "run on into a paragraph that their source does not have"
+    ),
+    Problem.CUT_OFF: _Wording("cut off", "hit the length cap and are cut off; raise --max_new_tokens"),
+    Problem.CODES_GUESSED: _Wording(
+        "tags or placeholders placed by a guess",
+        "had tags or placeholders added or removed, since the model could not get them right; check them",
+    ),
+    Problem.MISSED_TERMS: _Wording("misses a glossary term", "miss a term of the glossary"),
+    Problem.TOO_LONG: _Wording(
+        "source longer than any in training",
+        "hold a sentence longer than any that the model was trained on; check them",
+    ),
+    Problem.PLURAL_FORMS: _Wording(
+        "lacks a plural form", "hold an ICU plural that lacks a form which the target language needs; add it"
+    ),
+    Problem.DISPUTED: _Wording(
+        "the memory has other translations",
+        "have several translations in the memory, and got the commonest; check them",
+    ),
 }
 
 
@@ -69,6 +94,7 @@ class Checked(NamedTuple):
         terms: the glossary's terms in the source.
         missed: those of them that the translation does not obey.
         alternatives: other translations that are no worse, if any were asked for.
+        unsure: whether the confidence is under what counts as low for this model.
     """
 
     text: str
@@ -79,3 +105,8 @@ class Checked(NamedTuple):
     terms: Sequence[Term] = ()
     missed: Sequence[Term] = ()
     alternatives: Sequence[str] = ()
+    unsure: bool = False
+
+    @property
+    def needs_a_look(self) -> bool:
+        return bool(self.problems) or self.unsure

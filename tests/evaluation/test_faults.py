@@ -1,8 +1,8 @@
 import pytest
 
 from gemma_keras.evaluation.faults import find_faults
-from gemma_keras.evaluation.numerals import lost_numbers
 from gemma_keras.text.codes import lost as lost_placeholders
+from gemma_keras.text.numerals import lost_numbers
 
 SOURCE = "The children walked to the old market with their grandmother this morning."
 REFERENCE = "Les enfants sont allés au vieux marché avec leur grand-mère ce matin."

@@ -1,10 +1,7 @@
 """The report: one HTML page that needs no other file and runs no script."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
-
-import jinja2
 
 from gemma_keras.evaluation.comparison import COPY_LABELS, METRIC_LABELS, Comparison, signed
 from gemma_keras.evaluation.faults import Kind
@@ -12,13 +9,12 @@ from gemma_keras.evaluation.lengths import quality_by_length
 from gemma_keras.evaluation.report.curves import PLOT_AREA, training_charts
 from gemma_keras.evaluation.report.examples import MAX_SHOWN, choose_examples
 from gemma_keras.evaluation.significance import RESAMPLES
-from gemma_keras.evaluation.writing import direction, html_lang
+from gemma_keras.text import pages
 from gemma_keras.text.languages import english_name
+from gemma_keras.text.writing import html_lang
 
 MAX_CHARACTERS = 600
 _NAMED_DIRECTIONS = 2
-# Control characters are not valid HTML, and a lone surrogate cannot be written as UTF-8.
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
 _FAULT_MEANINGS = {
     Kind.EMPTY: "Nothing but white space",
     Kind.COPIED: "The source given back",
@@ -34,14 +30,8 @@ def render_report(
     comparison: Comparison, *, metrics: Sequence[Mapping[str, Any]], facts: Mapping[str, str], warnings: Sequence[str]
 ) -> str:
     """The page as text, to be written as UTF-8. `metrics` is the lines of metrics.jsonl; `facts` is label to value."""
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("gemma_keras.evaluation.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(signed=signed, direction=direction, thousands="{:,}".format)
+    environment = pages.environment("gemma_keras.evaluation.report")
+    environment.filters.update(signed=signed)
     environment.globals.update(area=PLOT_AREA, max_characters=MAX_CHARACTERS, max_shown=MAX_SHOWN)
     length_unit, bands = quality_by_length(comparison)
     groups = choose_examples(comparison)
@@ -61,7 +51,7 @@ def render_report(
         facts=facts,
         warnings=warnings,
     )
-    return _UNPRINTABLE.sub("\ufffd", page)
+    return pages.writable(page)
 
 
 def _task(comparison: Comparison) -> str:

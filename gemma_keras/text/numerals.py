@@ -10,9 +10,9 @@ import regex
 from unicode_rbnf import FormatPurpose, RbnfEngine
 from unicode_rbnf.engine import RbnfError
 
-from gemma_keras.evaluation.writing import UNSPACED_LETTER, html_lang
 from gemma_keras.text import codes
 from gemma_keras.text.languages import script
+from gemma_keras.text.writing import UNSPACED_LETTER, html_lang
 
 _GROUPED = r"[1-9]\d{0,2}(?:(?:,\d\d)+,\d{3}|(?P<mark>[,.' ])\d{3}(?:(?P=mark)\d{3})*)(?!\d)"  # 1,00,000  1 000 000
 _NUMBER = re.compile(rf"(?P<whole>{_GROUPED}|\d+)(?P<rest>(?:[.,]\d+)*)")

@@ -1,0 +1,90 @@
+"""The review list's rows, and its three forms: JSON lines for a program, a table for a spreadsheet, a page to read."""
+
+import csv
+import io
+import unicodedata
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from gemma_keras.corpus.pairs import json_line
+from gemma_keras.text import pages
+from gemma_keras.text.languages import Direction
+from gemma_keras.text.segment import Checked
+
+_COLUMNS = ("file", "key", "source", "translation", "confidence", "problems", "previous")
+
+
+class Row(NamedTuple):
+    """A segment in the list. Its source is `checked.segment.text`.
+
+    Attributes:
+        file: the file that holds the translation.
+        key: where to find it there: its context, or else its line.
+        previous: the translation that it replaced.
+        direction: its languages, by which the page chooses fonts and the direction of writing.
+    """
+
+    file: str
+    key: str
+    checked: Checked
+    previous: str = ""
+    direction: Direction = Direction("", "")
+
+
+def most_doubtful_first(rows: Sequence[Row]) -> list[Row]:
+    return sorted(rows, key=lambda row: (not row.checked.problems, row.checked.confidence))
+
+
+def as_json_lines(rows: Sequence[Row]) -> str:
+    return "".join(json_line(_fields(row)) for row in rows)
+
+
+def as_table(rows: Sequence[Row]) -> str:
+    table = io.StringIO()
+    table.write("\ufeff")  # Without the mark, Excel does not read a file as UTF-8.
+    writer = csv.DictWriter(table, _COLUMNS, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writeheader()
+    for row in rows:
+        cells = _fields(row) | {"problems": "; ".join(problem.note for problem in row.checked.problems)}
+        writer.writerow({name: as_cell(cell) if isinstance(cell, str) else cell for name, cell in cells.items()})
+    return table.getvalue()
+
+
+def as_cell(text: str) -> str:
+    """The text, after an apostrophe if a spreadsheet would take it for a formula."""
+    start = unicodedata.normalize("NFKC", text.lstrip()[:1])
+    return f"'{text}" if start.startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
+
+
+def as_page(rows: Sequence[Row]) -> str:
+    groups = {
+        "With a problem": [row for row in rows if row.checked.problems],
+        "Low confidence": [row for row in rows if row.checked.unsure and not row.checked.problems],
+        "The rest": [row for row in rows if not row.checked.needs_a_look],
+    }
+    page = pages.environment("gemma_keras.review").get_template("review.html")
+    return pages.writable(
+        page.render(
+            groups=groups,
+            total=len(rows),
+            doubtful=sum(row.checked.needs_a_look for row in rows),
+            files=list(dict.fromkeys(row.file for row in rows)),
+        )
+    )
+
+
+def _fields(row: Row) -> dict[str, Any]:
+    fields = {
+        "file": row.file,
+        "key": row.key,
+        "source": row.checked.segment.text,
+        "translation": row.checked.text,
+        "confidence": round(row.checked.confidence, 4),
+        "problems": list(row.checked.problems),
+    }
+    if row.previous:
+        fields["previous"] = row.previous
+    return fields
+
+
+BY_SUFFIX: dict[str, Callable[[Sequence[Row]], str]] = {".jsonl": as_json_lines, ".csv": as_table, ".html": as_page}
