@@ -11,7 +11,7 @@ from gemma_keras.documents.files import InMemory
 from gemma_keras.documents.filling import Filler, LanguageError, spliced
 from gemma_keras.file_formats import Format
 from gemma_keras.text.languages import Direction
-from gemma_keras.text.segment import Segment
+from gemma_keras.text.segment import Checked, Problem, Segment
 
 
 class Document:
@@ -36,16 +36,24 @@ class Document:
         self.segments = list(found.values())
         self.sources = [segment.text for segment in self.segments]
 
-    def filled(self, translations: Sequence[str]) -> bytes:
-        """The file with one translation for each segment. A segment whose translation is blank stays as it is."""
+    def filled(self, translations: Sequence[str | Checked]) -> bytes:
+        """The file with one translation for each segment. A segment whose translation is blank stays as it is.
+
+        In .po, XLIFF and Qt files, the problems of a `Checked` translation become a note on its entry.
+        """
         if len(translations) != len(self.sources):
             raise ValueError(f"{self._file.name} has {len(self.sources)} texts, and got {len(translations)}.")
-        given = {(each.text, each.context): new for each, new in zip(self.segments, translations, strict=True)}
+        checked = (Checked(each) if isinstance(each, str) else each for each in translations)
+        given = {(each.text, each.context): new for each, new in zip(self.segments, checked, strict=True)}
 
         def translate(segment: Segment) -> str:
-            return given[segment.text, segment.context].replace("\0", "").strip() or segment.text
+            return given[segment.text, segment.context].text.replace("\0", "").strip() or segment.text
 
-        return self._rewritten(Filler(self._file, self._direction, translate, collections.Counter()))
+        def problems_of(segment: Segment) -> Sequence[Problem]:
+            return given[segment.text, segment.context].problems
+
+        fill = Filler(self._file, self._direction, translate, collections.Counter(), problems_of=problems_of)
+        return self._rewritten(fill)
 
     def _rewritten(self, fill: Filler) -> bytes:
         """A file keeps its line ends, and its encoding if it has a byte-order mark. Any other becomes UTF-8."""

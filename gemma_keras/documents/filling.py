@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import AnyStr
 
 from gemma_keras.documents import limits, marked
@@ -12,7 +12,10 @@ from gemma_keras.documents.marked import Marked
 from gemma_keras.errors import UserError
 from gemma_keras.text import languages, segments
 from gemma_keras.text.languages import Direction
-from gemma_keras.text.segment import Segment
+from gemma_keras.text.segment import Problem, Segment
+
+# The author of our notes in a file.
+AUTHOR = "gemma-keras"
 
 
 class LanguageError(UserError):
@@ -26,6 +29,8 @@ class Filler:
     Attributes:
         left: the format counts here, by reason, the entries that it leaves as they are.
         line: where the texts stand, or 0 if that is not known.
+        problems_of: what is wrong with a segment's translation.
+        problems: those of the entry's texts so far, for a format that has notes.
     """
 
     file: File
@@ -34,10 +39,12 @@ class Filler:
     left: collections.Counter[str]
     line: int = 0
     context: str = ""
+    problems_of: Callable[[Segment], Sequence[Problem]] = lambda _: ()
+    problems: list[Problem] = dataclasses.field(default_factory=list)
 
     def at(self, line: int, context: str = "") -> "Filler":
         """The filler for the texts of one entry."""
-        return dataclasses.replace(self, line=line, context=context)
+        return dataclasses.replace(self, line=line, context=context, problems=[])
 
     def text(self, source: str) -> str:
         place = f"{self.file.name}:{self.line}" if self.line else self.file.name
@@ -45,8 +52,9 @@ class Filler:
             raise limits.segment_too_long(place)
         if not segments.has_letters(source):
             return source
-        words = source.strip()
-        return source.replace(words, self.translate(Segment(words, self.context, place)), 1)
+        segment = Segment(source.strip(), self.context, place)
+        self.problems.extend(self.problems_of(segment))
+        return source.replace(segment.text, self.translate(segment), 1)
 
     def marked(self, text: Marked) -> Marked:
         """The translation, or `text` itself if that is the same."""
@@ -83,6 +91,11 @@ class Filler:
                 f"Pass --target_lang={target}, or start from a file with no translations."
             )
         return not serves
+
+
+def note_on(problems: Iterable[Problem]) -> str:
+    """The text of a note that names these problems. Empty if there are none."""
+    return "; ".join(problem.note for problem in dict.fromkeys(problems))
 
 
 def _is_form_of(label: str, language: str) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from gemma_keras.documents import files, limits, plurals
 from gemma_keras.documents.entries import Entry
 from gemma_keras.documents.files import File
-from gemma_keras.documents.filling import Filler
+from gemma_keras.documents.filling import AUTHOR, Filler, note_on
 from gemma_keras.errors import UserError
 from gemma_keras.file_formats import PO_CHARSET
 from gemma_keras.text import codes, languages
@@ -26,6 +26,8 @@ _DOUBLED = {
 }
 # The numbers whose forms translate `msgid` and `msgid_plural`. Two will not do, as some languages have a dual.
 _SINGULAR, _PLURAL = 1, 3
+# Our note is a translator's comment, which msgmerge keeps.
+NOTE = f"# {AUTHOR}: "
 
 
 @dataclasses.dataclass
@@ -118,8 +120,11 @@ def rewrite(text: str, fill: Filler) -> str:
     changes = {} if header == old or not first else _replacing(first, {"msgstr": header})
     for message in messages:
         if not all(message.strings[form] for form in message.forms):
-            changes |= _replacing(message, _translations(message, rule, fill.at(message.line, message.context)))
+            entry = fill.at(message.line, message.context)
+            changes |= _replacing(message, _translations(message, rule, entry))
             _mark_fuzzy(message, lines)
+            if entry.problems:
+                lines[message.start] = f"{NOTE}{note_on(entry.problems)}\n{lines[message.start]}"
         elif "fuzzy" in message.flags:
             fill.left["fuzzy entries, which hold a guess for a person to confirm or clear"] += 1
     kept = (changes.get(index, line) for index, line in enumerate(lines))

@@ -39,7 +39,12 @@ class Editor:
 
     def add_after(self, node: Node, markup: str) -> None:
         """Adds a sibling, on a line of its own if `node` is."""
-        self._edits[node.end, node.end] = self._indentation(node) + markup
+        place = node.end, node.end
+        self._edits[place] = self._edits.get(place, "") + self._indentation(node) + markup
+
+    def remove(self, node: Node) -> None:
+        """Removes an element, and its line if it has one to itself."""
+        self._edits[node.start - len(self._indentation(node)), node.end] = ""
 
     def add_before(self, node: Node, markup: str) -> None:
         self._edits[node.start, node.start] = markup + self._indentation(node)

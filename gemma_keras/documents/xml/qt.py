@@ -1,11 +1,12 @@
 """Qt Linguist's `.ts` files."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from gemma_keras.documents import plurals
 from gemma_keras.documents.entries import SUGGESTIONS, Entry
 from gemma_keras.documents.files import File
-from gemma_keras.documents.filling import Filler, written
+from gemma_keras.documents.filling import Filler, note_on, written
 from gemma_keras.documents.xml import editor, inline, nodes
 from gemma_keras.documents.xml.editor import Editor
 from gemma_keras.documents.xml.nodes import Node
@@ -14,6 +15,7 @@ _UNITS = ("name", "message")
 _UNFINISHED = {"type": "unfinished"}
 # Qt Linguist shows a translator's comment beside the message, and lupdate keeps it.
 _MARK = "Suggested by gemma-keras."
+_OUR_LINE = re.compile(rf"\n?{re.escape(_MARK)}(?: Check: [^\n]*?\.)?")
 
 
 def entries(file: File) -> Iterator[Entry]:
@@ -47,28 +49,35 @@ def rewrite(text: str, fill: Filler) -> str:
             if _state(message) == "unfinished":
                 fill.left["unfinished translations, which hold a guess for a person to confirm or clear"] += 1
             continue
-        content = written(fill.at(message.line, context).marked(inline.marked(source, message)), editor.escape)
+        entry = fill.at(message.line, context)
+        content = written(entry.marked(inline.marked(source, message)), editor.escape)
         if message.get("numerus") == "yes":
             # Qt's own count of forms, where it has laid them out for this language.
             laid_out = 0 if relabel else len(message.descendants("numerusform"))
             count = laid_out or plurals.of(language).size
             content = editor.element("numerusform", content) * count
-        _suggest(edit, message, content)
+        _suggest(edit, message, content, note_on(entry.problems))
     return edit.text()
 
 
-def _suggest(edit: Editor, message: Node, content: str) -> None:
-    """Sets the message's translation, and adds our mark to the translator's comment."""
+def _suggest(edit: Editor, message: Node, content: str, note: str) -> None:
+    """Sets the message's translation, and puts our mark and the `note` in the translator's comment."""
     comment, target = message.child("translatorcomment"), message.child("translation")
-    new_comment = editor.element("translatorcomment", _MARK) if comment is None else ""
-    if comment is not None and _MARK not in (comment.text or ""):
-        edit.fill(comment, f"{editor.escape(comment.text or '')}\n{_MARK}".lstrip())
+    ours = f"{_MARK} Check: {note}." if note else _MARK
+    new_comment = editor.element("translatorcomment", ours) if comment is None else ""
+    if comment is not None:
+        edit.fill(comment, f"{editor.escape(own_comment(message))}\n{ours}".lstrip())
     if target is None:
         edit.add_after(message.children()[-1], new_comment + editor.element("translation", content, _UNFINISHED))
         return
     edit.fill(target, content, _UNFINISHED)
     if new_comment:
         edit.add_before(target, new_comment)
+
+
+def own_comment(message: Node) -> str:
+    """The translator's comment without our line."""
+    return _OUR_LINE.sub("", message.findtext("translatorcomment", ""))
 
 
 def _messages(units: Iterable[Node]) -> Iterator[tuple[Node, str]]:

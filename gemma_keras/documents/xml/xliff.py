@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from gemma_keras.documents.entries import SUGGESTIONS, Entry
 from gemma_keras.documents.files import File
-from gemma_keras.documents.filling import Filler, spliced, written
+from gemma_keras.documents.filling import AUTHOR, Filler, note_on, spliced, written
 from gemma_keras.documents.marked import Marked, Speller
 from gemma_keras.documents.xml import editor, inline, nodes
 from gemma_keras.documents.xml.editor import Editor
 from gemma_keras.documents.xml.nodes import Node
+from gemma_keras.text.segment import Problem
 
 _UNITS = ("trans-unit", "unit")
 # Tools fill a new target with a copy of the source.
@@ -19,6 +20,7 @@ _FINISHED = frozenset({"final", "signed-off", "reviewed"})
 _GUESSES = frozenset({"fuzzy-match", "mt-suggestion", "leveraged-mt", "tm-suggestion"})
 _MACHINE_1 = {"state": "needs-review-translation", "state-qualifier": "mt-suggestion"}
 _MACHINE_2 = {"state": "translated", "subState": "gemma-keras:mt-suggestion"}
+_TRANSLATED = {"state": "translated"}
 # A tool's own status of a segment: Trados's `conf`, memoQ's `mq:status` and Phrase's `m:confirmed`.
 _CONFIRMED = re.compile(r"Translated|Approved\w+|\w+Confirmed|Proofread|[1-9]\d*|true")
 _DRAFT = re.compile(r"Draft|Rejected\w*")
@@ -136,14 +138,16 @@ def rewrite(text: str, fill: Filler) -> str:
             language = fill.direction.target_lang
             edit.set(file, {"trgLang" if units[0].tag == "unit" else "target-language": language})
         for unit in units:
-            if contents := _translations(unit, fill):
-                (_fill_2 if unit.tag == "unit" else _fill_1)(edit, contents, language)
+            contents, problems = _translations(unit, fill)
+            if contents:
+                set_targets(edit, contents, language)
+                add_note(edit, unit, note_on(problems))
     return edit.text()
 
 
-def _translations(unit: Node, fill: Filler) -> dict[_Sentence, str]:
-    """The markup of a new target for each segment that is empty and not locked."""
-    contents = {}
+def _translations(unit: Node, fill: Filler) -> tuple[dict[_Sentence, str], list[Problem]]:
+    """The markup of a new target for each segment that is empty and not locked, and what is wrong with them."""
+    contents, problems = {}, []
     for segment in _segments(unit):
         if segment.is_translated:
             if segment.is_stale or segment.objection:
@@ -152,26 +156,53 @@ def _translations(unit: Node, fill: Filler) -> dict[_Sentence, str]:
             fill.left["empty segments that are locked, approved or final"] += 1
         else:
             source, _ = segment.texts()
-            if content := written(fill.at(unit.line, segment.context).marked(source), editor.escape):
+            entry = fill.at(unit.line, segment.context)
+            if content := written(entry.marked(source), editor.escape):
                 contents[segment] = content
-    return contents
+            problems += entry.problems
+    return contents, problems
 
 
-def _fill_2(edit: Editor, contents: dict[_Sentence, str], language: str) -> None:
+def set_targets(edit: Editor, contents: dict[_Sentence, str], language: str, *, by_machine: bool = True) -> None:
+    """Gives sentences of one unit their targets, marked as a machine's or as translated."""
+    if next(iter(contents)).unit.tag == "unit":
+        _fill_2(edit, contents, language, _MACHINE_2 if by_machine else _TRANSLATED)
+    else:
+        _fill_1(edit, contents, language, _MACHINE_1 if by_machine else _TRANSLATED)
+
+
+def add_note(edit: Editor, unit: Node, note: str) -> None:
+    """Adds our note, unless it is empty, at a place that the standard allows."""
+    if not note:
+        return
+    name = f"{unit.prefix}note"
+    if unit.tag != "unit":
+        last = unit.children("source", "seg-source", "target")[-1]
+        edit.add_after(last, editor.element(name, editor.escape(note), {"from": AUTHOR}))
+        return
+    markup = editor.element(name, editor.escape(note), {"category": AUTHOR})
+    if others := unit.descendants("note"):
+        edit.add_after(others[-1], markup)
+    else:
+        first = unit.children("originaldata", "segment", "ignorable")[0]
+        edit.add_before(first, editor.element(f"{unit.prefix}notes", markup))
+
+
+def _fill_2(edit: Editor, contents: dict[_Sentence, str], language: str, state: dict[str, str]) -> None:
     for segment, content in contents.items():
-        edit.set(segment.holder, _MACHINE_2)
+        edit.set(segment.holder, state)
         _set_target(edit, segment.source, segment.target, content, {}, language)
 
 
-def _fill_1(edit: Editor, contents: dict[_Sentence, str], language: str) -> None:
+def _fill_1(edit: Editor, contents: dict[_Sentence, str], language: str, state: dict[str, str]) -> None:
     first = next(iter(contents))
     source, target = first.unit.children("source", "seg-source")[-1], first.unit.child("target")
     for notes in (notes for segment in contents for notes in segment.trados_notes):
         edit.set(notes, {"conf": "Draft", "origin": "mt"})
     if first.source.tag != "mrk":
-        _set_target(edit, source, target, contents[first], _MACHINE_1, language)
+        _set_target(edit, source, target, contents[first], state, language)
     elif target is not None and _marked(target):
-        edit.set(target, _MACHINE_1)
+        edit.set(target, state)
         for segment, content in contents.items():
             if segment.target is not None:
                 edit.fill(segment.target, content)
@@ -180,7 +211,7 @@ def _fill_1(edit: Editor, contents: dict[_Sentence, str], language: str) -> None
         marks = [(each.source.content_start, each.source.close, new.encode()) for each, new in contents.items()]
         start = source.content_start
         image = spliced(source.data[start : source.close], [(a - start, b - start, new) for a, b, new in marks])
-        _set_target(edit, source, target, image.decode(), _MACHINE_1, language)
+        _set_target(edit, source, target, image.decode(), state, language)
 
 
 def _set_target(
