@@ -43,7 +43,7 @@ class ExportedModel:
     @functools.cached_property
     def backbone(self) -> Any:
         """KerasHub's backbone without values, which spells out the settings that a config leaves to defaults."""
-        return skeleton.backbone(self.stored.config)
+        return skeleton.described(self.stored.config)
 
     @functools.cached_property
     def architecture(self) -> families.Architecture:

@@ -61,7 +61,7 @@ class StoredModel(TextModel):
 
     @functools.cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        return {name: weight.shape for name, weight in families.named_weights(skeleton.backbone(self.config)).items()}
+        return {name: weight.shape for name, weight in families.named_weights(skeleton.described(self.config)).items()}
 
     def choose_lora(self, config: TuningConfig) -> Lora:
         rank = config.lora_rank

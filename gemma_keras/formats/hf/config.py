@@ -1,7 +1,7 @@
 """A transformers `config.json` to KerasHub settings and back. What either cannot say exactly is refused."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 from gemma_keras.errors import UserError
 from gemma_keras.formats.exported import ExportedModel
@@ -37,13 +37,20 @@ _COMMON: Settings = {
 }
 _GEMMA1 = {"hidden_size": 3072, "intermediate_size": 24576, "num_attention_heads": 16, "num_key_value_heads": 16}
 _GEMMA4 = {"vocab_size": 262_144, "num_hidden_layers": 30, "global_head_dim": 512}
-# Each model type's generation and its own defaults. An export takes the first type of its generation.
-_TYPES: dict[str, tuple[int, Settings]] = {
-    "gemma": (1, _GEMMA1 | {"num_hidden_layers": 28}),
-    "gemma2": (2, {"attn_logit_softcapping": 50.0, "final_logit_softcapping": 30.0}),
-    "gemma3_text": (3, {"vocab_size": 262_208}),
-    "gemma4_text": (4, _GEMMA4 | {"sliding_window": 512, "hidden_size_per_layer_input": 256}),
-    "gemma4_unified_text": (4, _GEMMA4 | {"sliding_window": 1024, "hidden_size_per_layer_input": 0}),
+
+
+class _ModelType(NamedTuple):
+    generation: int
+    defaults: Settings
+
+
+# An export takes the first type of its generation.
+_TYPES = {
+    "gemma": _ModelType(1, _GEMMA1 | {"num_hidden_layers": 28}),
+    "gemma2": _ModelType(2, {"attn_logit_softcapping": 50.0, "final_logit_softcapping": 30.0}),
+    "gemma3_text": _ModelType(3, {"vocab_size": 262_208}),
+    "gemma4_text": _ModelType(4, _GEMMA4 | {"sliding_window": 512, "hidden_size_per_layer_input": 256}),
+    "gemma4_unified_text": _ModelType(4, _GEMMA4 | {"sliding_window": 1024, "hidden_size_per_layer_input": 0}),
 }
 MULTIMODAL = {kind.removesuffix("_text"): kind for kind in _TYPES if kind.endswith("_text")}
 _TANH_GELU = (None, "gelu_pytorch_tanh", "gelu_new")
@@ -73,15 +80,16 @@ def to_keras(config: Settings, location: str) -> Settings:
 def from_keras(model: ExportedModel) -> Settings:
     """The `config.json` of an export. Refuses a mix of features that transformers has no model for."""
     generation, backbone = model.generation, model.backbone
+    _, _, write = _GENERATIONS[generation]
     config = {
         "architectures": [f"Gemma{generation if generation > 1 else ''}ForCausalLM"],
-        "model_type": next(kind for kind in _TYPES if _TYPES[kind][0] == generation),
+        "model_type": next(kind for kind in _TYPES if _TYPES[kind].generation == generation),
         **{theirs: getattr(backbone, ours) for theirs, ours in _RENAMED.items()},
         "intermediate_size": model.stored.shapes["blocks.0.gate"][-1],
         "max_position_embeddings": model.context_length,
         "attention_bias": False,
         "tie_word_embeddings": True,
-        **_GENERATIONS[generation][2](model),
+        **write(model),
     }
     if lost := _lost_in_round_trip(config, model):
         raise UserError(
@@ -99,14 +107,14 @@ def text_type(config: Settings) -> str:
 def query_factor(config: Settings) -> float:
     """What the queries' weights are multiplied by on loading, for a scale that KerasHub has no setting for."""
     text = _text(config)
-    if _TYPES[text_type(config)][0] not in (2, 3) or _scales_by_hidden(text):
+    if _TYPES[text_type(config)].generation not in (2, 3) or _scales_by_hidden(text):
         return 1.0
     return (text["head_dim"] / text["query_pre_attn_scalar"]) ** 0.5
 
 
 def _text(config: Settings) -> Settings:
-    given = config.get("text_config") or {} if config["model_type"] in MULTIMODAL else config
-    return _COMMON | _TYPES[text_type(config)][1] | given | {"model_type": config["model_type"]}
+    given = (config.get("text_config") or {}) if config["model_type"] in MULTIMODAL else config
+    return _COMMON | _TYPES[text_type(config)].defaults | given | {"model_type": config["model_type"]}
 
 
 def _read(config: Settings) -> Settings:
@@ -117,13 +125,13 @@ def _read(config: Settings) -> Settings:
         kind = int | float if name in ("rms_norm_eps", "query_pre_attn_scalar") else int
         if not isinstance(text[name], kind) or text[name] <= 0:
             raise _unsupported(text, name)
-    class_name, read, _ = _GENERATIONS[_TYPES[text_type(config)][0]]
+    class_name, read, _ = _GENERATIONS[_TYPES[text_type(config)].generation]
     return {"class_name": class_name, "config": {ours: text[theirs] for theirs, ours in _RENAMED.items()} | read(text)}
 
 
 def _lost_in_round_trip(config: Settings, model: ExportedModel) -> str | None:
     try:
-        again = skeleton.backbone(_read(config))
+        again = skeleton.described(_read(config))
     except _UnsupportedError as error:
         return str(error)
     shapes = {name: weight.shape for name, weight in families.named_weights(again).items()}
@@ -161,7 +169,10 @@ def _write_gemma2(model: ExportedModel) -> Settings:
 
 def _read_gemma3(text: Settings) -> Settings:
     # transformers stores these caps and does not apply them, so there is no telling what the weights expect.
-    for name in ("attn_logit_softcapping", *(["final_logit_softcapping"] if text["model_type"] in MULTIMODAL else [])):
+    caps = ["attn_logit_softcapping"]
+    if text["model_type"] in MULTIMODAL:
+        caps.append("final_logit_softcapping")
+    for name in caps:
         if text.get(name):
             raise _unsupported(text, name)
     ropes = text.get("rope_parameters") or {}
@@ -277,7 +288,8 @@ def _write_layers(model: ExportedModel) -> Settings:
 
 
 def _scales_by_hidden(text: Settings) -> bool:
-    return text["head_dim"] != text["query_pre_attn_scalar"] == text["hidden_size"] // text["num_attention_heads"]
+    scalar = text["query_pre_attn_scalar"]
+    return scalar != text["head_dim"] and scalar == text["hidden_size"] // text["num_attention_heads"]
 
 
 def _unsupported(text: Settings, name: str) -> _UnsupportedError:
@@ -291,8 +303,9 @@ def _check_plain(config: Settings) -> None:
         "a head that is not tied to its embedding (tie_word_embeddings)": not config.get("tie_word_embeddings", True),
         "biases (attention_bias)": config.get("attention_bias"),
     }
-    for what in filter(refused.get, refused):
-        raise _UnsupportedError(what)
+    for what, present in refused.items():
+        if present:
+            raise _UnsupportedError(what)
     if config.get("use_bidirectional_attention") not in (None, False, "vision"):
         raise _unsupported(config, "use_bidirectional_attention")
     if config.get("hidden_activation") not in _TANH_GELU:
