@@ -20,7 +20,9 @@ _LONGEST_SECONDS = 150
 
 class Bench:
     def __init__(self, options: argparse.Namespace, folder: str) -> None:
-        self.options, self.folder, self._deadline = options, folder, time.monotonic() + options.seconds
+        self.options = options
+        self.folder = folder
+        self._deadline = time.monotonic() + options.seconds
 
     def call(self, function: str, **arguments: Any) -> dict[str, Any] | None:
         seconds = min(self._deadline - time.monotonic(), _LONGEST_SECONDS)
@@ -35,11 +37,11 @@ class Bench:
 
     def train(self, shape: str, function: str, **arguments: Any) -> dict[str, Any] | None:
         """The contestant's result, with its medians over the steps after the first two."""
-        log, options = Path(tempfile.mkdtemp(dir=self.folder), "steps.jsonl"), self.options
+        options = self.options
+        log = Path(tempfile.mkdtemp(dir=self.folder), "steps.jsonl")
         common = {"folder": f"{self.folder}/{shape}", "rows": options.rows, "steps": options.steps, "shape": shape}
-        if not (
-            result := self.call(function, dtype=options.dtype, log=str(log), lora="accelerator", **common, **arguments)
-        ):
+        result = self.call(function, dtype=options.dtype, log=str(log), lora="accelerator", **common, **arguments)
+        if not result:
             return None
         steps = harness.steps_in(log)[2:]
         rate = statistics.median(step["target_tokens"] / step["seconds"] for step in steps)
@@ -77,7 +79,8 @@ class Bench:
             print(f"| {name} | {cells} |", flush=True)
 
     def decoding(self, shape: str) -> None:
-        common, count = {"folder": self.folder, "model": None, "shape": shape}, self.options.sentences
+        common = {"folder": self.folder, "model": None, "shape": shape}
+        count = self.options.sentences
         self.call("prompts.write", sets=[("", count)], beams=[1], **common)
         ours = self.call("jax_contestants.our_decoding", dtype=self.options.dtype, **common)
         theirs = self.call(
@@ -98,9 +101,10 @@ def main() -> None:
     parser.add_argument(
         "--peers_python", default=harness.PEERS_PYTHON if Path(harness.PEERS_PYTHON).exists() else sys.executable
     )
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", f"{folder}/compiled")
-        bench = Bench(options := parser.parse_args(), folder)
+        bench = Bench(options, folder)
         if limit := bench.call("jax_contestants.matrix_product", dtype=options.dtype):
             print(f"{limit['device']}: the matrix product runs at {limit['best'] / 1e12:,.3g} TFLOP/s.")
         if errors := bench.call("jax_contestants.parity", dtype=options.dtype):

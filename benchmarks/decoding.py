@@ -72,9 +72,8 @@ def main() -> None:
             row = [job.name, job.beams, name, f"{sum(map(len, result['outputs'])):,}", f"{result['seconds']:.1f}"]
             same = sum(own == theirs for own, theirs in zip(ours["outputs"], result["outputs"], strict=True))
             ratio = f"{result['seconds'] / ours['seconds']:.2f}x"
-            rows.append(
-                row + (["", ""] if result is ours else [ratio, f"{same} of {len(job.caps)}" * (not options.shape)])
-            )
+            same_text = "" if options.shape else f"{same} of {len(job.caps)}"
+            rows.append([*row, "", ""] if result is ours else [*row, ratio, same_text])
     harness.table(["set", "beams", "", "new tokens", "seconds", "ours is", "same text"], *rows)
 
 

@@ -24,7 +24,8 @@ def matrix_product(*, dtype: str, steps: int = 2, log: str | None = None) -> dic
     from gemma_keras.model import kernels
 
     size = 2048 if jax.default_backend() == "cpu" else 8192
-    matrix, times = jax.random.normal(jax.random.key(0), (size, size), dtype), []
+    matrix = jax.random.normal(jax.random.key(0), (size, size), dtype)
+    times = []
     product = jax.jit(functools.partial(kernels.for_backend().product, "ab,bc->ac"))
     for _ in range(steps):
         for _ in range(10):
@@ -44,7 +45,8 @@ def our_model(shape: str, dtype: str, steps: int, *, lora: str = "cpu", quantize
     from gemma_keras.training import optimizers
     from gemma_keras.training.trainer import Trainer
 
-    stored, (rank, targets) = shapes.random_model(shape), shapes.ADAPTERS[lora]
+    stored = shapes.random_model(shape)
+    rank, targets = shapes.ADAPTERS[lora]
     adapters = Lora(rank=rank, alpha=2 * rank, targets=targets)
     model = Trainer(Network(stored, stored.template_for(PromptConfig()), dtype=dtype, lora=adapters, quantize=quantize))
     schedule = optimizers.Schedule(1e-4, steps, 0.05, "cosine")
@@ -93,7 +95,7 @@ def parity(*, dtype: str) -> dict[str, Any]:
     stored = shapes.random_model("toy")
     network = Network(stored, stored.template_for(PromptConfig()), dtype=dtype)
     network.load()
-    batch = workload.random_batches(network.vocab_size, 4, 1)[1][0]
+    _, [batch] = workload.random_batches(network.vocab_size, 4, 1)
     labels, weights = batch.pop("labels"), batch.pop("weights").astype(np.float32)
     task = keras_hub.models.Gemma3CausalLM(None, keras_hub.models.Gemma3Backbone(**stored.config["config"]))
     named = families.named_weights(task.backbone)
@@ -136,7 +138,8 @@ def stock(
     task.backbone.enable_lora(rank, [_STOCK_LAYERS[target] for target in targets])
     task.compile(keras.optimizers.AdamW(1e-4), weighted_metrics=None)
     # Its time does not depend on the pairs, so it is credited with the mean pair's targets.
-    examples, batch_size = workload.examples(folder), rows * workload.ROW // workload.LONGEST
+    examples = workload.examples(folder)
+    batch_size = rows * workload.ROW // workload.LONGEST
     ids, mask, labels, weights = workload.padded(examples[: batch_size * steps], workload.LONGEST)
     mean = np.mean([len(tokens) - prompt for tokens, prompt in examples])
     x = {"token_ids": ids, "padding_mask": mask}
@@ -186,7 +189,8 @@ def our_decoding(
         engine.warm_up(Constraints(banned=[[0, 0]]) if constrained else None)
 
         def run() -> list[list[int]]:
-            pairs, results = zip(job.prompts, job.caps, strict=True), {}
+            pairs = zip(job.prompts, job.caps, strict=True)
+            results = {}
             requests = [Request(prompt=prompt, cap=cap, shared=job.shared) for prompt, cap in pairs]
             engine.submit(requests)
             while engine.pending:

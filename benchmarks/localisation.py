@@ -15,6 +15,7 @@ from benchmarks import harness
 from gemma_keras.config import DecodeConfig, ModelConfig, PromptConfig
 from gemma_keras.text import codes
 from gemma_keras.text.memory import Memory
+from gemma_keras.text.segment import Problem
 
 
 class Trial:
@@ -23,7 +24,8 @@ class Trial:
     def __init__(self, options: argparse.Namespace) -> None:
         from gemma_keras.formats import loading
 
-        self.options, self.model = options, loading.load(ModelConfig(model=options.run), PromptConfig())
+        self.options = options
+        self.model = loading.load(ModelConfig(model=options.run), PromptConfig())
         self.direction = next(each for each in self.model.directions if each.target_lang == options.target_lang)
         self.config = DecodeConfig(decoding=options.decoding)
         self.pairs = gemma_keras.read_pairs(options.data, **self.direction._asdict())[: options.pairs]
@@ -43,19 +45,20 @@ class Trial:
         return f"{sacrebleu.corpus_chrf(bare[0], [bare[1]]).score:.1f}"
 
 
+def sides(pairs: list[gemma_keras.Pair]) -> tuple[list[str], list[str]]:
+    return [pair.source for pair in pairs], [pair.target for pair in pairs]
+
+
 def tags(trial: Trial) -> None:
     """The pairs that have codes, by a plain search and by the checked path. chrF leaves the codes out."""
     from gemma_keras.inference.generator import Generator
-    from gemma_keras.inference.translation import Problem
 
-    sources, references = zip(*(pair[:2] for pair in trial.pairs if codes.find(pair.source)), strict=True)
+    sources, references = sides([pair for pair in trial.pairs if codes.find(pair.source)])
     plain = [result.text for result in Generator(trial.model, trial.config).translate(sources)]
-    checked = trial.checked(list(sources))
+    checked = trial.checked(sources)
     harness.table(["", f"codes kept, of {len(sources)}", "chrF"])
     for name, outputs in (("plain search", plain), ("checked", [result.text for result in checked])):
-        print(
-            f"| {name} | {sum(map(codes.are_kept, sources, outputs))} | {trial.chrf(name, outputs, list(references))} |"
-        )
+        print(f"| {name} | {sum(map(codes.are_kept, sources, outputs))} | {trial.chrf(name, outputs, references)} |")
     print(f"Placed by position: {sum(Problem.CODES_GUESSED in result.problems for result in checked)}")
 
 
@@ -68,13 +71,13 @@ def terms(trial: Trial) -> None:
         records = map(json.loads, Path(trial.options.data).read_text(encoding="utf-8").splitlines()[: len(trial.pairs)])
         entries = [entry for record in records for entry in record["proper"].items()]
     glossary = Resources().extended(trial.direction, glossary=entries).glossary(trial.direction)
-    sources, references = zip(*(pair[:2] for pair in trial.pairs if glossary.find(pair.source)), strict=True)
+    sources, references = sides([pair for pair in trial.pairs if glossary.find(pair.source)])
     asked = [glossary.find(source) for source in sources]
     harness.table([f"{len(sources)} sources", f"terms met, of {sum(map(len, asked))}", "chrF"])
     for name, given in (("no glossary", None), ("glossary", entries)):
-        outputs = [result.text for result in trial.checked(list(sources), glossary=given)]
+        outputs = [result.text for result in trial.checked(sources, glossary=given)]
         met = sum(len(own) - len(glossary.missed(own, output)) for own, output in zip(asked, outputs, strict=True))
-        print(f"| {name} | {met} | {trial.chrf(name, outputs, list(references))} |", flush=True)
+        print(f"| {name} | {met} | {trial.chrf(name, outputs, references)} |", flush=True)
 
 
 def paragraphs(trial: Trial) -> None:
@@ -83,8 +86,8 @@ def paragraphs(trial: Trial) -> None:
     def joined(texts: list[str]) -> list[str]:
         return [" ".join(texts[start : start + 12]) for start in range(0, len(texts), 12)]
 
-    sentences = (pair[:2] for pair in trial.pairs if pair.source.rstrip("\"'”’").endswith(tuple(".?!")))
-    sources, references = map(list, zip(*sentences, strict=True))
+    sentences = [pair for pair in trial.pairs if pair.source.rstrip("\"'”’").endswith(tuple(".?!"))]
+    sources, references = sides(sentences)
     single = joined([result.text for result in trial.checked(sources)])
     whole = [result.text for result in trial.checked(joined(sources))]
     rows = [
@@ -96,20 +99,23 @@ def paragraphs(trial: Trial) -> None:
 
 def index(options: argparse.Namespace) -> None:
     """Indexes `--pairs` sources, each spliced from two of the data's, and matches every one as training does."""
-    chance, real = random.Random(0), [pair.source.split() for pair in gemma_keras.read_pairs(options.data)]
+    chance = random.Random(0)
+    real = [pair.source.split() for pair in gemma_keras.read_pairs(options.data)]
     sources: dict[str, str] = {}
     while len(sources) < options.pairs:
         first, second = chance.sample(real, 2)
         sources[" ".join(first[: len(first) // 2 + 1] + second[len(second) // 2 :])] = "target"
     began = time.process_time()
-    memory, slowest = Memory(sources.items()), 0.0
+    memory = Memory(sources.items())
+    slowest = 0.0
     memory.matches("", 1)
     indexed = time.process_time()
     for source in sources:
         asked = time.process_time()
         memory.matches(source, 1, but_itself=True)
         slowest = max(slowest, time.process_time() - asked)
-    matching, peak = time.process_time() - indexed, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    matching = time.process_time() - indexed
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     print(f"{len(sources):,} pairs on one core: indexed in {indexed - began:.0f} s, matched in {matching:.0f} s.")
     print(f"A look-up takes {1000 * matching / len(sources):.2f} ms, and the slowest {1000 * slowest:.1f} ms.")
     print(f"Peak memory: {peak:.1f} GiB.")
@@ -127,7 +133,10 @@ def main() -> None:
     parser.add_argument("--glossary")
     parser.add_argument("--outputs", default="outputs.jsonl")
     options = parser.parse_args()
-    index(options) if options.what == "index" else trials[options.what](Trial(options))
+    if options.what == "index":
+        index(options)
+    else:
+        trials[options.what](Trial(options))
 
 
 if __name__ == "__main__":

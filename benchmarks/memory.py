@@ -33,7 +33,8 @@ def planned_and_held(*, shape: str, rank: int, remat: bool) -> dict[str, Any]:
         model.compile()
         return model
 
-    stored, lora = shapes.random_model(shape), Lora(rank=rank, alpha=rank, targets=LORA_TARGETS) if rank else Lora()
+    stored = shapes.random_model(shape)
+    lora = Lora(rank=rank, alpha=rank, targets=LORA_TARGETS) if rank else Lora()
     weightless, model = build(), build()
     step = memory.compile_step(weightless, 4, 256)
     planned = memory.Memory.of(weightless, step).total

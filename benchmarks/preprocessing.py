@@ -6,6 +6,7 @@ import itertools
 import json
 import re
 import statistics
+import string
 import sys
 import tempfile
 import time
@@ -64,13 +65,17 @@ def pipeline(*, model: str, data: str) -> dict[str, Any]:
 
 def repeated(data: str) -> Iterator[dict[str, str]]:
     """The pairs without end. A word that occurs once gets a new ending each time, so the vocabulary keeps growing."""
-    pairs = [[re.split(r"(\W+)", side) for side in pair[:2]] for pair in gemma_keras.read_pairs(data)]
-    counts = collections.Counter(word for pair in pairs for side in pair for word in side if word.isalpha())
+    pairs = [{"en": pair.source, "fr": pair.target} for pair in gemma_keras.read_pairs(data)]
+    split = [{language: re.split(r"(\W+)", side) for language, side in pair.items()} for pair in pairs]
+    counts = collections.Counter(word for pair in split for side in pair.values() for word in side if word.isalpha())
+
+    def varied(words: list[str], number: int) -> str:
+        ending = string.ascii_lowercase[number % 26] + string.ascii_lowercase[number // 26 % 26]
+        return "".join(word + ending if counts[word] == 1 else word for word in words) + f" {number}"
+
     for number in itertools.count():
-        ending = "".join(chr(ord("a") + number // 26**place % 26) for place in range(2))
-        for pair in pairs:
-            sides = ("".join(word + ending * (counts[word] == 1) for word in side) for side in pair)
-            yield {language: f"{side} {number}" for language, side in zip(("en", "fr"), sides, strict=True)}
+        for pair in split:
+            yield {language: varied(words, number) for language, words in pair.items()}
 
 
 def main() -> None:
@@ -83,7 +88,8 @@ def main() -> None:
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as folder:
-        sizes, data = [int(size) for size in options.sizes.split(",")], Path(folder, "pairs.jsonl")
+        sizes = [int(size) for size in options.sizes.split(",")]
+        data = Path(folder, "pairs.jsonl")
         with data.open("w") as file:
             for sides in itertools.islice(repeated(options.data), max(sizes)):
                 file.write(json.dumps({"translation": sides}, ensure_ascii=False) + "\n")
@@ -96,9 +102,12 @@ def main() -> None:
                 runs[size].append(harness.run(*command, f"--max_pairs={size}", f"--output_dir={folder}/{size}"))
         fed = harness.call("preprocessing.pipeline", model=options.model, data=f"{folder}/{sizes[0]}")["rates"]
     seconds = {size: statistics.median(run["wall_seconds"] for run in results) for size, results in runs.items()}
-    plain_rate, start_up, rows = options.baseline_pairs / statistics.median(plain), seconds[_FEW], []
+    plain_rate = options.baseline_pairs / statistics.median(plain)
+    start_up = seconds[_FEW]
+    rows = []
     for size in sizes:
-        rate, peak = size / (seconds[size] - start_up), max(run["peak_gib"] for run in runs[size])
+        rate = size / (seconds[size] - start_up)
+        peak = max(run["peak_gib"] for run in runs[size])
         rows.append(
             [f"{size:,}", f"{seconds[size]:.1f}", f"{rate:,.0f}", f"{rate / plain_rate:.1f}x", f"{peak:.2f} GiB"]
         )

@@ -37,10 +37,11 @@ def jobs_in(folder: str) -> list[Job]:
 
 
 def time_jobs(folder: str, prepare: Callable[[Job], Callable[[], Tokens]], *, beams: bool = True) -> dict[str, Any]:
-    """For each job, the seconds that the prepared call takes and its outputs; or None if it needs absent `beams`."""
+    """For each job, the prepared call's seconds and outputs. Without `beams`, a job of beam search gives None."""
 
     def timed(job: Job) -> dict[str, Any]:
-        run, began = prepare(job), time.perf_counter()
+        run = prepare(job)
+        began = time.perf_counter()
         outputs = zip(run(), job.caps, strict=True)
         seconds = time.perf_counter() - began
         texts = [list(itertools.takewhile(lambda token: token not in job.stops, ids[:cap])) for ids, cap in outputs]
@@ -59,7 +60,10 @@ def in_batches(
             parts = (slice(start, start + size) for start in range(0, len(job.prompts), size))
             return [ids for part in parts for ids in generate(job, job.prompts[part], max(job.caps[part]))]
 
-        _ = run() if rehearse else generate(job, job.prompts[-1:], 2)
+        if rehearse:
+            run()
+        else:
+            generate(job, job.prompts[-1:], 2)
         return run
 
     return prepare
@@ -71,7 +75,8 @@ def _real(model: str | None, sets: list[tuple[str, int]]) -> list[Job]:
     from gemma_keras.formats import loading
     from gemma_keras.inference.generator import Generator
 
-    generator, jobs = Generator(loading.load(ModelConfig(model=model), PromptConfig()), DecodeConfig()), []
+    generator = Generator(loading.load(ModelConfig(model=model), PromptConfig()), DecodeConfig())
+    jobs = []
     for data, count in sets:
         requests = map(generator.request, gemma_keras.read_pairs(data, max_pairs=count))
         prompts, caps, shared = zip(*((each.prompt, each.cap, each.shared) for each in requests), strict=True)
@@ -83,7 +88,9 @@ def _real(model: str | None, sets: list[tuple[str, int]]) -> list[Job]:
 
 def _random(shape: str, count: int) -> Job:
     """Sources as long as book sentences behind a prefix of seven, with outputs capped at about that length."""
-    random, size = np.random.default_rng(0), shapes.SHAPES[shape]["config"]["vocabulary_size"]
-    prefix, lengths = random.integers(4, size, 7).tolist(), np.sort(random.gamma(3, 9, count).clip(2, 100))[::-1]
+    random = np.random.default_rng(0)
+    size = shapes.SHAPES[shape]["config"]["vocabulary_size"]
+    prefix = random.integers(4, size, 7).tolist()
+    lengths = np.sort(random.gamma(3, 9, count).clip(2, 100))[::-1]
     prompts = [prefix + random.integers(4, size, int(length)).tolist() for length in lengths]
     return Job(shape, 1, prompts, (lengths * random.uniform(0.8, 1.5, count)).astype(int).tolist(), len(prefix), [])

@@ -21,18 +21,22 @@ def _resident(process: subprocess.Popen) -> str:
 
 async def _load(url: str, sources: list[str], callers: int, count: int, rough: bool) -> tuple[dict, list[float], int]:
     """The answers, the waits and how many good requests failed. With `rough`, a tenth are bad and a tenth hang up."""
-    numbers, answers, waits, lost = iter(range(count)), {}, [], []
+    numbers = iter(range(count))
+    answers, waits, lost = {}, [], []
 
     async def caller(session: aiohttp.ClientSession) -> None:
         for number in numbers:
-            source, kind, began = sources[number % len(sources)], number % 10 if rough else 0, time.perf_counter()
-            fields = {"q": [None] if kind == 1 else source, "source": "auto", "target": "fr"}
+            source = sources[number % len(sources)]
+            is_bad = rough and number % 10 == 1
+            hangs_up = rough and number % 10 == 2
+            began = time.perf_counter()
+            fields = {"q": [None] if is_bad else source, "source": "auto", "target": "fr"}
             try:
-                async with asyncio.timeout(0.05 if kind == 2 else None), session.post(url, json=fields) as response:
+                async with asyncio.timeout(0.05 if hangs_up else None), session.post(url, json=fields) as response:
                     answer = await response.json()
             except TimeoutError:
                 continue
-            lost.append(response.status != (400 if kind == 1 else 200))
+            lost.append(response.status != (400 if is_bad else 200))
             if response.ok:
                 answers[source] = answer["translatedText"]
                 waits.append(time.perf_counter() - began)
@@ -58,9 +62,11 @@ def main() -> None:
             url = next(itertools.dropwhile(lambda line: "Serving" not in line, server.stderr)).split()[-1]
             harness.table(["callers", "requests", "a second", "median wait", "95%", "lost", "same text", "GiB"])
             for load in options.loads:
-                callers, count, began = *map(int, load.rstrip("!").split("x")), time.perf_counter()
+                callers, count = map(int, load.rstrip("!").split("x"))
+                began = time.perf_counter()
                 answers, waits, lost = asyncio.run(_load(f"{url}/translate", sources, callers, count, "!" in load))
-                rate, cuts = len(waits) / (time.perf_counter() - began), statistics.quantiles(waits, n=20)
+                rate = len(waits) / (time.perf_counter() - began)
+                cuts = statistics.quantiles(waits, n=20)
                 same = (
                     f"{sum(wanted[key] == text for key, text in answers.items())} of {len(answers)}" if wanted else ""
                 )

@@ -45,14 +45,14 @@ def peft(
     optimizer = torch.optim.AdamW([weight for weight in tuned.parameters() if weight.requires_grad], 1e-4)
 
     batches: list[list[workload.Example]] = [[]]
-    for example in sorted(workload.examples(folder), key=lambda example: len(example[0])):
-        if (len(batches[-1]) + 1) * (len(example[0]) - 1) > rows * workload.ROW:
+    for example in sorted(workload.examples(folder), key=lambda example: len(example.tokens)):
+        if (len(batches[-1]) + 1) * (len(example.tokens) - 1) > rows * workload.ROW:
             batches.append([])
         batches[-1].append(example)
     # A first one to warm up, then batches spread evenly over the lengths.
     chosen = [0, *((np.arange(steps - 1) + 0.5) * len(batches) / (steps - 1)).astype(int)]
     for batch in (batches[index] for index in chosen):
-        arrays = workload.padded(batch, len(batch[-1][0]) - 1)
+        arrays = workload.padded(batch, len(batch[-1].tokens) - 1)
         began = time.perf_counter()
         ids, _, labels, weights = (torch.tensor(array, device=DEVICE) for array in arrays)
         hidden = base.model(input_ids=ids, use_cache=False).last_hidden_state[weights > 0]
@@ -70,10 +70,11 @@ def peft(
 
 
 def _config(shape: str) -> Any:
-    class_name, sizes = shapes.SHAPES[shape]["class_name"], shapes.SHAPES[shape]["config"]
-    third = class_name == "Gemma3Backbone"
+    sizes = shapes.SHAPES[shape]["config"]
+    third = shapes.SHAPES[shape]["class_name"] == "Gemma3Backbone"
+    earlier = "gemma2" if sizes.get("use_post_ffw_norm") else "gemma"
     return transformers.AutoConfig.for_model(
-        "gemma3_text" if third else "gemma2" if sizes.get("use_post_ffw_norm") else "gemma",
+        "gemma3_text" if third else earlier,
         vocab_size=sizes["vocabulary_size"],
         num_hidden_layers=sizes["num_layers"],
         num_attention_heads=sizes["num_query_heads"],

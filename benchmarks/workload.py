@@ -3,14 +3,18 @@
 import json
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from benchmarks import shapes
 
 LONGEST, ROW = 128, 256
-Example = tuple[list[int], int]  # The tokens, and how many of them are the prompt.
+
+
+class Example(NamedTuple):
+    tokens: list[int]
+    prompt_length: int
 
 
 def write(
@@ -32,7 +36,7 @@ def write(
 
 
 def examples(folder: str) -> list[Example]:
-    return json.loads(Path(folder, "examples.json").read_text())
+    return [Example(*fields) for fields in json.loads(Path(folder, "examples.json").read_text())]
 
 
 def padded(chosen: list[Example], length: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -48,7 +52,7 @@ def unpacked(x: dict[str, np.ndarray], labels: np.ndarray, weights: np.ndarray) 
     found = []
     for ids, segments, row_labels, row_weights in zip(x["token_ids"], x["segment_ids"], labels, weights, strict=True):
         for own in ((segments == 0) | (segments == number) for number in range(1, segments.max() + 1)):
-            found.append(([*ids[own].tolist(), int(row_labels[own][-1])], int(row_weights[own].argmax()) + 1))
+            found.append(Example([*ids[own].tolist(), int(row_labels[own][-1])], int(row_weights[own].argmax()) + 1))
     return found
 
 
@@ -74,7 +78,7 @@ def _real(
     split = (np.split(array, tokens.offsets[1:-1]) for array in (tokens.ids, tokens.mask))
     dataset = PackedRows(tokens, length=ROW).dataset(rows, steps=steps).as_numpy_iterator()
     batches = [x | {"labels": y, "weights": weights} for x, y, weights in dataset]
-    return stored, [(ids.tolist(), int(mask.argmax())) for ids, mask in zip(*split, strict=True)], batches
+    return stored, [Example(ids.tolist(), int(mask.argmax())) for ids, mask in zip(*split, strict=True)], batches
 
 
 def random_batches(vocab_size: int, rows: int, steps: int) -> tuple[list[Example], list[dict]]:
@@ -85,7 +89,7 @@ def random_batches(vocab_size: int, rows: int, steps: int) -> tuple[list[Example
     prefix = random.integers(4, vocab_size, 7).tolist()
     sizes = random.gamma(3, 19, 8 * rows * steps).clip(4, LONGEST - len(prefix)).astype(int)
     made = [
-        (prefix + random.integers(4, vocab_size, size).tolist(), len(prefix) + max(int(size * 0.45), 1))
+        Example(prefix + random.integers(4, vocab_size, size).tolist(), len(prefix) + max(int(size * 0.45), 1))
         for size in sizes
     ]
     order, starts, counts = RowPlan(sizes - 1, ROW - len(prefix), packing=True, seed=0).epoch(0, rows)

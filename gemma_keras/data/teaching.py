@@ -22,7 +22,9 @@ class Teacher:
         self._resources, self._encoder, self._max_seq_len, self._seed = resources, encoder, max_seq_len, seed
         template = encoder.template
         self._mined = {
-            direction: mining.word_pairs(pair for pair in pairs() if template.direction_of(pair) == direction)
+            direction: mining.word_pairs(
+                (pair.source, pair.target) for pair in pairs() if template.direction_of(pair) == direction
+            )
             for direction in template.directions * template.terms
         }
         self._mined_sources = {direction: list(mined) for direction, mined in self._mined.items()}

@@ -29,7 +29,7 @@ _PRESET = re.compile(r"gemma(?P<version>|_1\.1|2|3)(?P<chat>_instruct)?_(?P<size
 class Base:
     """Where transformers finds the model under the adapters. `name` is None if it must be converted first.
 
-    `query_factor` is what loading that model folded into its queries.
+    `query_factor` is the factor that loading it folded into its queries' weights.
     """
 
     name: str | None
@@ -124,7 +124,11 @@ def find_base(model: str) -> Base:
         return Base(None)
     # Google publishes these presets' weights for transformers too.
     version, size = preset["version"].lstrip("_"), preset["size"]
-    ending = "it" if preset["chat"] else "pt" if version == "3" and size != "270m" else ""
+    ending = ""
+    if preset["chat"]:
+        ending = "it"
+    elif version == "3" and size != "270m":
+        ending = "pt"
     name = "-".join(filter(None, ["google/gemma", version, size, ending]))
     return Base(name, multimodal=version == "3" and size not in ("270m", "1b"))
 

@@ -13,7 +13,8 @@ from gemma_keras.model.kernels import Kernels, kept, wide_product
 
 KeysValues = tuple[jax.Array, jax.Array]  # Each [batch, keys, key_value_heads, head_dim].
 Array = Any  # On the host or on a device.
-_SHORTEST_HALVED, _HIDDEN = 256, -1e30
+_SHORTEST_HALVED = 256
+_HIDDEN = -1e30  # The score of a masked key.
 
 
 class Rotation(NamedTuple):
@@ -24,7 +25,7 @@ class Rotation(NamedTuple):
 
 
 class Mask(NamedTuple):
-    """A causal mask as structure. A token attends to earlier ones of its own segment and of the shared prefix.
+    """A causal mask, as arrays by token. A token attends to earlier ones of its own segment and of the shared prefix.
 
     Attributes:
         segment_ids: `[batch, length]`, with `SHARED` for the prefix.
@@ -56,17 +57,19 @@ class View(NamedTuple):
 
     def attend(self, kernels: Kernels, architecture: Architecture, query: jax.Array, own: KeysValues) -> jax.Array:
         """A row's first half attends to that half only, which spares a quarter of the work."""
-        (key, value), length, results = own, self.mask.shape[1], []
-        for start, end in [(0, length)] if length < _SHORTEST_HALVED else [(0, length // 2), (length // 2, length)]:
+        key, value = own
+        length = self.mask.shape[1]
+        spans = [(0, length)] if length < _SHORTEST_HALVED else _halves(length)
+        results = []
+        for start, end in spans:
             scores = kept(_scores(query[:, start:end], key[:, :end]))
-            results.append(
-                _mixed(kernels, _masked(architecture, scores, self.mask[:, start:end, :end]), value[:, :end])
-            )
+            scores = _masked(architecture, scores, self.mask[:, start:end, :end])
+            results.append(_mixed(kernels, scores, value[:, :end]))
         return jnp.concatenate(results, axis=1)
 
 
 class LongView(NamedTuple):
-    """A `View` for long rows, which keeps its mask as structure, so that memory is linear in their length."""
+    """A `View` for long rows. It never makes the whole dense mask, so memory is linear in their length."""
 
     mask: Mask
     positions: jax.Array
@@ -81,7 +84,8 @@ class LongView(NamedTuple):
             end: int, query: jax.Array, places: jax.Array, segments: jax.Array, positions: jax.Array
         ) -> jax.Array:
             mask = self.mask.rows(places, segments) & (positions[:, :, None] - self.positions[:, None, :] < self.window)
-            key, value, mask = own[0][:, :end], own[1][:, :end], mask[:, :, :end]
+            key, value = (array[:, :end] for array in own)
+            mask = mask[:, :, :end]
             if (fused := kernels.fused_attention(architecture, query, key, value, mask)) is not None:
                 return fused
             return _mixed(kernels, _masked(architecture, _scores(query, key), mask), value)
@@ -91,7 +95,7 @@ class LongView(NamedTuple):
         queries = query, places, self.mask.segment_ids, self.positions
         halves = (
             kernels.by_query_blocks(functools.partial(block, end), *(array[:, start:end] for array in queries))
-            for start, end in ((0, length // 2), (length // 2, length))
+            for start, end in _halves(length)
         )
         return jnp.concatenate(list(halves), axis=1)
 
@@ -155,6 +159,10 @@ def view(window: int | None, rope: Rope, positions: jax.Array, mask: jax.Array, 
 
 def long_view(window: int | None, rope: Rope, positions: jax.Array, mask: Mask) -> LongView:
     return LongView(mask, positions, jnp.asarray(window or np.iinfo(np.int32).max), _rotation(rope, positions))
+
+
+def _halves(length: int) -> list[tuple[int, int]]:
+    return [(0, length // 2), (length // 2, length)]
 
 
 def _rotation(rope: Rope, positions: jax.Array) -> Rotation:

@@ -55,9 +55,11 @@ class Decoder:
         loops = kv_cache is None and self.kernels.loops(len(blocks), self.saves_memory(inner[0]))
         has_adapters = any(".lora_" in name for name in weights)
         stored: KvCache = []
-        for run in _runs(blocks, inputs) if loops else ([index] for index in range(len(blocks))):
+        runs = _runs(blocks, inputs) if loops else [[index] for index in range(len(blocks))]
+        for run in runs:
             lender = blocks[run[0]].keys_from
-            borrowed, keys_values = None if lender is None else stored[lender], None
+            borrowed = None if lender is None else stored[lender]
+            keys_values = None
             if len(run) > 1:
                 x = _looped_blocks(self, x, [inputs[index] for index in run], borrowed)
             else:
@@ -79,7 +81,7 @@ class Decoder:
 
     @functools.cached_property
     def kinds(self) -> list[tuple[int | None, Rope]]:
-        """The different ways in which blocks see positions: sliding and global, at most."""
+        """The distinct windows and rotations of the blocks. There are at most two: sliding and global."""
         return list(dict.fromkeys((block.window, block.rope) for block in self.architecture.blocks))
 
     def hidden(self, weights: Weights, x: Mapping[str, jax.Array]) -> jax.Array:
@@ -114,7 +116,8 @@ class Decoder:
             return weights[part](self.kernels, x)[part]
 
         kernel = weights[part]
-        if is_int8 := f"{part}.scale" in weights:
+        is_int8 = f"{part}.scale" in weights
+        if is_int8:
             # Only the weights are int8. With the activations left as they are, the gradient is the true one.
             kernel = self.kernels.not_before(x, kernel)
         if part in matrices.BY_HEAD:
@@ -174,9 +177,8 @@ def _embed(decoder: Decoder, weights: Weights, token_ids: jax.Array) -> tuple[ja
         return x, [None] * count
     shape = (*token_ids.shape, count, weights["per_layer_norm"].shape[0])
     projected = (decoder.project(weights, "per_layer_projection", x) * hidden**-0.5).reshape(shape)
-    inputs = decoder.norm(projected, weights["per_layer_norm"]) + look_up("per_layer_embedding", shape[-1]).reshape(
-        shape
-    )
+    inputs = decoder.norm(projected, weights["per_layer_norm"])
+    inputs += look_up("per_layer_embedding", shape[-1]).reshape(shape)
     return x, list(jnp.unstack(inputs * 2**-0.5, axis=2))
 
 
@@ -207,7 +209,8 @@ def _trained_first(decoder: Decoder, x: jax.Array, inputs: _Inputs, has_adapters
 
 @functools.partial(jax.jit, static_argnums=0)
 def _single_block(decoder: Decoder, x: jax.Array, inputs: _Inputs, *others: Any) -> tuple[jax.Array, KeysValues | None]:
-    block, saves_memory = functools.partial(_block, decoder), decoder.saves_memory(inputs.weights)
+    block = functools.partial(_block, decoder)
+    saves_memory = decoder.saves_memory(inputs.weights)
     return decoder.kernels.checkpoint(block, decoder.policy, saves_memory)(x, inputs, *others)
 
 

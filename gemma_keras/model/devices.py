@@ -32,7 +32,9 @@ class Mesh(NamedTuple):
 def default_batch_size(config: DeviceConfig, rows: int, *, accelerated: bool) -> int:
     """Four rows, or on accelerators up to eight a device while an epoch keeps its 200 updates."""
     data = config.shape[0] if config.shape else jax.device_count()
-    wanted = max(min(rows // _STEPS_AN_EPOCH, _MOST_ROWS_A_DEVICE * data) if accelerated else 0, _FEWEST_ROWS)
+    wanted = _FEWEST_ROWS
+    if accelerated:
+        wanted = max(wanted, min(rows // _STEPS_AN_EPOCH, _MOST_ROWS_A_DEVICE * data))
     power_of_two = 1 << (wanted.bit_length() - 1)
     return power_of_two + -power_of_two % data
 
@@ -69,4 +71,5 @@ def choose_mesh(
     if config.shard_weights is not None or data * model == 1:
         return Mesh(data, model, bool(config.shard_weights))
     memory = memory or (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)
-    return Mesh(data, model, sum(map(math.prod, stored.shapes.values())) * bytes_a_weight / model > memory / 2)
+    bytes_a_device = sum(map(math.prod, stored.shapes.values())) * bytes_a_weight / model
+    return Mesh(data, model, shard_weights=bytes_a_device > memory / 2)

@@ -25,10 +25,13 @@ class Fused:
     parts: tuple[tuple[str, tuple[int, ...]], ...] = dataclasses.field(metadata={"static": True})
 
     def __call__(self, kernels: Kernels, x: jax.Array) -> dict[str, jax.Array]:
-        joined, start, results = kernels.narrow_product(self.matrix, x.reshape(-1, x.shape[-1])), 0, {}
+        joined = kernels.narrow_product(self.matrix, x.reshape(-1, x.shape[-1]))
+        results = {}
+        start = 0
         for part, shape in self.parts:
             end = start + math.prod(shape)
-            results[part], start = joined[:, start:end].reshape(*x.shape[:-1], *shape), end
+            results[part] = joined[:, start:end].reshape(*x.shape[:-1], *shape)
+            start = end
         return results
 
 

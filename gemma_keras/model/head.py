@@ -164,7 +164,8 @@ def _device_loss(
     if not gradient:
         return (loss,)
 
-    cotangent = mean * jnp.exp(largest - logsumexp)[:, None] - rows * (is_here * _slope(head, logit))[:, None]
+    label_slope = jnp.where(is_here, _slope(head, logit), 0)
+    cotangent = mean * jnp.exp(largest - logsumexp)[:, None] - rows * label_slope[:, None]
     inverse = jnp.argsort(targets.order)[: labels.size]
     cotangent = _sum_over(axes.vocabulary, (cotangent * targets.weights[:, None])[inverse])
     return loss, cotangent.reshape(hidden.shape), logsumexp[inverse].reshape(labels.shape)
@@ -220,9 +221,8 @@ def _on_each_device(
     rows = PartitionSpec(axes.batch)
     specs = (rows, PartitionSpec(axes.vocabulary), *[rows] * len(per_token))
     local = functools.partial(function, axes)
-    return jax.shard_map(local, mesh=placement.mesh, in_specs=specs, out_specs=results(axes), check_vma=False)(
-        *arguments
-    )
+    mapped = jax.shard_map(local, mesh=placement.mesh, in_specs=specs, out_specs=results(axes), check_vma=False)
+    return mapped(*arguments)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
@@ -239,11 +239,14 @@ def _forward(head: Head, *primals: CustomVJPPrimal) -> tuple[jax.Array, Any]:
         lambda axes: (PartitionSpec(), PartitionSpec(axes.batch), PartitionSpec(axes.batch)),
         *arguments,
     )
-    return loss, (cotangent.astype(arguments[0].dtype), (*arguments, logsumexp) if primals[1].perturbed else None)
+    hidden, embedding = primals[:2]
+    second_walk = (*arguments, logsumexp) if embedding.perturbed else None
+    return loss, (cotangent.astype(hidden.value.dtype), second_walk)
 
 
 def _backward(head: Head, saved: Any, of_sums: jax.Array) -> tuple[jax.Array | None, ...]:
-    (cotangent, second_walk), scale = saved, of_sums[0]
+    cotangent, second_walk = saved
+    scale = of_sums[0]
     embedding_gradient = None
     if second_walk is not None:
         hidden, embedding, labels, weights, logsumexp = second_walk

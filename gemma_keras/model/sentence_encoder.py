@@ -14,7 +14,8 @@ from gemma_keras.services import models
 _TOKENIZER = "sentencepiece.bpe.model"
 # XLM-RoBERTa's ids are SentencePiece's plus one, after these.
 _START, _PAD, _END, _UNKNOWN = range(4)
-_LENGTHS, _TOKENS_A_BATCH = np.array([16, 32, 64, 128]), 1024
+_LENGTHS = np.array([16, 32, 64, 128])
+_TOKENS_A_BATCH = 1024
 
 
 def embed(location: str, texts: Sequence[str]) -> np.ndarray:
@@ -28,16 +29,17 @@ def embed(location: str, texts: Sequence[str]) -> np.ndarray:
 
     @jax.jit
     def summed(weights: list[jax.Array], ids: jax.Array) -> jax.Array:
-        x = {"token_ids": ids, "segment_ids": ids * 0, "padding_mask": (ids != _PAD).astype(np.int32)}
+        x = {"token_ids": ids, "segment_ids": jax.numpy.zeros_like(ids), "padding_mask": (ids != _PAD).astype(np.int32)}
         states = backbone.stateless_call(weights, [v.value for v in backbone.non_trainable_variables], x)[0]
-        return (states["sequence_output"] * x["padding_mask"][..., None]).sum(axis=1)
+        return states["sequence_output"].sum(axis=1, where=(ids != _PAD)[..., None])
 
     weights = [variable.value for variable in backbone.trainable_variables]
     lengths = _LENGTHS[np.searchsorted(_LENGTHS, list(map(len, rows)))]
     vectors = np.empty((len(rows), backbone.hidden_dim), np.float32)
     with tqdm(total=len(rows), desc="Encoding", unit=" texts", disable=None, leave=False) as bar:
         for length in np.unique(lengths):
-            own, size = np.flatnonzero(lengths == length), _TOKENS_A_BATCH // length
+            own = np.flatnonzero(lengths == length)
+            size = _TOKENS_A_BATCH // length
             for batch in np.split(own, range(size, len(own), size)):
                 ids = np.full((size, length), _PAD, np.int32)
                 for place, index in enumerate(batch):

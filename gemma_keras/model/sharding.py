@@ -56,7 +56,9 @@ class Placement:
     def describe(self) -> str:
         if self.mesh is None:
             return f"one {jax.default_backend()} device"
-        mesh = f"--mesh={self.size(self.data)},{self.size(self.model)}{' --shard_weights' * self.shard_weights}"
+        mesh = f"--mesh={self.size(self.data)},{self.size(self.model)}"
+        if self.shard_weights:
+            mesh += " --shard_weights"
         return f"{self.mesh.size} {jax.default_backend()} devices ({mesh})"
 
     def dividing(self, axis: str | None, size: int) -> str | None:

@@ -11,7 +11,7 @@ from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.errors import UserError
 from gemma_keras.model.stored import StoredModel
 
-# So many tokens are kept, or more where the corpus's own would leave less than the margin.
+# At least LEAST tokens are kept, and at least MARGIN more than the corpus needs.
 LEAST, MARGIN = 50_000, 10_000
 _MULTIPLE = 128  # So that meshes and matrix units divide the embedding.
 _ROWS_AT_ONCE = 8192
@@ -42,12 +42,14 @@ def choose_ids(vocabulary: Vocabulary, used: np.ndarray, embedding: np.ndarray |
     size = -(-max(LEAST, len(kept) + MARGIN) // _MULTIPLE) * _MULTIPLE
     by_score = sorted(scores, key=scores.__getitem__, reverse=True)
     if embedding is not None:
-        rows, is_used = np.array([ids[piece] for piece in by_score]), np.array([piece in wanted for piece in by_score])
+        rows = np.array([ids[piece] for piece in by_score])
+        is_used = np.array([piece in wanted for piece in by_score])
         by_score = [by_score[place] for place in np.argsort(-_likelihood(embedding, rows, is_used), kind="stable")]
     for piece in itertools.chain(by_score, ids):
         if len(kept) == size:
             break
-        if len(kept) + len(new := with_parts(piece) - kept) <= size:
+        new = with_parts(piece) - kept
+        if len(kept) + len(new) <= size:
             kept |= new
     return np.array(sorted(ids[piece] for piece in kept), np.int32)
 
@@ -79,13 +81,13 @@ def _merge_path(piece: str, scores: dict[str, float]) -> set[str]:
     """The piece and its parts at each stage of SentencePiece's BPE: best score first, and leftmost in a tie."""
     parts = list(piece)
     path = {piece, *parts}
-    while options := [
-        (-scores[a + b], place) for place, (a, b) in enumerate(itertools.pairwise(parts)) if a + b in scores
-    ]:
-        place = min(options)[1]
+    while True:
+        merges = [(-scores[a + b], place) for place, (a, b) in enumerate(itertools.pairwise(parts)) if a + b in scores]
+        if not merges:
+            return path
+        _, place = min(merges)
         parts[place : place + 2] = [parts[place] + parts[place + 1]]
         path.add(parts[place])
-    return path
 
 
 def trim(stored: StoredModel, kept: np.ndarray) -> StoredModel:

@@ -118,7 +118,8 @@ def parents(codes: list[Code]) -> list[int | None]:
         if around and codes[around[-1]].closed_at == index:
             around.pop()
         found.append(around[-1] if around else None)
-        around += [index] * (code.closed_at is not None)
+        if code.closed_at is not None:
+            around.append(index)
     return found
 
 
@@ -153,7 +154,8 @@ def are_kept(source: str, output: str) -> bool:
 
 def _find_renumbered(output: str, wanted: list[Code]) -> list[Code]:
     """The output's codes. If it reorders a source's "%s %d" rightly, as "%2$d %1$s", those count as the source's."""
-    found, bare = find(output), [code.text for code in wanted if _TAKES_NEXT_ARGUMENT.fullmatch(code.text)]
+    found = find(output)
+    bare = [code.text for code in wanted if _TAKES_NEXT_ARGUMENT.fullmatch(code.text)]
     numbered = [code.text for code in found if _POSITION.search(code.text)]
     renumbered = sorted(numbered) == sorted(f"%{number}${text[1:]}" for number, text in enumerate(bare, 1))
     if not renumbered or any(_POSITION.search(code.text) for code in wanted):
@@ -190,14 +192,14 @@ def _names(text: str, positions: bool, but: tuple[str, ...] = ()) -> Counter[str
 
 
 def _nesting(codes: list[Code]) -> Counter[tuple[str, str]]:
-    """What closes each pair, and which pair holds it."""
+    """Each opening code with the code that closes it, and with the opening code of the pair around it."""
     pairs = [(code, parent) for code, parent in zip(codes, parents(codes), strict=True) if code.closed_at is not None]
     closers = Counter((code.text, codes[code.closed_at or 0].text) for code, _ in pairs)
     return closers + Counter((code.text, codes[parent].text) for code, parent in pairs if parent is not None)
 
 
 def with_signs_doubled(source: str, output: str, signs: str) -> str:
-    """The output as a format string like its source, in which these signs stand twice to mean themselves.
+    """The output with each of these signs doubled outside its codes, as a format string escapes `%` or `{`.
 
     A source that has such a sign outside its codes follows rules unknown here, and its output is left alone.
     """
@@ -205,7 +207,8 @@ def with_signs_doubled(source: str, output: str, signs: str) -> str:
         return output
     extra = {code.start for code in surplus(source, output)}
     visible = blank(output, [code for code in find(output) if code.start not in extra])
-    return "".join(character * (1 + (seen in signs)) for character, seen in zip(output, visible, strict=True))
+    characters = zip(output, visible, strict=True)
+    return "".join(character * 2 if seen in signs else character for character, seen in characters)
 
 
 def place(source: str, output: str) -> str:
@@ -215,22 +218,24 @@ def place(source: str, output: str) -> str:
     """
     words = remove(output, find(output))
     placed = _among(source, words.split())
-    # Stray signs can join into new codes, or swallow ours.
-    return (
-        placed
-        if are_kept(source, placed)
-        else _among(source, re.sub(r"[<>{}\[\]%$&`\\#]|://|www\.", " ", words).split())
-    )
+    if are_kept(source, placed):
+        return placed
+    # Stray signs have joined into new codes, or swallowed ours.
+    return _among(source, re.sub(r"[<>{}\[\]%$&`\\#]|://|www\.", " ", words).split())
 
 
 def _among(source: str, words: list[str]) -> str:
     wanted = find(source)
     letters = max(len(source) - sum(len(code.text) for code in wanted), 1)
     closing = {code.closed_at for code in wanted}
-    parts, used, in_codes = [], 0, 0  # A \0 stands where no space belongs: on the inner side of a pair's halves.
+    parts = []  # A \0 stands where no space belongs: on the inner side of a pair's halves.
+    used = in_codes = 0
     for index, code in enumerate(wanted):
         upto = round(len(words) * (code.start - in_codes) / letters)
         glued = index in closing and (upto > used or wanted[index - 1].kind in ("tag", "link"))
-        parts += [*words[used:upto], "\0" * glued + code.text + "\0" * (code.closed_at is not None)]
-        used, in_codes = upto, in_codes + len(code.text)
+        before = "\0" if glued else ""
+        after = "" if code.closed_at is None else "\0"
+        parts += [*words[used:upto], before + code.text + after]
+        used = upto
+        in_codes += len(code.text)
     return re.sub(" ?\0+ ?", "", " ".join([*parts, *words[used:]]))

@@ -47,7 +47,8 @@ def skeleton(text: str, counts: bool = False) -> list[Span]:
             inner = skeleton(text[first:last], counts or choice.counts)
             spans += [(start, first), *((first + left, first + right) for left, right in inner)]
             start = last
-        spans += [(start, end)] * (start < end)
+        if start < end:
+            spans.append((start, end))
         position = end
     return spans
 

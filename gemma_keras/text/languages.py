@@ -1,7 +1,6 @@
 """Language tags and names, as people and tools write them."""
 
 import functools
-import itertools
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -59,10 +58,13 @@ def choose_directions(prompt: PromptConfig, own: Sequence[Direction] = (Directio
     sources, targets = _listed(prompt.source_lang), _listed(prompt.target_lang)
     named = [each for each in own if not sources or each.source_lang in sources]
     named = [each for each in named if not targets or each.target_lang in targets]
-    if named and {*sources} <= {each[0] for each in named} and {*targets} <= {each[1] for each in named}:
+    has_sources = set(sources) <= {each.source_lang for each in named}
+    has_targets = set(targets) <= {each.target_lang for each in named}
+    if named and has_sources and has_targets:
         return tuple(named)
-    sides = (sources or [each[0] for each in own], targets or [each[1] for each in own])
-    found = tuple(dict.fromkeys(itertools.starmap(Direction, itertools.product(*sides))))
+    sources = sources or [each.source_lang for each in own]
+    targets = targets or [each.target_lang for each in own]
+    found = tuple(dict.fromkeys(Direction(source, target) for source in sources for target in targets))
     return tuple(each for each in found if each.source_lang != each.target_lang) or found
 
 
@@ -99,7 +101,9 @@ def names(tag: str) -> tuple[str, str]:
 def parse(label: str) -> str | None:
     """Like `normalise`, with None for what is no language."""
     label = unicodedata.normalize("NFKC", label).strip()
-    return _from_tag(label) or _from_name(label) if 0 < len(label) <= 60 else None
+    if not 0 < len(label) <= 60:
+        return None
+    return _from_tag(label) or _from_name(label)
 
 
 def recognise(label: str) -> str | None:
@@ -156,7 +160,7 @@ def best_fits(labels: Iterable[str], wanted: str, other: str) -> list[int]:
     """The places of the labels that serve best for `wanted`, without those that serve better for the `other` side."""
     fits = [fit(label, wanted) if fit(label, wanted) >= fit(label, other) else 0 for label in labels]
     best = max(fits, default=0)
-    return [place for place, value in enumerate(fits) if value == best > 0]
+    return [place for place, value in enumerate(fits) if value == best and best > 0]
 
 
 def _from_tag(label: str) -> str | None:

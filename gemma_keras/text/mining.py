@@ -2,8 +2,7 @@
 
 import collections
 import itertools
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 import regex
@@ -25,18 +24,21 @@ def content_words(text: str) -> dict[str, regex.Match[str]]:
     """The words that could be terms, by their case-folded form. One that stands twice is left out."""
     found = list(_CONTENT_WORD.finditer(codes.blank(text, codes.find(text))))
     counts = collections.Counter(match[0].casefold() for match in found)
-    return {word: match for match in found if counts[word := match[0].casefold()] == 1}
+    by_word = {match[0].casefold(): match for match in found}
+    return {word: match for word, match in by_word.items() if counts[word] == 1}
 
 
-def word_pairs(pairs: Iterable[Sequence[Any]]) -> dict[str, str]:
+def word_pairs(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
     """From a source word to its translation, where each is the other's best partner by Dice's coefficient."""
     sample = list(itertools.islice(pairs, _MOST_PAIRS))
-    (sources, left), (targets, right) = (_occurrences([pair[side] for pair in sample]) for side in (0, 1))
+    sources, left = _occurrences([source for source, _ in sample])
+    targets, right = _occurrences([target for _, target in sample])
     together = (left.T @ right).tocoo()
     row, column = together.coords
-    counts = left.sum(axis=0)[row], right.sum(axis=0)[column]
-    dice = 2 * together.data / sum(counts)
-    likely = (together.data > 1) & (dice >= _LEAST_DICE) & (counts[0] <= max(_COMMONEST * len(sample), 10))
+    source_counts = left.sum(axis=0)[row]
+    target_counts = right.sum(axis=0)[column]
+    dice = 2 * together.data / (source_counts + target_counts)
+    likely = (together.data > 1) & (dice >= _LEAST_DICE) & (source_counts <= max(_COMMONEST * len(sample), 10))
     found: dict[str, str] = {}
     taken = set()
     for index in np.flatnonzero(likely)[np.lexsort((column[likely], row[likely], -dice[likely]))]:

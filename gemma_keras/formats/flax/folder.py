@@ -48,10 +48,10 @@ def open_folder(folder: Path, location: str) -> StoredModel:
     if location.startswith(_HUBS):
         # The weights are not here yet, or only some of them are.
         sizes, name = flax_settings.sizes_by_handle(location), ""
-        opened = functools.cache(lambda: _Checkpoint(folder, location, sizes))
+        opened = functools.cache(lambda: _FlaxWeights(folder, location, sizes))
     else:
         # In a bucket nothing but the weights says what the model is.
-        checkpoint = _Checkpoint(models.fetch_model(location, weights=True) if "://" in location else folder, location)
+        checkpoint = _FlaxWeights(models.fetch_model(location, weights=True) if "://" in location else folder, location)
         sizes, name = checkpoint.sizes, checkpoint.arrays.folder.name
         opened = functools.cache(lambda: checkpoint)
     return StoredModel(
@@ -64,7 +64,7 @@ def open_folder(folder: Path, location: str) -> StoredModel:
     )
 
 
-class _Checkpoint:
+class _FlaxWeights:
     """A checkpoint that is known to hold every weight of Gemma 1 or 2, and nothing that would be lost."""
 
     def __init__(self, folder: Path, location: str, expected: flax_settings.Sizes | None = None) -> None:

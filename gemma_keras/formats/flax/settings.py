@@ -62,12 +62,12 @@ def sizes_by_shapes(shapes: Mapping[str, tuple[int, ...]], location: str) -> Siz
     except (KeyError, ValueError):
         raise UserError(f"{location} does not hold the weights of a Gemma. {_OTHER_FORMATS}") from None
     generation = 2 if "layer_0/post_ffw_norm" in shapes else 1
-    layers = 1 + max(int(match[1]) for name in shapes if (match := re.match(r"layer_(\d+)/", name)))
+    layers = 1 + max(int(number) for name in shapes for number in re.findall(r"^layer_(\d+)/", name))
     return Sizes(generation, layers, hidden, feed_forward, heads, key_value_heads, head_dim)
 
 
 def backbone_config(sizes: Sizes, vocab_size: int, name: str = "") -> dict[str, Any]:
-    """KerasHub's settings. `name` counts only for sizes that no release has, since the query's scale has no shape."""
+    """KerasHub's settings. No shape shows the queries' scale, so for sizes that no release has, `name` decides it."""
     release = next((known for known, its in RELEASES.items() if its == sizes), name.lower())
     settings = {
         "vocabulary_size": vocab_size,

@@ -95,6 +95,11 @@ def _low_rank_backward(saved: Any, gradient: jax.Array) -> tuple[jax.Array, jax.
     return _product("tr,rd->td", of_narrow.T, a.T), of_a, of_b
 
 
-_weight_gradients_first.defvjp(lambda *both: (both, None), lambda _, of: (_after(of[1], of[0]), of[1]))
+def _ordered_gradients(_: None, gradients: tuple[jax.Array, Any]) -> tuple[jax.Array, Any]:
+    of_x, of_weights = gradients
+    return _after(of_weights, of_x), of_weights
+
+
+_weight_gradients_first.defvjp(lambda *both: (both, None), _ordered_gradients)
 _recomputed.defvjp(lambda block, *arguments: (block(*arguments), arguments), _recompute)
 _low_rank_product.defvjp(_low_rank_forward, _low_rank_backward)

@@ -42,7 +42,7 @@ class Kernels:
     default_dtype: ClassVar[str] = "bfloat16"
     head_tiles: ClassVar[Tiles] = Tiles(columns=8192, tokens=2048, step=512)
     decoding: ClassVar = DecodingSizes(rows=4096, pack=2048, keys=256, slots_a_row=1024, steps=8, screens=False)
-    # Rows of this length or more attend by blocks of so many queries.
+    # Rows of `long_row` tokens or more attend in blocks of `query_block` queries.
     long_row, query_block = 2048, 512
     matrix_size = 8192  # A square product of this size runs at the device's full rate.
     training_compiler_options: ClassVar[dict[str, str]] = {}
@@ -87,11 +87,11 @@ class Kernels:
         return function()
 
     def not_before(self, x: jax.Array, weight: jax.Array) -> jax.Array:
-        """The int8 weight, which should not be widened until `x` has been computed."""
+        """Returns the int8 weight. An override keeps XLA from widening it before `x` has been computed."""
         return weight
 
     def weight_gradients_first(self, x: jax.Array, weights: Any) -> tuple[jax.Array, Any]:
-        """Its arguments, where the gradient of `x` should wait for those of `weights`."""
+        """Returns its arguments. An override makes the gradient of `x` wait for those of `weights`."""
         return x, weights
 
     def low_rank_product(self, x: jax.Array, a: jax.Array, b: jax.Array) -> jax.Array:
@@ -118,7 +118,8 @@ def wide_product(equation: str, left: jax.Array, right: jax.Array) -> jax.Array:
 
 
 def _wide_backward(equation: str, saved: Any, gradient: jax.Array) -> tuple[jax.Array, jax.Array]:
-    (left, right), (first, second, result) = saved, re.split(",|->", equation)
+    left, right = saved
+    first, second, result = re.split(",|->", equation)
     gradient = gradient.astype(left.dtype)
     of_left = wide_product(f"{result},{second}->{first}", gradient, right)
     of_right = wide_product(f"{first},{result}->{second}", left, gradient)

@@ -32,7 +32,8 @@ class TpuKernels(Kernels):
         # Padding may have no key to attend to, which the kernel would answer with NaN.
         mask = jnp.pad(mask.at[..., 0].max(~mask.any(axis=-1)), [(0, 0), (0, 0), extra])
         attend = jax.vmap(functools.partial(self._attend_in_row, architecture.attention_cap))
-        if (placement := self.placement).mesh:
+        placement = self.placement
+        if placement.mesh:
             rows = placement.dividing(placement.data, len(query))
             heads = PartitionSpec(rows, None, placement.dividing(placement.model, key.shape[2]))
             specs = (heads, heads, heads, PartitionSpec(rows))
@@ -44,7 +45,7 @@ class TpuKernels(Kernels):
     ) -> jax.Array:
         names = ("block_q", "block_kv", "block_q_dq", "block_kv_dq", "block_q_dkv", "block_kv_dkv")
         sizes = splash_attention.BlockSizes(**dict.fromkeys(names, self.query_block))  # type: ignore[arg-type]
-        with jax.ensure_compile_time_eval():  # It makes an array of a flag of its own, which it then branches on.
+        with jax.ensure_compile_time_eval():  # The factory branches on an array that it makes itself.
             kernel = splash_attention.make_splash_mha_single_device(
                 mask[None], block_sizes=sizes, attn_logits_soft_cap=cap, interpret=self.interpret
             )
