@@ -64,10 +64,15 @@ def stock_tokenizer(family):
     return keras_hub.models.GemmaTokenizer(proto)
 
 
-def stock_backbone(family, seed=0, **changes):
-    kind = {"gemma3": keras_hub.models.Gemma3Backbone, "gemma4": keras_hub.models.Gemma4Backbone}
+def backbone_config(family, **changes):
+    class_name = {"gemma3": "Gemma3Backbone", "gemma4": "Gemma4Backbone"}.get(family, "GemmaBackbone")
     settings = {"vocabulary_size": vocabulary().size, **_COMMON, **SETTINGS[family], **changes}
-    backbone = kind.get(family, keras_hub.models.GemmaBackbone)(**settings)
+    return {"class_name": class_name, "config": settings}
+
+
+def stock_backbone(family, seed=0, **changes):
+    config = backbone_config(family, **changes)
+    backbone = getattr(keras_hub.models, config["class_name"])(**config["config"])
     random = np.random.default_rng(seed)
     for weight in backbone.weights:  # Norms too, which would otherwise all be the identity.
         start = weight.numpy() if weight.ndim < 2 else 0

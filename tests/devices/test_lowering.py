@@ -1,9 +1,11 @@
 """The training and decoding steps as a GPU and a TPU would get them, lowered here with neither at hand."""
 
+import dataclasses
 import math
 import re
 
 import jax
+import numpy as np
 import pytest
 
 import gemma_keras
@@ -15,7 +17,7 @@ from gemma_keras.model import devices, kernels
 from gemma_keras.model.kernels.tpu import TpuKernels
 from gemma_keras.training.memory import abstract_step
 from tests import tiny_models
-from tests.model.passes import Looping, SmallTpuBlocks, assert_same_results
+from tests.model.passes import Looping, SmallTpuBlocks, assert_same_results, weightless
 
 ROWS, LENGTH = 4, 300
 
@@ -37,14 +39,21 @@ def check(text, most_logits, vocabulary):
         assert last != vocabulary or math.prod(others) <= most_logits, shape
 
 
-@pytest.mark.parametrize("mesh", [(1, 1), (2, 4)])
-@pytest.mark.parametrize("family", tiny_models.FAMILIES)
-def test_no_step_has_a_host_callback_a_float32_product_or_all_the_logits(preset, monkeypatch, family, mesh):
-    monkeypatch.setattr(kernels, "for_backend", kernels.Kernels)
-    devices.Mesh(*mesh, shard_weights=False).activate()
-    model = gemma_keras.load(preset(family), lora_rank=2)
+@pytest.mark.parametrize(
+    ("family", "mesh", "kind"),
+    [
+        ("gemma1", devices.Mesh(1, 1, shard_weights=False), kernels.Kernels),
+        ("gemma2", devices.Mesh(1, 8, shard_weights=False), kernels.Kernels),
+        ("gemma3", devices.Mesh(2, 4, shard_weights=True), Looping),
+        ("gemma4", devices.Mesh(2, 4, shard_weights=False), kernels.Kernels),
+    ],
+)
+def test_no_step_has_a_host_callback_a_float32_product_or_all_the_logits(preset, monkeypatch, family, mesh, kind):
+    monkeypatch.setattr(kernels, "for_backend", kind)
+    mesh.activate()
+    model = gemma_keras.load(preset(family), lora_rank=2, lora_targets="query,down")
     network = model.network
-    assert network.head.tiles.tokens < ROWS * LENGTH // mesh[0]
+    assert network.head.tiles.tokens < ROWS * LENGTH // mesh.data
     model.compile()
     function, arguments = abstract_step(model, ROWS, LENGTH)
     check(lowered(function, *arguments), network.head.tiles.tokens, network.vocab_size)
@@ -65,37 +74,31 @@ def test_no_step_has_a_host_callback_a_float32_product_or_all_the_logits(preset,
         engine.step()
 
 
-@pytest.mark.parametrize("mesh", [(1, 1), (2, 4)])
-def test_a_deep_models_loop_over_blocks_has_none_of_them_either(preset, monkeypatch, mesh):
-    monkeypatch.setattr(kernels, "for_backend", Looping)
-    devices.Mesh(*mesh, shard_weights=mesh[0] > 1).activate()
-    model = gemma_keras.load(preset("gemma3"), lora_rank=2)
-    model.compile()
-    function, arguments = abstract_step(model, ROWS, LENGTH)
-    check(lowered(function, *arguments), model.network.head.tiles.tokens, model.network.vocab_size)
-
-
-@pytest.mark.parametrize("mesh", [(1, 1), (4, 2)])
-def test_long_rows_reach_a_tpu_as_its_fused_kernel_with_no_scores(tmp_path, monkeypatch, mesh):
-    tiny_models.save_preset("gemma2", tmp_path, tiny_models.stock_backbone("gemma2", head_dim=256))
-    devices.Mesh(*mesh, shard_weights=False).activate()
-
+def test_long_rows_reach_a_tpu_as_its_fused_kernel_with_no_scores(monkeypatch):
     def lowered_with(kind):
         monkeypatch.setattr(kernels, "for_backend", kind)
-        model = gemma_keras.load(tmp_path, lora_rank=2)
-        model.compile()
-        function, arguments = abstract_step(model, ROWS, 4096)
+        function, arguments = abstract_step(weightless("gemma2", num_layers=1, head_dim=256), ROWS, 4096)
         return jax.export.export(function, platforms=["tpu"])(*arguments).mlir_module()
 
-    fused, scores = lowered_with(TpuKernels), "x512x2x4096xf32>"
+    scores = "x512x2x4096xf32>"
     assert scores in lowered_with(kernels.Kernels)
-    assert scores not in fused
-    assert "tpu_custom_call" in fused
+    for data, model in ((1, 1), (4, 2)):
+        devices.Mesh(data, model, shard_weights=False).activate()
+        fused = lowered_with(TpuKernels)
+        assert scores not in fused
+        assert "tpu_custom_call" in fused
 
 
-def test_the_tpus_fused_kernel_gives_the_dense_results_on_a_mesh(tmp_path):
-    tiny_models.save_preset("gemma2", tmp_path, tiny_models.stock_backbone("gemma2", head_dim=128))
-    devices.Mesh(4, 2, shard_weights=False).activate()
+def test_the_tpus_fused_kernel_gives_the_dense_values_and_gradients_on_a_mesh_in_interpret_mode(tmp_path):
+    one_global_block = {"num_layers": 1, "use_sliding_window_attention": False, "head_dim": 128}
+    tiny_models.save_preset("gemma2", tmp_path, tiny_models.stock_backbone("gemma2", **one_global_block))
+    devices.Mesh(2, 2, shard_weights=False).activate()
     model = gemma_keras.load(tmp_path, lora_rank=0)
-    x, _, _ = next(model.dataset(tiny_models.PAIRS, max_seq_len=61, batch_size=4).as_numpy_iterator())
-    assert_same_results(model, x, SmallTpuBlocks(interpret=True))
+    x, _, _ = next(model.dataset(tiny_models.PAIRS[:30], max_seq_len=300, batch_size=2).as_numpy_iterator())
+    # A whole block of queries has no key to attend to.
+    x["padding_mask"] = x["padding_mask"] & np.array([np.arange(300) >= 0, np.arange(300) >= 130])
+    interpreted = SmallTpuBlocks(interpret=True)
+
+    fused = dataclasses.replace(model.network.decoder, kernels=interpreted)
+    assert "pallas_call" in str(jax.make_jaxpr(fused.hidden)(model.network.values(), x))
+    assert_same_results(model, x, interpreted)

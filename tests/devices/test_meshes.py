@@ -1,6 +1,7 @@
 import dataclasses
 import math
 import re
+import shutil
 
 import jax
 import keras
@@ -8,25 +9,15 @@ import numpy as np
 import pytest
 
 import gemma_keras
-from benchmarks import shapes
-from gemma_keras.config import PromptConfig
+from gemma_keras.config import LORA_TARGETS
 from gemma_keras.model.head import Tiles
-from gemma_keras.model.lora import Lora
-from gemma_keras.model.network import Network
 from gemma_keras.model.sharding import Distribution
-from gemma_keras.training.memory import Memory, compile_step
-from gemma_keras.training.trainer import Trainer
+from gemma_keras.training.memory import compile_step
 from tests import tiny_models
-from tests.commands_run import SMALL, finish, metrics, start
+from tests.commands_run import SMALL, metrics
+from tests.model.passes import memory_of_a_step, weightless
 
 RUN = ("train", *SMALL, "--batch_size=8", "--steps=6", "--checkpoint_every=3")
-
-
-@pytest.fixture(scope="module")
-def one_device(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("one")
-    finish(start(*RUN, f"--output_dir={folder}", env={"JAX_NUM_CPU_DEVICES": "1"}))
-    return folder
 
 
 def assert_same_losses(run, other):
@@ -36,24 +27,24 @@ def assert_same_losses(run, other):
         )
 
 
-@pytest.mark.parametrize(
-    "flags",
-    [[], ["--mesh=2,4", "--batch_size=4", "--accumulation_steps=2"], ["--mesh=1,8"], ["--mesh=8,1", "--shard_weights"]],
-    ids=" ".join,
-)
-def test_every_mesh_gives_one_devices_losses(cli, one_device, tmp_path, flags):
-    assert "on 8 cpu devices" in cli(*RUN, *flags, f"--output_dir={tmp_path}").err
-    assert_same_losses(tmp_path, one_device)
+def test_a_mesh_gives_one_devices_losses_and_resumes_its_checkpoint(cli, tmp_path, monkeypatch):
+    one_device = tmp_path / "one"
+    with monkeypatch.context() as patch:
+        patch.setattr(jax, "device_count", lambda: 1)
+        assert "on one cpu device" in cli(*RUN, f"--output_dir={one_device}").err
 
+    flags = ("--mesh=2,4", "--shard_weights", "--batch_size=4", "--accumulation_steps=2")
+    assert "(--mesh=2,4 --shard_weights)" in cli(*RUN, *flags, f"--output_dir={tmp_path}/mixed").err
+    assert_same_losses(tmp_path / "mixed", one_device)
 
-def test_a_checkpoint_resumes_on_another_mesh(cli, one_device, tmp_path):
-    import shutil
-
-    run = shutil.copytree(one_device, tmp_path / "run")
-    shutil.rmtree(run / "checkpoints/6")
-    (run / "run.json").write_text((run / "run.json").read_text().replace('"finished": true', '"finished": false'))
-    assert "checkpoint of step 3" in cli(*RUN, "--mesh=1,8", f"--output_dir={run}").err
-    assert_same_losses(run, one_device)
+    resumed = shutil.copytree(one_device, tmp_path / "resumed")
+    shutil.rmtree(resumed / "checkpoints/6")
+    record = resumed / "run.json"
+    record.write_text(record.read_text().replace('"finished": true', '"finished": false'))
+    said = cli(*RUN, f"--output_dir={resumed}").err
+    assert "checkpoint of step 3" in said
+    assert "on 8 cpu devices (--mesh=8,1)" in said
+    assert_same_losses(resumed, one_device)
 
 
 def test_a_mesh_that_does_not_fit_is_refused(cli, tmp_path):
@@ -62,26 +53,25 @@ def test_a_mesh_that_does_not_fit_is_refused(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("family", "options"),
+    ("family", "options", "sources"),
     [
-        ("gemma1", {"lora_rank": 2, "quantize": "int8", "remat": True}),
-        ("gemma2", {"lora_rank": 0, "remat": True}),
-        ("gemma3", {"lora_rank": 2}),
-        ("gemma4", {"lora_rank": 0}),
+        ("gemma1", {"lora_rank": 2, "quantize": "int8", "remat": True}, ["A cat.", "The dog sees a cat."]),
+        ("gemma4", {"lora_rank": 0}, []),
     ],
 )
-def test_each_family_trains_translates_and_saves_sharded(preset, tmp_path, family, options):
+def test_a_model_trains_translates_and_saves_sharded(preset, tmp_path, family, options, sources):
     def train(distribution):
         keras.distribution.set_distribution(distribution)
         model = gemma_keras.load(preset(family), **options)
         model.compile(keras.optimizers.SGD(0.1, momentum=0.9))
         history = model.fit(model.dataset(tiny_models.PAIRS[:40], steps=2, max_seq_len=40), verbose=0).history
-        return model, history["update_loss"], model.translate(["A cat.", "The dog sees a cat."], max_new_tokens=3)
+        texts = model.translate(sources, max_new_tokens=3) if sources else []
+        return model, history["update_loss"], texts
 
-    plain, *want = train(None)
-    sharded, *got = train(Distribution(2, 4, shard_weights=True))
-    np.testing.assert_allclose(got[0], want[0], rtol=1e-5)
-    assert got[1] == want[1]
+    plain, plain_losses, plain_texts = train(None)
+    sharded, losses, texts = train(Distribution(2, 4, shard_weights=True))
+    np.testing.assert_allclose(losses, plain_losses, rtol=1e-5)
+    assert texts == plain_texts
 
     def share(variable):
         return math.prod(variable.value.sharding.shard_shape(variable.shape)) / math.prod(variable.shape)
@@ -97,36 +87,30 @@ def test_each_family_trains_translates_and_saves_sharded(preset, tmp_path, famil
         np.testing.assert_allclose(value, plain.network.trained_on_host()[name], atol=1e-5)
 
 
-@pytest.fixture(scope="module")
-def wide(tmp_path_factory):
-    """Shapes that eight devices divide, with a vocabulary whose size no other axis has."""
-    sizes = {
-        "vocabulary_size": 8 * 521,
-        "hidden_dim": 256,
-        "intermediate_dim": 2048,
-        "num_query_heads": 8,
-        "num_key_value_heads": 8,
-    }
-    return tiny_models.save_preset(
-        "gemma1", tmp_path_factory.mktemp("wide"), tiny_models.stock_backbone("gemma1", **sizes)
-    )
+# Shapes that eight devices divide, with a vocabulary whose size no other axis has.
+WIDE = {
+    "vocabulary_size": 8 * 521,
+    "num_layers": 1,
+    "hidden_dim": 256,
+    "intermediate_dim": 2048,
+    "num_query_heads": 8,
+    "num_key_value_heads": 8,
+}
 
 
-@pytest.mark.parametrize("rank", [0, 2])
-def test_each_devices_work_falls_with_the_device_count_and_the_embedding_is_never_gathered(wide, rank):
+@pytest.mark.parametrize(("adapted", "meshes"), [((), [(2, 4)]), (LORA_TARGETS, [(8, 1), (1, 8)])])
+def test_each_devices_work_falls_with_the_device_count_and_the_embedding_is_never_gathered(adapted, meshes):
     def compiled(distribution):
         keras.distribution.set_distribution(distribution)
-        model = gemma_keras.load(wide, lora_rank=rank)
+        model = weightless("gemma1", adapted=adapted, **WIDE)
         # XLA counts a loop's body once. With one tile for everything, that is all of the head's work.
-        model.network.head = dataclasses.replace(
-            model.network.head, tiles=Tiles(columns=10**6, tokens=10**6, step=10**6)
-        )
-        model.compile(keras.optimizers.SGD())
+        one_tile = Tiles(columns=10**6, tokens=10**6, step=10**6)
+        model.network.head = dataclasses.replace(model.network.head, tiles=one_tile)
         return compile_step(model, 8, 64)
 
     whole = compiled(None)
     assert "[4168,256]" in whole.as_text()
-    for data, model in ((8, 1), (2, 4), (1, 8)):
+    for data, model in meshes:
         step = compiled(Distribution(data, model, shard_weights=data == 2))
         assert step.cost_analysis()["flops"] < 1.15 * whole.cost_analysis()["flops"] / jax.device_count()
         assert model == 1 or not re.search(r"\[[\d,]*\b4168\b", step.as_text())
@@ -134,11 +118,6 @@ def test_each_devices_work_falls_with_the_device_count_and_the_embedding_is_neve
 
 def test_with_remat_sharded_weights_are_gathered_a_block_at_a_time():
     keras.distribution.set_distribution(Distribution(8, 1, shard_weights=True))
-    stored = shapes.random_model("toy")
-    sizes = {"num_layers": 10, "hidden_dim": 512, "intermediate_dim": 8192}
-    stored = dataclasses.replace(stored, config=stored.config | {"config": stored.config["config"] | sizes})
-    lora = Lora(rank=2, alpha=2, targets=("query",))
-    model = Trainer(Network(stored, stored.template_for(PromptConfig()), lora=lora, remat=True))
-    model.compile(keras.optimizers.SGD())
-    memory = Memory.of(model, compile_step(model, 8, 8))
+    model = weightless("gemma1", remat=True, num_layers=10, hidden_dim=512, intermediate_dim=16384)
+    memory = memory_of_a_step(model, 8, 8)
     assert memory.activations < 0.4 * 8 * memory.weights

@@ -15,7 +15,7 @@ _OPTIONS = {
 
 @pytest.fixture(scope="session")
 def tuned(tmp_path_factory):
-    """From a name to a `base`, a `run` on it, its `model`, and `export(format, precision)`, each made once."""
+    """Gives a name's `base`, `run`, `model`, `logits()` and `export(format, precision)`, each made once."""
 
     @functools.cache
     def make(name):
@@ -27,6 +27,7 @@ def tuned(tmp_path_factory):
             return exports.export(run, form, folder / f"{form}-{precision}", precision)
 
         model = exports.nudged_run(base, run, **_OPTIONS[name])
-        return types.SimpleNamespace(base=base, run=run, model=model, export=export)
+        logits = functools.cache(lambda: exports.logits(model))
+        return types.SimpleNamespace(base=base, run=run, model=model, logits=logits, export=export)
 
     return make

@@ -1,11 +1,12 @@
 """The keras and hf exports, read back."""
 
+import itertools
 import json
-import subprocess
-import sys
-from pathlib import Path
+import re
 
 import jinja2.sandbox
+import keras_hub
+import keras_nlp
 import ml_dtypes
 import numpy as np
 import pytest
@@ -36,19 +37,21 @@ def render_template(template, *messages):
     return environment.from_string(template).render(messages=messages, bos_token="<bos>")
 
 
-def test_stock_keras_gives_our_logits_and_prompts_without_our_package(tuned, tmp_path):
-    np.save(tmp_path / "ids.npy", exports.token_ids())
-    for index, name in enumerate(NAMES):
-        text = exports.SOURCES[0].join(chat_templates.around(tuned(name).model.network.template))
-        (tmp_path / f"{index}.txt").write_bytes(text.encode())
-    folders = [tuned(name).export("keras") for name in NAMES]
+@pytest.mark.parametrize(("name", "library"), list(zip(NAMES, itertools.cycle([keras_hub, keras_nlp]))))
+def test_stock_keras_gives_our_logits_and_prompts_without_our_package(tuned, name, library):
+    model, folder = tuned(name).model, tuned(name).export("keras")
+    # Keras finds every class by the name in a config, so these are all that could lead it to our package.
+    assert not [path.name for path in folder.glob("[!.]*.json") if "gemma_keras" in path.read_text()]
+    [task] = re.findall(r"keras_hub\.models\.(\w+)\.from_preset", (folder / "README.md").read_text())
+    stock = getattr(library.models, task).from_preset(str(folder))
+    assert type(stock).__name__ == task, "KerasHub was left to choose the class, which it does by chance."
 
-    subprocess.run([sys.executable, Path(__file__).with_name("stock_keras.py"), tmp_path, *folders], check=True)
-
-    for index, name in enumerate(NAMES):
-        model, stock = tuned(name).model, np.load(tmp_path / f"{index}.npz")
-        np.testing.assert_allclose(stock["logits"], exports.logits(model), rtol=0, atol=1e-4, err_msg=name)
-        assert stock["tokens"].tolist() == model.network.encoder.prompt_lists(exports.SOURCES[:1])[0][1:]
+    prompt = exports.SOURCES[0].join(chat_templates.around(model.network.template))
+    [ours] = model.network.encoder.prompt_lists(exports.SOURCES[:1])
+    assert np.asarray(stock.preprocessor.tokenizer(prompt)).tolist() == ours[1:]
+    stock.preprocessor = None
+    logits = stock.predict_on_batch(tiny_models.stock_inputs(stock, exports.token_ids()))
+    np.testing.assert_allclose(logits, tuned(name).logits(), rtol=0, atol=1e-4)
 
 
 @pytest.mark.parametrize(("name", "form"), [*((name, "hf") for name in NAMES), ("gemma3-27b", "keras")])
@@ -56,7 +59,7 @@ def test_an_export_loads_back_as_the_run_with_its_template(tuned, name, form):
     run = tuned(name)
     again = gemma_keras.load(run.export(form), lora_rank=0)
 
-    np.testing.assert_allclose(exports.logits(again), exports.logits(run.model), rtol=0, atol=1e-4)
+    np.testing.assert_allclose(exports.logits(again), run.logits(), rtol=0, atol=1e-4)
     assert again.network.template == run.model.network.template
     assert again.network.stored.vocabulary.proto == tiny_models.vocabulary().proto
 

@@ -1,12 +1,20 @@
-"""Compares the decoder's pass under two sets of kernels."""
+"""Compares the decoder's pass under two sets of kernels, and compiles steps for models that have no weights."""
 
 import dataclasses
 
 import jax
+import keras
 import numpy as np
 
+from gemma_keras.config import PromptConfig
 from gemma_keras.model.kernels import Kernels
 from gemma_keras.model.kernels.tpu import TpuKernels
+from gemma_keras.model.lora import Lora
+from gemma_keras.model.network import Network
+from gemma_keras.model.stored import StoredModel
+from gemma_keras.training.memory import Memory, compile_step
+from gemma_keras.training.trainer import Trainer
+from tests import tiny_models
 
 
 class Looping(Kernels):
@@ -19,17 +27,36 @@ class SmallTpuBlocks(TpuKernels):
 
 
 def assert_same_results(model, x, kernels):
-    """The hidden states of the tokens in `x`, and all weights' gradients, are as with the model's own kernels."""
+    """The tokens' hidden states, and the trained weights' gradients, are as with the model's own kernels."""
     shape = (*x["token_ids"].shape, model.backbone.hidden_dim)
-    cotangent = np.random.default_rng(0).normal(size=shape) * x["padding_mask"][..., None]
+    cotangent = np.random.default_rng(0).normal(size=shape)
+
+    values = model.network.values()
+    trained = {name: values[name] for name, variable in model.network.named().items() if variable.trainable}
 
     def results(decoder):
-        gradient = jax.value_and_grad(lambda weights: (decoder.hidden(weights, x) * cotangent).sum())
-        value, gradients = jax.jit(gradient)(model.network.values())
-        # The final norm undoes this factor, so its gradient is rounding noise around 0.
-        gradients.pop(f"blocks.{model.backbone.num_layers - 1}.scalar", None)
-        return jax.tree.leaves((value, gradients))
+        def product(trained, values):
+            hidden = jax.numpy.where(x["padding_mask"][..., None], decoder.hidden(values | trained, x), 0)
+            return (hidden * cotangent).sum(), hidden
+
+        gradients, hidden = jax.jit(jax.grad(product, has_aux=True))(trained, values)
+        return gradients | {"hidden": hidden}
 
     own = model.network.decoder
-    for got, want in zip(results(dataclasses.replace(own, kernels=kernels)), results(own), strict=True):
-        np.testing.assert_allclose(got, want, atol=1e-4 * np.abs(want).max(), equal_nan=False)
+    got = results(dataclasses.replace(own, kernels=kernels))
+    for name, want in results(own).items():
+        np.testing.assert_allclose(got[name], want, atol=1e-4 * np.abs(want).max(), equal_nan=False, err_msg=name)
+
+
+def weightless(family, *, adapted=("query",), remat=False, **changes):
+    """A model whose step can be compiled but not run. With nothing `adapted`, every weight is trained."""
+    config = tiny_models.backbone_config(family, **changes)
+    stored = StoredModel(location=family, config=config, vocabulary=tiny_models.vocabulary(), reader=None)
+    lora = Lora(rank=2, alpha=4, targets=adapted) if adapted else Lora()
+    model = Trainer(Network(stored, stored.template_for(PromptConfig()), lora=lora, remat=remat))
+    model.compile(keras.optimizers.SGD())
+    return model
+
+
+def memory_of_a_step(model, rows, length):
+    return Memory.of(model, compile_step(model, rows, length))

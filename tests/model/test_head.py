@@ -23,14 +23,16 @@ def test_the_head_equals_the_plain_loss_for_every_number_of_targets(cap):
     fused = jax.jit(jax.value_and_grad(lambda *arguments: 0.5 * head(*arguments), (0, 1)))
     simple = jax.jit(jax.value_and_grad(lambda *arguments: 0.5 * plain(*arguments, cap), (0, 1)))
     for count in range(21):
-        weights = (random.permutation(20) < count).reshape(2, 10) * random.uniform(0.1, 2, (2, 10)).astype(np.float32)
+        is_target = random.permutation(20).reshape(2, 10) < count
+        weights = np.where(is_target, random.uniform(0.1, 2, (2, 10)), 0).astype(np.float32)
         arguments = hidden, embedding, labels, weights
         for got, want in zip(*map(jax.tree.leaves, (fused(*arguments), simple(*arguments))), strict=True):
             np.testing.assert_allclose(got, want, atol=1e-4 * np.abs(want).max())
 
 
 def test_a_label_outside_the_vocabulary_gives_no_finite_loss():
-    head, arguments = Head(tiles=Tiles(columns=4, tokens=4, step=4)), (jnp.ones((1, 2, 3)), jnp.ones((5, 3)))
+    head = jax.jit(Head(tiles=Tiles(columns=4, tokens=4, step=4)))
+    arguments = np.ones((1, 2, 3)), np.ones((5, 3))
     assert np.isnan(head(*arguments, jnp.array([[1, 5]]), jnp.array([[1.0, 1.0]])))
     np.testing.assert_allclose(head(*arguments, jnp.array([[1, -100]]), jnp.array([[1.0, 0.0]])), np.log(5), rtol=1e-6)
 

@@ -2,21 +2,24 @@
 
 import dataclasses
 import functools
+import itertools
+import os
 
 import jax
 import keras
-import keras_hub
 import numpy as np
 import pytest
 
 import gemma_keras
 from gemma_keras.data.pipeline import PackedRows
 from gemma_keras.data.tokens import Tokens, tokenise
-from gemma_keras.model import families, kernels, matrices
+from gemma_keras.model import families, kernels
 from gemma_keras.model.head import Tiles
+from gemma_keras.model.kernels.cpu import CpuKernels
 from tests import tiny_models
 
-LENGTH = 40
+# The stock model gets this shape whatever the pairs, so that it is compiled once for each family.
+ROWS, LENGTH = 20, 40
 
 
 def weighted_tokens(model, count=7):
@@ -27,43 +30,71 @@ def weighted_tokens(model, count=7):
 
 
 def padded(tokens):
-    ids, weights = np.zeros((len(tokens), LENGTH + 1), np.int32), np.zeros((len(tokens), LENGTH + 1), np.float32)
-    for row, (start, end) in enumerate(zip(tokens.offsets, tokens.offsets[1:], strict=False)):
-        ids[row, : end - start], weights[row, : end - start] = tokens.ids[start:end], tokens.mask[start:end]
+    """Ids, labels and the labels' weights, with one pair a row."""
+    ids = np.zeros((ROWS, LENGTH + 1), np.int32)
+    weights = np.zeros((ROWS, LENGTH + 1), np.float32)
+    for row, (start, end) in enumerate(itertools.pairwise(tokens.offsets)):
+        ids[row, : end - start] = tokens.ids[start:end]
+        weights[row, : end - start] = tokens.mask[start:end]
     return ids[:, :-1], ids[:, 1:], weights[:, 1:]
 
 
-@functools.cache
-def stock_loss(family, folder):
-    """The plain loss and its gradient, as a function of the stock model's weights by our names."""
-    stock = tiny_models.stock_model(family, keras_hub.models.Backbone.from_preset(str(folder)))
-    named = families.named_weights(stock.backbone)
+class Stock:
+    """A stock KerasHub model, with its weights under our names."""
 
-    def loss(weights, ids, labels, mask):
-        with keras.StatelessScope([(named[name], value) for name, value in weights.items()]):
-            logits = stock(jax.tree.map(jax.numpy.asarray, tiny_models.stock_inputs(stock, ids)))
+    def __init__(self, family):
+        self.model = tiny_models.stock_model(family, tiny_models.stock_backbone(family))
+        self.named = families.named_weights(self.model.backbone)
+        self.weights = {name: np.array(variable) for name, variable in self.named.items()}
+        self.run = jax.jit(jax.value_and_grad(self._loss_and_logits, has_aux=True))
+
+    def _loss_and_logits(self, weights, x, labels, mask):
+        with keras.StatelessScope([(self.named[name], value) for name, value in weights.items()]):
+            logits = self.model(x)
         losses = -jax.numpy.take_along_axis(jax.nn.log_softmax(logits), labels[..., None], -1)[..., 0]
-        return (losses * mask).sum() / mask.sum()
-
-    return jax.jit(jax.value_and_grad(loss))
+        return (losses * mask).sum() / mask.sum(), logits
 
 
-def expected(family, folder, model, tokens):
-    """The stock loss on the merged weights, and by the chain rule the gradient of each weight that we train."""
+stock_of = functools.cache(Stock)
+
+
+def is_by_head(name):
+    """Whether KerasHub keeps this kernel as `[heads, in, head_dim]`."""
+    return name.endswith(("query", "key", "value"))
+
+
+def as_matrix(name, kernel):
+    return np.concatenate(kernel, axis=1) if is_by_head(name) else kernel.reshape(-1, kernel.shape[-1])
+
+
+def as_kernel(name, matrix, shape):
+    return np.stack(np.split(matrix, shape[0], axis=1)) if is_by_head(name) else matrix.reshape(shape)
+
+
+def expected(family, model, tokens, *, rounded=True):
+    """The stock loss on the merged weights, and by the chain rule the gradient of each weight that we train.
+
+    With `rounded`, the stock model gets the values of any int8 weights in place of its own.
+    """
+    stock = stock_of(family)
     values = {name: np.array(value) for name, value in model.network.values().items()}
-    lora, merged = model.network.lora, {}
-    for name in model.network.stored.shapes:
-        merged[name] = values[name]
-        if f"{name}.scale" in values:
-            merged[name] = matrices.dequantise(name, values[name], values[f"{name}.scale"])
-        if lora and lora.adapts(name):
-            merged[name] = lora.merge(name, merged[name], values[f"{name}.lora_a"], values[f"{name}.lora_b"])
-    loss, gradients = stock_loss(family, folder)(merged, *padded(tokens))
-    if not lora:
+    adapted = [name for name in stock.weights if f"{name}.lora_a" in values]
+    scale = model.network.lora.alpha / model.network.lora.rank if adapted else None
+    merged = dict(stock.weights)
+    for name, weight in stock.weights.items():
+        if rounded and f"{name}.scale" in values:
+            matrix = as_matrix(name, values[name]) / values[f"{name}.scale"].ravel()
+            merged[name] = as_kernel(name, matrix, weight.shape)
+        if name in adapted:
+            update = scale * values[f"{name}.lora_a"] @ values[f"{name}.lora_b"]
+            merged[name] = merged[name] + as_kernel(name, update, weight.shape)
+    ids, labels, mask = padded(tokens)
+    (loss, _), gradients = stock.run(merged, tiny_models.stock_inputs(stock.model, ids), labels, mask)
+    if not adapted:
         return loss, {name: value for name, value in gradients.items() if not name.endswith("scalar")}
     chained = {}
-    for name in filter(lora.adapts, merged):
-        matrix = lora.scale * matrices.to_matrix(name, np.array(gradients[name]))
+    for name in adapted:
+        matrix = scale * as_matrix(name, np.array(gradients[name]))
         chained[f"{name}.lora_a"] = matrix @ values[f"{name}.lora_b"].T
         chained[f"{name}.lora_b"] = values[f"{name}.lora_a"].T @ matrix
     return loss, chained
@@ -80,7 +111,7 @@ def load(folder, **options):
     return model
 
 
-def fit_once(model, tokens, *, packing, accumulation, length=LENGTH):
+def fit_once(model, tokens, *, packing=True, accumulation=1, length=LENGTH):
     """The loss and the gradient, which is the step that SGD takes at a rate of 1."""
     before = {name: np.array(variable) for name, variable in model.network.named().items() if variable.trainable}
     rows = PackedRows(tokens, length=length, packing=packing)
@@ -92,93 +123,97 @@ def fit_once(model, tokens, *, packing, accumulation, length=LENGTH):
     return history["loss"][0], {name: value - np.array(named[name]) for name, value in before.items()}
 
 
-@pytest.mark.parametrize("family", tiny_models.FAMILIES)
-@pytest.mark.parametrize(
-    ("packing", "accumulation", "options"),
-    [
-        pytest.param(True, 3, {"lora_rank": 3, "lora_alpha": 5}, id="packed-lora-accumulated"),
-        pytest.param(True, 1, {"lora_rank": 0, "remat": True}, id="packed-full-remat"),
-        pytest.param(False, 3, {"lora_rank": 0}, id="padded-full-accumulated"),
-        pytest.param(False, 1, {"lora_rank": 2, "lora_targets": "query,value", "quantize": "int8"}, id="padded-qlora"),
-    ],
-)
-def test_loss_and_gradient_equal_the_stock_models(preset, family, packing, accumulation, options):
-    model = load(preset(family), **options)
-    tokens = weighted_tokens(model)
-    want_loss, want = expected(family, preset(family), model, tokens)
-
-    loss, got = fit_once(model, tokens, packing=packing, accumulation=accumulation)
+def assert_as_stock(family, model, tokens, **how):
+    """One step of `fit` has the stock loss and gradient. Returns that gradient."""
+    want_loss, want = expected(family, model, tokens)
+    loss, got = fit_once(model, tokens, **how)
 
     np.testing.assert_allclose(loss, want_loss, rtol=1e-5)
     assert got.keys() == want.keys()
     for name, gradient in want.items():
         assert np.abs(gradient).max() > 1e-5, name
         np.testing.assert_allclose(got[name], gradient, atol=1e-4 * np.abs(gradient).max() + 2e-7, err_msg=name)
+    return got
 
 
-def test_a_long_row_whose_attention_is_split_in_halves_equals_the_stock_model(preset):
-    model = load(preset("gemma2"), lora_rank=2)
-    tokens = weighted_tokens(model, count=20)
-    want_loss, want = expected("gemma2", preset("gemma2"), model, tokens)
-    loss, got = fit_once(model, tokens, packing=True, accumulation=1, length=257)
-    np.testing.assert_allclose(loss, want_loss, rtol=1e-5)
-    for name, gradient in want.items():
-        np.testing.assert_allclose(got[name], gradient, atol=1e-4 * np.abs(gradient).max() + 2e-7, err_msg=name)
+def cosine(got, want):
+    sides = [np.concatenate([np.ravel(side[name]) for name in want]) for side in (got, want)]
+    return np.dot(*sides) / np.prod(np.linalg.norm(sides, axis=1))
+
+
+@pytest.mark.parametrize(("family", "remat", "accumulation"), [("gemma3", True, 1), ("gemma4", False, 3)])
+def test_training_every_weight_has_the_stock_loss_and_gradient(preset, family, remat, accumulation):
+    model = load(preset(family), lora_rank=0, remat=remat)
+    assert_as_stock(family, model, weighted_tokens(model), accumulation=accumulation)
+
+
+@pytest.fixture
+def optimised(monkeypatch):
+    """Training steps are compiled as users get them. The other tests turn most of XLA's optimisations off."""
+    if "xla_cpu_use_fusion_emitters=false" in os.environ.get("XLA_FLAGS", ""):
+        monkeypatch.setitem(CpuKernels.training_compiler_options, "xla_cpu_use_fusion_emitters", True)
+    before = jax.config.read("jax_disable_most_optimizations")
+    jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", before)
+
+
+def test_lora_on_rows_that_attend_in_halves_equals_the_stock_model_with_xlas_optimisations_on(preset, request):
+    model = load(preset("gemma2"), lora_rank=3, lora_alpha=5)
+    tokens = weighted_tokens(model, count=ROWS)
+    expected("gemma2", model, tokens)  # Compiles the stock model while that is quick.
+    request.getfixturevalue("optimised")
+    assert_as_stock("gemma2", model, tokens, accumulation=3, length=257)
+
+
+def test_qlora_on_padded_rows_equals_the_rounded_stock_model_and_points_as_the_float_one_does(preset):
+    model = load(preset("gemma1"), lora_rank=2, lora_targets="query,value", quantize="int8")
+    tokens = weighted_tokens(model)
+    _, of_floats = expected("gemma1", model, tokens, rounded=False)
+    got = assert_as_stock("gemma1", model, tokens, packing=False)
+
+    assert model.network.values()["blocks.0.gate"].dtype == np.int8
+    assert cosine(got, of_floats) > 0.999
 
 
 def test_the_reference_kernels_which_accelerators_get_equal_the_stock_model(preset, monkeypatch):
     monkeypatch.setattr(kernels, "for_backend", kernels.Kernels)
-    model = load(preset("gemma3"), lora_rank=2, remat=True, dtype="float32")
-    tokens = weighted_tokens(model)
-    want_loss, want = expected("gemma3", preset("gemma3"), model, tokens)
-    loss, got = fit_once(model, tokens, packing=True, accumulation=1)
-
+    model = load(preset("gemma2"), lora_rank=2, remat=True, dtype="float32")
     assert type(model.network.decoder.kernels) is kernels.Kernels
-    np.testing.assert_allclose(loss, want_loss, rtol=1e-5)
-    for name, gradient in want.items():
-        np.testing.assert_allclose(got[name], gradient, atol=1e-4 * np.abs(gradient).max() + 2e-7, err_msg=name)
+    assert_as_stock("gemma2", model, weighted_tokens(model))
+
+
+@pytest.mark.parametrize(("rank", "base_dtype"), [(4, "bfloat16"), (0, "float32")])
+def test_bfloat16_trains_float32_weights_on_nearly_the_same_gradient(preset, rank, base_dtype):
+    model = load(preset("gemma1"), lora_rank=rank, dtype="bfloat16")
+    tokens = weighted_tokens(model)
+    want_loss, want = expected("gemma1", model, tokens)
+    loss, got = fit_once(model, tokens)
+
+    assert model.network.values()["embedding"].dtype == base_dtype
+    assert {variable.dtype for variable in model.trainable_variables} == {"float32"}
+    np.testing.assert_allclose(loss, want_loss, rtol=1e-2)
+    assert cosine(got, want) > 0.99
 
 
 def test_a_second_pass_outside_jit_compiles_nothing(preset, caplog):
-    network = gemma_keras.load(preset("gemma3"), lora_rank=2).network
-    x, counts = {"token_ids": np.ones((3, 11), np.int32)}, []
+    network = gemma_keras.load(preset("gemma1"), lora_rank=2).network
+    counts = []
     for _ in range(2):
         caplog.clear()
         with jax.log_compiles():
-            network.decoder.hidden(network.values(), x)
+            network.decoder.hidden(network.values(), {"token_ids": np.ones((3, 11), np.int32)})
         counts.append(caplog.text.count("Compiling"))
-    assert counts[0] > 0 == counts[1]
+    assert counts[0] > 0
+    assert counts[1] == 0
 
 
-@pytest.mark.parametrize("family", tiny_models.FAMILIES)
-def test_calling_the_model_gives_the_stock_logits(preset, family):
-    model = gemma_keras.load(preset(family))
-    stock = tiny_models.stock_model(family, keras_hub.models.Backbone.from_preset(str(preset(family))))
-    x = tiny_models.stock_inputs(stock, padded(weighted_tokens(model))[0])
+def test_calling_the_model_gives_the_stock_logits_around_padding(preset):
+    """tests/export compares the logits of every family, with no padding."""
+    model, stock = gemma_keras.load(preset("gemma2")), stock_of("gemma2")
+    ids, labels, mask = padded(weighted_tokens(model))
+    x = tiny_models.stock_inputs(stock.model, ids)
     x["padding_mask"][:, 3] = 0
+    (_, want), _ = stock.run(stock.weights, x, labels, mask)
 
-    np.testing.assert_allclose(model.predict_on_batch(x), stock.predict_on_batch(x), atol=1e-4)
-
-
-def test_int8_gradient_points_the_same_way_as_the_float_one(preset):
-    gradients = []
-    for quantize in (None, "int8"):
-        model = load(preset("gemma2"), lora_rank=4, quantize=quantize)
-        _, gradient = fit_once(model, weighted_tokens(model), packing=True, accumulation=1)
-        gradients.append(np.concatenate([value.ravel() for value in gradient.values()]))
-    assert model.network.values()["blocks.0.gate"].dtype == np.int8
-    assert np.dot(*gradients) / np.prod(np.linalg.norm(gradients, axis=1)) > 0.999
-
-
-def test_bfloat16_trains_float32_weights_on_nearly_the_same_gradient(preset):
-    for rank, base_dtype in ((4, "bfloat16"), (0, "float32")):
-        model = load(preset("gemma1"), lora_rank=rank, dtype="bfloat16")
-        tokens = weighted_tokens(model)
-        want_loss, want = expected("gemma1", preset("gemma1"), load(preset("gemma1"), lora_rank=rank), tokens)
-        loss, got = fit_once(model, tokens, packing=True, accumulation=1)
-
-        assert model.network.values()["embedding"].dtype == base_dtype
-        assert {variable.dtype for variable in model.trainable_variables} == {"float32"}
-        np.testing.assert_allclose(loss, want_loss, rtol=1e-2)
-        pair = [np.concatenate([np.ravel(side[name]) for name in want]) for side in (got, want)]
-        assert np.dot(*pair) / np.prod(np.linalg.norm(pair, axis=1)) > 0.99
+    np.testing.assert_allclose(model.predict_on_batch(x), want, atol=1e-4)

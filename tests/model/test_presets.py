@@ -161,7 +161,8 @@ def test_the_config_that_keras_nlp_wrote_in_2024(preset, copy):
         }
         config["config"] = sizes | {key: config["config"][key] for key in kept}
 
-    edit_config(folder := copy("gemma1"), as_then)
+    folder = copy("gemma1")
+    edit_config(folder, as_then)
     stock = tiny_models.stock_model("gemma1", keras_hub.models.Backbone.from_preset(str(folder)))
     x = tiny_models.stock_inputs(stock, IDS)
 
@@ -196,8 +197,9 @@ def test_a_stray_weights_file_is_not_read(preset, copy):
 
 def point_elsewhere(folder):
     (folder / "private").write_bytes(bytes(128))
+    key = "layers/rms_normalization/vars/0"
     with h5py.File(folder / "model.weights.h5", "a") as file:
-        del file[key := "layers/rms_normalization/vars/0"]
+        del file[key]
         file.create_dataset(key, (32,), np.float32, external=[(folder / "private", 0, 128)])
 
 
@@ -213,7 +215,8 @@ def point_elsewhere(folder):
     ],
 )
 def test_a_spoilt_preset_is_explained(copy, spoil, message):
-    spoil(folder := copy("gemma1"))
+    folder = copy("gemma1")
+    spoil(folder)
 
     with pytest.raises(UserError, match=message):
         weights(folder)
@@ -244,7 +247,8 @@ def test_an_unsupported_model_is_refused_by_its_config(copy, tmp_path, family, s
         assert config["config"][setting] is False
         config["config"][setting] = True
 
-    edit_config(folder := copy(family), switch_on)
+    folder = copy(family)
+    edit_config(folder, switch_on)
 
     assert_refused_with_no_weights_fetched(folder, tmp_path, message)
 

@@ -1,4 +1,5 @@
 import json
+import math
 import re
 import shutil
 
@@ -13,7 +14,7 @@ from gemma_keras.model import trimming
 from tests import tiny_models
 from tests.commands_run import write_tsv
 
-TEXTS = [text for pair in tiny_models.PAIRS[:5] for text in pair[:2]]
+TEXTS = [text for pair in tiny_models.PAIRS[:5] for text in (pair.source, pair.target)]
 
 
 @pytest.fixture(autouse=True)
@@ -56,33 +57,29 @@ def test_a_plan_counts_the_trimmed_weights_without_reading_any(cli, preset, tmp_
     data = write_tsv(tmp_path / "pairs.tsv", tiny_models.PAIRS[:10])
     model = shutil.copytree(preset("gemma1"), tmp_path / "model")
     (model / "model.weights.h5").write_bytes(b"")
-    plans = [
-        cli("plan", f"--model={model}", f"--data={data}", "--max_seq_len=48", flag).out
-        for flag in ("--trim_vocabulary", "--notrim_vocabulary")
-    ]
-    small, whole = (int(re.search(r"([\d,]+) weights", plan)[1].replace(",", "")) for plan in plans)
-    assert small < whole
+    flags = (f"--model={model}", f"--data={data}", "--max_seq_len=48", "--lora_targets=query")
+    planned = re.search(r"([\d,]+) weights", cli("plan", *flags, "--trim_vocabulary").out)[1]
+    whole = sum(map(math.prod, loading.open_model(ModelConfig(model=str(model))).shapes.values()))
+    assert int(planned.replace(",", "")) < whole
 
 
-def test_a_run_keeps_its_tokens_when_they_would_now_be_chosen_otherwise(cli, preset, tmp_path, monkeypatch):
+def test_a_trimmed_run_continues_with_its_own_tokens_and_is_scored_and_exported(cli, preset, tmp_path, monkeypatch):
     data, run = write_tsv(tmp_path / "pairs.tsv", tiny_models.PAIRS[:10]), tmp_path / "run"
-    flags = (f"--model={preset('gemma1')}", "--max_seq_len=48", "--lora_rank=2", "--trim_vocabulary")
-    flags += ("--validation_fraction=0", f"--output_dir={run}")
+    flags = (f"--model={preset('gemma1')}", "--max_seq_len=48", "--lora_rank=2", "--lora_targets=query")
+    flags += ("--trim_vocabulary", "--validation_fraction=0", f"--output_dir={run}")
     cli("train", *flags, f"--data={data}", "--steps=2")
     kept = np.load(run / "kept_ids.npy")
-    monkeypatch.setattr(trimming, "MARGIN", 200)
+    monkeypatch.setattr(trimming, "MARGIN", 200)  # Other tokens would now be chosen.
 
     assert "Continuing" in cli("train", *flags, f"--data={data}", "--steps=3").err
     other = write_tsv(tmp_path / "other.tsv", tiny_models.PAIRS[-10:])
     assert "training data differs" in cli("train", *flags, f"--data={other}", "--steps=4", status=1).err
     assert np.array_equal(np.load(run / "kept_ids.npy"), kept)
 
+    quick = ("--decoding=greedy", "--max_new_tokens=3", f"--output_dir={tmp_path}/scored")
+    cli("evaluate", f"--model={run}", f"--data={other}", *quick)
+    assert json.loads((tmp_path / "scored/scores.json").read_text())["base"]["loss"] > 0
 
-def test_a_trimmed_run_trains_continues_translates_and_exports(cli, preset, tmp_path):
-    data, run = write_tsv(tmp_path / "pairs.tsv", tiny_models.PAIRS[:10]), tmp_path / "run"
-    flags = (f"--model={preset('gemma1')}", f"--data={data}", "--max_seq_len=48", "--lora_rank=2", "--steps=2")
-    cli("train", *flags, "--trim_vocabulary", f"--output_dir={run}")
-    assert "Continuing" in cli("train", *flags, "--steps=3", "--trim_vocabulary", f"--output_dir={run}").err
     cli("export", f"--model={run}", "--format=hf", f"--output={tmp_path}/hf")
 
     model, exported = gemma_keras.load(run), gemma_keras.load(tmp_path / "hf")

@@ -37,7 +37,8 @@ def peer(tmp_path_factory):
 def written(peer, tmp_path_factory):
     """For each of `cases.WRITTEN`, its `folder`, and the `logits` and `tokens` that transformers gives for it."""
     home = tmp_path_factory.mktemp("written")
-    (tokenizer := home / "tokenizer.model").write_bytes(tiny_models.vocabulary().proto)
+    tokenizer = home / "tokenizer.model"
+    tokenizer.write_bytes(tiny_models.vocabulary().proto)
     jobs = {
         name: {"dtype": "float32", "saving": {}, "folder": home / name, "tokenizer": tokenizer} | job
         for name, job in cases.WRITTEN.items()

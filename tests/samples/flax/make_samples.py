@@ -26,9 +26,10 @@ def tokenizer():
     """Fewer pieces than the embedding has rows, as in the real releases."""
     import sentencepiece
 
+    written = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(["Translate this into French: the quick brown fox jumps over a lazy dog."]),
-        model_writer=(written := io.BytesIO()),
+        model_writer=written,
         model_type="char",
         normalization_rule_name="identity",
         user_defined_symbols=["<start_of_turn>", "<end_of_turn>", "\n"],
