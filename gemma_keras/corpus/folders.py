@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 
 class Found(NamedTuple):
-    """A sound document. `place` is its path within the folder, and empty for a file that was named by itself."""
+    """A document that parses. `place` is its path within the folder, and empty for a file that was named by itself."""
 
     name: str
     content: bytes
@@ -30,7 +30,7 @@ class Found(NamedTuple):
 
 
 def find(text: TextConfig) -> list[Found]:
-    """The documents, each checked. None are found in an input that is to be read as a stream of lines."""
+    """The input's documents, each checked. The list is empty if the input is a stream of lines."""
     if text.input in ("", "-"):
         return [] if text.input_format in (None, "lines") else [_checked("the input", text.input, text)]
     if not storage.exists(text.input) and not storage.is_remote(text.input) and glob.has_magic(text.input):

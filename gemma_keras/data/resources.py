@@ -39,7 +39,7 @@ class Resources:
                 yield Pair(source, target, *direction, context=context)
 
     def extended(self, *directions: Direction, memory: Entries = None, glossary: Entries = None) -> "Resources":
-        """With more pairs in these directions' memories, which win over those that they have, and other glossaries."""
+        """A copy in which, for these directions, `memory` wins over the old pairs and `glossary` replaces the old."""
         memories, glossaries = dict(self.memories), dict(self.glossaries)
         for direction, pairs in _read(memory, directions, "memory").items():
             if pairs:

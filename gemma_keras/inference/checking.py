@@ -45,7 +45,7 @@ class Checker:
         return dataclasses.replace(request, cap=bare.cap)
 
     def faults(self, pair: Pair, draft: Translation) -> tuple[int, ...]:
-        """Counts of what a stricter search might mend, the gravest first, so that a better draft compares less."""
+        """Counts the faults that a stricter search might mend, the gravest first. The smaller tuple is better."""
         missed = len(self._missed(pair, draft.text))
         if not self.translates(pair):
             return (missed,)

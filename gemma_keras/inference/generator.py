@@ -35,7 +35,7 @@ def one_line(text: str) -> str:
 
 
 def longest_first(requests: Iterable[Request]) -> list[Request]:
-    """In this order, neighbours have as much to attend to, and the batch ends with quick ones."""
+    """Sorts by length, so that a batch holds prompts of similar length and the last batch is quick."""
     return sorted(requests, key=lambda request: -len(request.prompt))
 
 
@@ -167,7 +167,7 @@ class Generator:
         return stops | vocabulary.line_breaks if self.one_line else stops
 
     def _examples(self, direction: Direction) -> list[int]:
-        """A direction's examples as they were trained on, each ended in a way that an untuned model will copy."""
+        """The tokens of a direction's examples. Each ends in a way that an untuned model will copy and stop at."""
         if direction not in self._shown:
             encode, template = self.encoder.vocabulary.encode, self.encoder.template.toward(direction)
             ending = encode("\n\n") if self.one_line and not template.opening else [self.encoder.stop, *encode("\n")]

@@ -61,7 +61,14 @@ class Picks(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Search(abc.ABC):
-    """Each request gets `rows` hypotheses, and each of those the model's `count` likeliest tokens to choose from."""
+    """A way to choose tokens.
+
+    Attributes:
+        rows: the hypotheses that each request gets.
+        count: how many of the model's likeliest tokens each hypothesis chooses from.
+        normalises: whether it needs log-probabilities as scores, and not logits.
+        random: whether its outputs depend on the seed and on the request's line.
+    """
 
     rows: int
     count: int
@@ -76,7 +83,7 @@ class Search(abc.ABC):
         return np.zeros(self.rows, np.float32)
 
     def draws(self, seed: int, line: int, steps: int) -> np.ndarray:
-        """`[rows, steps]` random numbers. They depend on nothing else, so neither does a sample."""
+        """`[rows, steps]` random numbers. They depend only on the arguments, and not on the batch."""
         return np.zeros((self.rows, 0), np.float32)
 
     def may_win(self, scores: jax.Array, length: jax.Array, to_beat: jax.Array) -> jax.Array:

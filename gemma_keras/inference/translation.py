@@ -292,7 +292,7 @@ class Pipeline:
         self._finished.append(task)
 
     def _generators(self) -> list[Generator]:
-        """Those that have been made."""
+        """The first generator, and the stricter one if it has been made."""
         return list(dict.fromkeys([self._generator, vars(self).get("_stricter", self._generator)]))
 
     @functools.cached_property

@@ -17,7 +17,7 @@ _MARK = b"gemma-keras keeps unfinished work here: "
 
 
 class Journal:
-    """A line for each result, with a hash of its input. They are recalled in order, while the inputs are the same."""
+    """A line for each result, with a hash of its input. Results are recalled in order, until an input differs."""
 
     def __init__(self, file: BinaryIO | None = None) -> None:
         """With no `file`, nothing is kept."""

@@ -14,7 +14,9 @@ from gemma_keras import UserError
 from gemma_keras.api import kept
 from gemma_keras.api.text_trainer import TextTrainer
 from gemma_keras.data import resources
+from gemma_keras.data.template import Template
 from gemma_keras.inference.generator import Generator
+from gemma_keras.text.languages import Direction
 from tests.commands_run import write_tsv
 from tests.inference.scripted import answer_with
 
@@ -140,3 +142,17 @@ def test_no_pipeline_holds_the_device_s_memory_during_fit(model, monkeypatch):
     monkeypatch.setattr(TextTrainer, "fit", fit_with_a_callback_that_translates)
     model.translate("a cat", seed=2)
     assert (len(pipelines), model.fit()) == (1, (0, 0))
+
+
+def test_an_untrained_direction_is_put_to_the_template_with_force_also_for_a_pair(model, monkeypatch):
+    def refuse_unless_forced(_, prompt, owner):
+        if not prompt.force:
+            raise UserError("untrained")
+        return (Direction("en", prompt.target_lang),)
+
+    monkeypatch.setattr(model._state, "untuned_sums", None)
+    monkeypatch.setattr(Template, "directions_for", refuse_unless_forced)
+    for given, options in (("a cat", {"target_lang": "de"}), (gemma_keras.Pair("a cat", "", "en", "de"), {})):
+        with pytest.raises(UserError, match="untrained"):
+            model.translate(given, **options)
+        assert model.translate(given, force=True, **options) == "A CAT"
