@@ -88,6 +88,7 @@ class Translating(TextTrainer):
         encoding: str | None = None,
         overwrite: bool = False,
         strict: bool = False,
+        review: str | os.PathLike[str] | None = None,
         **decoding: Any,
     ) -> list[Checked]:
         """Translates a file, a folder or a glob as the `translate` command does. The options are its flags.
@@ -101,6 +102,7 @@ class Translating(TextTrainer):
             encoding=encoding,
             overwrite=overwrite,
             strict=strict,
+            review="" if review is None else _path(review, "review"),
         )
         config, prompt = (
             decode_config(decoding),

@@ -1,10 +1,7 @@
 """Faults that a corpus score hides. Something that the reference does too is never counted as a fault."""
 
 import enum
-import unicodedata
 from dataclasses import dataclass
-
-import regex
 
 from gemma_keras.evaluation.scores import chrf
 from gemma_keras.text import codes, degenerate
@@ -12,9 +9,7 @@ from gemma_keras.text.detection import wrong_language
 from gemma_keras.text.languages import english_name
 from gemma_keras.text.numerals import lost_numbers
 
-_MIN_EMBEDDED_COPY = 20
 _SAME_LANGUAGE_CHRF = 50
-_NOT_LETTER_OR_DIGIT = regex.compile(r"[^\p{L}\p{M}\p{N}]+")
 
 
 class Kind(enum.StrEnum):
@@ -55,7 +50,7 @@ def find_faults(
     if degenerate.loops(output, source, reference):
         faults.append(Fault(Kind.LOOPING))
     if translation:
-        if _repeats_source(source, output) and not _repeats_source(source, reference):
+        if degenerate.copies(output, source) and not degenerate.copies(reference, source):
             faults.append(Fault(Kind.COPIED))
         elif found := _other_language(reference, output, target_lang):
             faults.append(Fault(Kind.WRONG_LANGUAGE, english_name(found)))
@@ -64,14 +59,6 @@ def find_faults(
     if lost := codes.lost(source, reference, output):
         faults.append(Fault(Kind.LOST_PLACEHOLDERS, " ".join(lost)))
     return tuple(faults)
-
-
-def _repeats_source(source: str, text: str) -> bool:
-    source, text = (_NOT_LETTER_OR_DIGIT.sub("", unicodedata.normalize("NFKC", t).casefold()) for t in (source, text))
-    if not any(map(str.isalpha, source)):
-        return False
-    # A short source, such as a name, turns up inside good translations.
-    return source == text or (len(source) >= _MIN_EMBEDDED_COPY and source in text)
 
 
 def _other_language(reference: str, output: str, target_lang: str) -> str | None:

@@ -7,7 +7,7 @@ from gemma_keras.corpus.pairs import Pair
 from gemma_keras.inference import phrases
 from gemma_keras.inference.generator import Generator, Translation
 from gemma_keras.inference.requests import Constraints, Request
-from gemma_keras.text import codes, degenerate
+from gemma_keras.text import codes, degenerate, proofreading
 from gemma_keras.text.glossary import Glossary, Term
 from gemma_keras.text.memory import Match
 from gemma_keras.text.segment import Checked, Problem
@@ -94,6 +94,9 @@ class Checker:
                 text = codes.remove(text, codes.surplus(pair.source, text))
                 text = text if codes.are_kept(pair.source, text) else codes.place(pair.source, text)
                 problems.add(Problem.CODES_GUESSED)
+            problems.update(proofreading.problems(pair.source, text, self._template.direction_of(pair)))
+            if Problem.LOOPING in problems:
+                problems.discard(Problem.REPEATED)
         others = [
             other.text
             for other in draft.alternatives

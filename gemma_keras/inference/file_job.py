@@ -3,12 +3,13 @@
 import collections
 import contextlib
 import logging
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from gemma_keras import documents, runs, storage
+from gemma_keras import documents, review, runs, storage
 from gemma_keras.config import TextConfig
 from gemma_keras.corpus import folders, lines
 from gemma_keras.errors import UserError
@@ -20,6 +21,7 @@ from gemma_keras.inference.translation import Pipeline
 from gemma_keras.services import models
 from gemma_keras.storage import disk, journal, outputs
 from gemma_keras.storage.receipts import TextHashes
+from gemma_keras.text.languages import Direction
 from gemma_keras.text.segment import Checked, Segment
 
 logger = logging.getLogger(__name__)
@@ -36,6 +38,8 @@ class FileJob:
         self._streams = self._output == outputs.STDOUT or disk.is_stream(disk.path_of(self._output))
         # For the receipt, by each file's place in the mirror. A single file's place is empty.
         self._hashes = collections.defaultdict[str, TextHashes](TextHashes)
+        self._review = review.ReviewList(text.review, overwrite=text.overwrite) if text.review else None
+        self._rows: list[review.Row] = []
 
     def run(
         self, load: Callable[[], tuple[Pipeline, str]], *, inputs: Sequence[str | None], model_paths: Sequence[str]
@@ -48,35 +52,42 @@ class FileJob:
             model_paths: where the model and its bases are. Their files are never replaced.
         """
         self._check_output(inputs, model_paths)
-        # The journal ends last, once the output is in its place.
-        with contextlib.ExitStack() as journals, self._staged() as staged:
-            pipeline, weights = load()
-            saved = journal.Journal()
-            if not self._streams:
-                settings = weights + pipeline.identity()
-                saved = journals.enter_context(journal.beside(storage.absolute(self._output), settings))
-            work = Resumable(pipeline, saved)
-            tally = self._documents(work, staged) if self._found else self._lines(work, staged)
-        if self._text.strict and tally.doubtful:
+        # The journal ends last, once the output and the review list are in their places.
+        with contextlib.ExitStack() as journals:
+            with self._staged() as staged:
+                pipeline, weights = load()
+                saved = journal.Journal()
+                if not self._streams:
+                    settings = weights + pipeline.identity()
+                    saved = journals.enter_context(journal.beside(storage.absolute(self._output), settings))
+                work = Resumable(pipeline, saved)
+                tally = self._documents(work, staged) if self._found else self._lines(work, staged)
+            if self._review:
+                self._review.write(self._rows)
+        if self._text.strict and tally.with_a_problem:
             raise UserError(
-                f"{tally.doubtful:,} of {tally.total:,} {tally.unit} need a look, which --strict does not allow. "
-                "The output was written."
+                f"{tally.with_a_problem:,} of {tally.total:,} {tally.unit} have a problem, "
+                "which --strict does not allow. The output was written."
             )
 
     def _check_output(self, inputs: Sequence[str | None], model_paths: Sequence[str]) -> None:
         """Refuses an input, a file of the model and a file of any run, even with --overwrite."""
         if self._mirror:
             written = [storage.join(self._output, name) for name in self._mirror.names]
-            self._mirror.check([*inputs, *(each.name for each in self._found)])
+            sources = [each.name for each in self._found]
+            self._mirror.check([*inputs, *sources])
         else:
             written = [self._output]
-            inputs = [outputs.STDIN if self._text.input in ("", "-") else self._text.input, *inputs]
+            sources = [outputs.STDIN if self._text.input in ("", "-") else self._text.input]
+            outputs.check_not_inputs(written, sources, recognised=False)
         outputs.check_not_inputs(written, inputs, recognised=False)
         if not self._streams and storage.exists(self._output):
             files = [file for path in model_paths for file in (path, *models.files_of(path))]
             outputs.check_not_inputs(written, files)
         for location in written:
             runs.check_not_in_a_run(location)
+        if self._review:
+            self._review.check([*inputs, *sources, self._output, *written])
 
     def _staged(self) -> contextlib.AbstractContextManager[Path | None]:
         """Gives the local file or folder to write, or None for standard output."""
@@ -89,7 +100,7 @@ class FileJob:
         return outputs.TranslatedOutput(self._output, overwrite=self._text.overwrite).publish(self._hashes[""])
 
     def _lines(self, work: Resumable, staged: Path | None) -> Tally:
-        tally = Tally("lines")
+        tally, [direction] = Tally("lines"), work.pipeline.model.directions
         # A stream such as /dev/stdout is written in place, and may lead to a file that has lines already.
         with (
             lines.open_input(self._text.input) as stream,
@@ -101,10 +112,9 @@ class FileJob:
                 file.writelines(one_line(result.text) + "\n" for result in results)
                 file.flush()
                 tally.add(results)
-                self._note("", results)
-        if tally.remembered:
-            logger.info(f"{tally.remembered:,} of {tally.total:,} lines are exact matches from the memory.")
+                self._note(self._text.input or "-", "", results, direction)
         tally.warn_by_number("line", start=1)
+        logger.info(f"Translated {tally.total:,} lines: {tally.summary()}")
         return tally
 
     def _read(self, stream: BinaryIO) -> Iterator[Segment]:
@@ -141,24 +151,31 @@ class FileJob:
         left = collections.Counter[str]()
         for found, file in zip(self._found, translate_files(parsed, translate), strict=True):
             _write(file.content, staged, found.place)
-            self._note(found.place, file.results)
+            self._note(found.name, found.place, file.results, direction)
             left += file.left
-        files = "1 file" if len(parsed) == 1 else f"{len(parsed):,} files"
-        logger.info(
-            f"Translated {tally.total:,} segments in {files}: {tally.remembered:,} from the memory, "
-            f"{tally.total - tally.remembered:,} from the model; {tally.doubtful:,} need a look."
-        )
         for reason, count in left.most_common():
             logger.warning("Left %s %s.", f"{count:,}", reason)
         tally.warn_by_place()
+        files = "1 file" if len(parsed) == 1 else f"{len(parsed):,} files"
+        logger.info(f"Translated {tally.total:,} segments in {files}: {tally.summary()}")
         return tally
 
-    def _note(self, place: str, results: list[Checked]) -> None:
+    def _note(self, name: str, place: str, results: list[Checked], direction: Direction) -> None:
+        """Hands on some results of the input `name`, whose output has this `place` in the mirror."""
         self._on_results(results)
+        if self._review:
+            for number, result in enumerate(results, 1):
+                self._rows.append(review.Row(name, _key(result.segment, number), result, direction=direction))
         if not self._streams:
             for result in results:
                 # A document keeps its source where the translation is blank.
                 self._hashes[place].add(result.text or result.segment.text, by_model=result.made_by == "model")
+
+
+def _key(segment: Segment, number: int) -> str:
+    """The segment's context, or else its line. In a format with neither, such as DOCX, its `number` in the file."""
+    line = re.search(r"(?:^Line |:)(\d+)$", segment.place)
+    return segment.context or (line[1] if line else f"#{number}")
 
 
 def _write(content: bytes, staged: Path | None, place: str) -> None:

@@ -33,5 +33,5 @@ def translate_files(documents: Sequence[Document], translate: Translate) -> list
     files = []
     for document in documents:
         own = [done[segment.text, segment.context]._replace(segment=segment) for segment in document.segments]
-        files.append(TranslatedFile(document.filled([result.text for result in own]), own, document.left))
+        files.append(TranslatedFile(document.filled(own), own, document.left))
     return files

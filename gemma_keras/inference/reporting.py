@@ -45,7 +45,7 @@ class Tally:
 
     def __init__(self, unit: str) -> None:
         self.unit = unit
-        self.total = self.remembered = self.doubtful = 0
+        self.total = self.remembered = self.with_a_problem = self.needing_a_look = 0
         self._counts = collections.Counter[Problem]()
         self._first: dict[Problem, list[tuple[int, Checked]]] = collections.defaultdict(list)
 
@@ -59,7 +59,20 @@ class Tally:
             if result.made_by == "memory":
                 self.remembered += 1
             if result.problems:
-                self.doubtful += 1
+                self.with_a_problem += 1
+            if result.needs_a_look:
+                self.needing_a_look += 1
+
+    def summary(self) -> str:
+        """The end of a command's closing line."""
+        text = (
+            f"{self.remembered:,} from the memory, {self.total - self.remembered:,} from the model; "
+            f"{self.needing_a_look:,} need a look"
+        )
+        if self.needing_a_look:
+            unsure = self.needing_a_look - self.with_a_problem
+            text += f" ({self.with_a_problem:,} for a problem, {unsure:,} for a low confidence)"
+        return f"{text}."
 
     def warn_by_number(self, label: str, start: int) -> None:
         """A warning for each problem, with the numbers of the first translations, which count from `start`."""

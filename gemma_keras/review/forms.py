@@ -18,8 +18,7 @@ class Row(NamedTuple):
     """A segment in the list. Its source is `checked.segment.text`.
 
     Attributes:
-        file: the file that holds the translation.
-        key: where to find it there: its context, or else its line.
+        file, key: where to find it. The key is its context, or else its line.
         previous: the translation that it replaced.
         direction: its languages, by which the page chooses fonts and the direction of writing.
     """

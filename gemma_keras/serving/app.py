@@ -188,7 +188,7 @@ class _Api:
         token = self._downloads.add(f"{name.stem}.{direction.target_lang}{name.suffix}", file.content)
         answer: dict[str, Any] = {"translatedFileUrl": f"{request.base_url}download_file/{token}"}
         if fields.get("details"):
-            doubtful = [result for result in file.results if result.problems]
+            doubtful = [result for result in file.results if result.needs_a_look]
             answer["details"] = {"segments": len(file.results), "needALook": len(doubtful), "left": file.left}
         return answer
 

@@ -1,18 +1,46 @@
-"""Outputs that have gone wrong as a whole: ones that loop, and ones that are far too short."""
+"""Outputs that have gone wrong as a whole: ones that repeat themselves, copy their source or are far too short."""
 
+import collections
+import itertools
 import re
 import unicodedata
+
+import regex
+
+from gemma_keras.text import words
 
 _LOOP = re.compile(r"(.{1,200}?)\1{2,}")
 _NARROWEST_LOOP = 20
 # Between any two languages, a translation of a sentence is at least a third as wide as its source.
 _WIDTH_RATIO, _SENTENCE_WIDTH = 3, 45
+_SHORTEST_EMBEDDED_COPY = 20
+_NOT_LETTER_OR_DIGIT = regex.compile(r"[^\p{L}\p{M}\p{N}]+")
+# In words, and in width. Short words do stand twice, as in "nous nous".
+_LONGEST_PHRASE, _NARROWEST_REPEAT = 50, 5
+_SENTENCE_END = re.compile(r"[.!?؟।]\s|[。！？\n]")
 
 
 def loops(output: str, *others: str) -> bool:
     """Whether the output repeats one piece over and over, far more than any of the `others` does."""
     width = _widest_loop(output)
     return width >= _NARROWEST_LOOP and width > 2 * max(map(_widest_loop, others))
+
+
+def repeats(output: str, source: str) -> bool:
+    """Whether the output has a phrase twice in a row, or a sentence twice, and the source has nothing like that."""
+    width = _widest_repeat(output)
+    return width >= _NARROWEST_REPEAT and width > _WIDTH_RATIO * _widest_repeat(source)
+
+
+def copies(output: str, source: str) -> bool:
+    """Whether the output is the source or holds it whole, apart from case, spaces and punctuation."""
+    output, source = (
+        _NOT_LETTER_OR_DIGIT.sub("", unicodedata.normalize("NFKC", text).casefold()) for text in (output, source)
+    )
+    if not any(map(str.isalpha, source)):
+        return False
+    # A short source, such as a name, turns up inside good translations.
+    return source == output or (len(source) >= _SHORTEST_EMBEDDED_COPY and source in output)
 
 
 def is_too_short(output: str, source: str) -> bool:
@@ -37,3 +65,17 @@ def _widest_loop(text: str) -> int:
         if any(map(str.isalnum, loop[1])) or loop.end() + len(loop[1]) >= len(text)
     )
     return max((_width(loop[0]) for loop in found), default=0)
+
+
+def _widest_repeat(text: str) -> int:
+    """The width of the widest phrase that stands twice in a row, or sentence that stands twice anywhere."""
+    sentences = [tuple(words.WORD.findall(sentence)) for sentence in _SENTENCE_END.split(text.casefold())]
+    repeated = [sentence for sentence, count in collections.Counter(sentences).items() if count > 1]
+    found = tuple(itertools.chain.from_iterable(sentences))
+    for size in range(1, min(len(found) // 2, _LONGEST_PHRASE) + 1):
+        run = 0  # How many words in a row equal the word that stands `size` places further on.
+        for end, (word, later) in enumerate(zip(found, found[size:], strict=False), 1):
+            run = run + 1 if word == later else 0
+            if run == size:
+                repeated.append(found[end - size : end])
+    return max((_width("".join(phrase)) for phrase in repeated), default=0)

@@ -20,10 +20,21 @@ _NUMBER = re.compile(rf"(?P<whole>{_GROUPED}|\d+)(?P<rest>(?:[.,]\d+)*)")
 _MARKS = str.maketrans(
     {"٫": ".", "٬": ",", "’": "'", "\u00a0": " ", "\u2009": " ", "\u202f": " ", "．": ".", "，": ","}
 )
-_MYRIADS = {**dict.fromkeys("千천", 10**3), **dict.fromkeys("万萬만", 10**4), **dict.fromkeys("億亿억", 10**8)}
-_MYRIAD_TERM = re.compile(rf"(\d{{1,12}}(?:\.\d+)?)([{''.join(_MYRIADS)}]?)")
-_MYRIAD_NUMBER = re.compile(rf"(?:\d{{1,12}}(?:\.\d+)?[{''.join(_MYRIADS)}])+\d{{0,4}}")
+_MYRIADS = {
+    **dict.fromkeys(["千万", "千萬", "천만"], 10**7),
+    **dict.fromkeys("千천", 10**3),
+    **dict.fromkeys("万萬만", 10**4),
+    **dict.fromkeys("億亿억", 10**8),
+}
+_MYRIAD = "|".join(_MYRIADS)
+_MYRIAD_TERM = re.compile(rf"(\d{{1,12}}(?:\.\d+)?)({_MYRIAD})?")
+_MYRIAD_NUMBER = re.compile(rf"(?:\d{{1,12}}(?:\.\d+)?(?:{_MYRIAD}))+\d{{0,4}}")
 _MAX_SPELLED_DIGITS = 7
+# Spelling a number is slow, and no translator spells out more than this many in one text.
+_MOST_SPELLED = 20
+_IMPERIAL_UNIT = re.compile(
+    r"(?:(?:-| to )\d+)?[ -]?(?:miles?|mph|yards?|f[eo]{2}t|ft|inch(?:es)?|pounds?|lbs?|ounces?|oz|gallons?|°F)\b"
+)
 _FULL_HOUR = re.compile(r"(?<=\d):00(?!\d)")
 _AFTER_AN_HOUR = re.compile(r":\d\d|(?:[.,]\d\d)? ?p\.?m\b| o'clock", re.IGNORECASE)
 
@@ -33,21 +44,44 @@ def lost_numbers(source: str, reference: str, output: str, target_lang: str) -> 
 
     A number that the reference spells out, converts or drops is not asked of the output.
     """
+    missing = _missing(source, output, target_lang)
+    in_reference = _values(reference) if missing else set()
+    return list(dict.fromkeys(number[0] for number in missing if _is_among(number, in_reference)))
+
+
+def changes_a_number(source: str, output: str, target_lang: str) -> bool:
+    """Whether the output lacks one of the source's numbers, other than those that translators convert."""
+    missing = [number for number in _missing(source, output, target_lang) if not _is_imperial(number)]
+    if missing and re.search(_MYRIAD, source + output):
+        # 2.4 million is 240万.
+        written = set(map(_significant_digits, _values(output)))
+        return any(_significant_digits(number[0]) not in written for number in missing)
+    return bool(missing)
+
+
+def _missing(source: str, output: str, target_lang: str) -> list[re.Match[str]]:
+    """The source's numbers that the output has neither in digits nor in words."""
     text = _plain(source)
     # 8:00 is often written "8 heures", and nothing is lost with the zeros.
     zeros = {hour.start() + 1 for hour in _FULL_HOUR.finditer(text)}
     numbers = [number for number in _NUMBER.finditer(text) if number.start() not in zeros]
     if not numbers:
         return []
-    in_reference, in_output = _values(reference), _values(output)
-    lost = [
-        number[0]
-        for number in numbers
-        if _is_among(number, in_reference)
-        and not _is_among(number, in_output)
-        and not any(value in in_output or _is_spelled(value, output, target_lang) for value in _equivalents(number))
+    in_output, words = _values(output), _words(output)
+    missing = [
+        number for number in numbers if not _is_among(number, in_output) and in_output.isdisjoint(_equivalents(number))
     ]
-    return list(dict.fromkeys(lost))
+    if len(missing) > _MOST_SPELLED:
+        return missing
+    return [each for each in missing if not any(_is_spelled(value, words, target_lang) for value in _equivalents(each))]
+
+
+def _is_imperial(number: re.Match[str]) -> bool:
+    return _IMPERIAL_UNIT.match(number.string, number.end()) is not None
+
+
+def _significant_digits(number: str) -> str:
+    return re.sub(r"\D", "", number).strip("0")
 
 
 def _equivalents(number: re.Match[str]) -> list[str]:
@@ -83,7 +117,7 @@ def _values(text: str) -> set[str]:
     values = set()
     for number in _NUMBER.finditer(text):
         values |= {_value(number)} | _parts(number)
-    for number in _MYRIAD_NUMBER.finditer(text.replace(",", "")):  # 2万5000
+    for number in _MYRIAD_NUMBER.finditer(re.sub("[, ]", "", text)):  # 2万5000, 1 億 4 千万
         total = sum(Decimal(digits) * _MYRIADS.get(unit, 1) for digits, unit in _MYRIAD_TERM.findall(number[0]))
         values.add(str(int(total)))
     return values
@@ -93,10 +127,9 @@ def _is_among(number: re.Match[str], values: set[str]) -> bool:
     return _value(number) in values or _parts(number) <= values
 
 
-def _is_spelled(value: str, text: str, tag: str) -> bool:
+def _is_spelled(value: str, words: str, tag: str) -> bool:
     if not value.isdigit() or len(value) > _MAX_SPELLED_DIGITS:
         return False
-    words = _words(text)
     return any(
         # Korean has spaces, but joins a counter to its number.
         (spelling.strip() if UNSPACED_LETTER.search(spelling) or script(tag) == "Kore" else spelling) in words

@@ -35,6 +35,13 @@ class Problem(enum.StrEnum):
     TOO_LONG = enum.auto()
     PLURAL_FORMS = enum.auto()
     DISPUTED = enum.auto()
+    REPEATED = enum.auto()
+    COPIED = enum.auto()
+    ONLY_TAGS = enum.auto()
+    BROKEN_CHARACTER = enum.auto()
+    ALTERED_IDENTIFIER = enum.auto()
+    CHANGED_NUMBER = enum.auto()
+    UNBALANCED = enum.auto()
 
     def __repr__(self) -> str:
         return repr(self.value)
@@ -81,6 +88,15 @@ _WORDINGS = {
         "the memory has other translations",
         "have several translations in the memory, and got the commonest; check them",
     ),
+    Problem.REPEATED: _Wording("repeats a phrase", "repeat a phrase or a sentence, which their source does not"),
+    Problem.COPIED: _Wording("a copy of the source", "are a copy of their source"),
+    Problem.ONLY_TAGS: _Wording("only tags or placeholders", "hold only tags or placeholders, and no words"),
+    Problem.BROKEN_CHARACTER: _Wording("a broken character (U+FFFD)", "hold a broken character (U+FFFD)"),
+    Problem.ALTERED_IDENTIFIER: _Wording(
+        "an identifier or file name altered", "alter or drop an identifier or a file name"
+    ),
+    Problem.CHANGED_NUMBER: _Wording("a number changed", "change or drop a number"),
+    Problem.UNBALANCED: _Wording("an unbalanced quote or bracket", "have a quote or a bracket that lacks its partner"),
 }
 
 

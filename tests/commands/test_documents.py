@@ -75,7 +75,7 @@ def test_a_folder_is_mirrored_and_only_our_own_output_is_replaced(translate, doc
     for words in ("Passed over 3 files", "3 from the model; 1 need a look", "docs/sub/b.html", '"A hen"'):
         assert words in done.err
 
-    assert "1 of 3 segments need a look" in translate(*command, "--strict", status=1).err
+    assert "1 of 3 segments have a problem" in translate(*command, "--strict", status=1).err
     assert not (docs / "fr/fr").exists()
     (docs / "fr/a.md").write_text("Mine")
     assert "a.md has changed since" in translate(*command, status=1).err
@@ -84,6 +84,38 @@ def test_a_folder_is_mirrored_and_only_our_own_output_is_replaced(translate, doc
     shutil.rmtree(docs / "fr")
     translate("--input=docs/**/*.html", "--output=out")
     assert [str(path) for path in snapshot("out") if not path.name.startswith(".")] == ["out/sub/b.html"]
+
+
+def listed(name):
+    records = map(json.loads, Path(name).read_text().splitlines())
+    return [(each["file"], each["key"], each["translation"], each["problems"]) for each in records]
+
+
+def test_the_review_list_names_the_file_and_the_key_of_what_the_model_wrote(translate, preset, docs, asked):
+    Path("in.txt").write_text("A cat\n\nYes\nA hen\n")
+    write_tsv(Path("m.tsv"), [("Yes", "Oui")])
+    for flag in ("--review=list.txt", "--review=out.csv"):
+        assert flag in translate("--input=in.txt", "--output=out.csv", flag, status=1).err
+    assert not asked
+    done = translate("--input=in.txt", "--memory=m.tsv", "--review=list.jsonl", "--strict", status=1)
+    assert listed("list.jsonl") == [("in.txt", "4", "", ["empty"]), ("in.txt", "1", "A cat!", [])]
+    assert "Translated 4 lines: 1 from the memory" in done.err
+
+    (docs / "en.json").write_text(json.dumps({"menu": {"save": "Save the scene"}}))
+    gemma_keras.load(preset("gemma1")).translate_files("docs", "out", review=Path("list.jsonl"))
+    assert listed("list.jsonl") == [
+        ("docs/en.json", "menu.save", "Save the scene!", ["copied"]),
+        ("docs/sub/b.html", "#2", "", ["empty"]),
+        ("docs/a.md", "#1", "A cat!", []),
+        ("docs/a.md", "#2", "A `dog` runs!", []),
+        ("docs/sub/b.html", "#1", "A cat!", []),
+    ]
+
+    catalogue("a.po", {"msgid": "Save the scene"})
+    [entry] = polib.pofile(translate("--input=a.po", "--review=list.jsonl").out)
+    line = Path("a.po").read_text().splitlines().index('msgid "Save the scene"') + 1
+    assert listed("list.jsonl") == [("a.po", str(line), "Save the scene!", ["copied"])]
+    assert "a copy of the source" in entry.tcomment + entry.comment
 
 
 def test_a_reviewed_file_is_kept_and_its_receipt_tells_whose_each_text_is(translate, asked):

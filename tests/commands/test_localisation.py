@@ -70,7 +70,7 @@ def test_the_command_and_python_reuse_the_memory_and_show_matches_and_terms(cli,
     done = cli("translate", f"--model={run}", f"--input={tmp_path}/in.txt", *flags, *QUICK)
     first, second = done.out.splitlines()
     assert (first, "matou" in second.lower()) == (memory_of(run)[known], True)
-    assert "1 of 2 lines are exact matches" in done.err
+    assert "2 lines: 1 from the memory" in done.err
     assert prompts[0] == (
         "Translate this into French:\nMy old cow is asleep.\nMa vieille vache dort.\n\n"
         "cat\nmatou\n\nMy old cat is asleep.\n"

@@ -153,6 +153,28 @@ def test_equal_texts_share_a_search_unless_their_contexts_change_the_prompt_or_t
     assert len(asked) == 2 + 3
 
 
+def test_a_segment_s_own_match_is_shown_first_piece_by_piece_and_is_never_reused(preset, monkeypatch):
+    network = gemma_keras.load(preset("gemma1"), lora_rank=0, matches=1).network
+    answer_with(monkeypatch, lambda prompt: prompt.split("\n")[1])  # The match's target.
+    segments = [
+        Segment("Open it"),
+        Segment("Open it", match=("Unlock", "Déverrouiller")),
+        Segment("Shut", match=("Shut", "Fermé")),
+        Segment("She sleeps well. It is raining.", match=("It was raining. She sleeps.", "Il pleuvait. Elle dort.")),
+    ]
+    results = pipeline(network, memory={"Open": "Ouvrir"}, long_source=20).translate(segments)
+    assert [each.text for each in results] == ["Ouvrir", "Déverrouiller", "Fermé", "Elle dort. Il pleuvait."]
+    assert {each.made_by for each in results} == {"model"}
+
+
+def test_the_model_s_translations_are_proofread_and_left_as_they_are(network, monkeypatch):
+    asked = answer_with(monkeypatch, lambda _: "Ajoutez 4 (nœuds.")
+    sources = ["Add 3 nodes.", "Add 5 nodes.", gemma_keras.Pair("Add 3 nodes.", "", whole_prompt=True)]
+    results = pipeline(network, memory={"Add 5 nodes.": "Ajoutez 6 (nœuds."}).translate(sources)
+    assert [each.problems for each in results] == [[Problem.CHANGED_NUMBER, Problem.UNBALANCED], [], []]
+    assert (results[0].text, len(asked)) == ("Ajoutez 4 (nœuds.", 2)
+
+
 def test_a_shared_search_outlives_a_task_that_is_cancelled(network, scripted):
     scripted("Un chat.")
     shared = pipeline(network)
