@@ -37,9 +37,9 @@ def matrix_product(*, dtype: str, steps: int = 2, log: str | None = None) -> dic
     return {"flops_a_step": 20 * size**3, "best": 2 * size**3 / min(times), "device": device}
 
 
-def our_model(shape: str, dtype: str, steps: int, *, lora: str = "cpu", quantize: str | None = None) -> Any:
+def our_model(shape: str, dtype: str, *, lora: str = "cpu", quantize: str | None = None) -> Any:
     """Compiled, with no weights yet."""
-    from gemma_keras.config import PromptConfig
+    from gemma_keras.config import PromptConfig, TrainConfig
     from gemma_keras.model.lora import Lora
     from gemma_keras.model.network import Network
     from gemma_keras.training import optimizers
@@ -49,8 +49,7 @@ def our_model(shape: str, dtype: str, steps: int, *, lora: str = "cpu", quantize
     rank, targets = shapes.ADAPTERS[lora]
     adapters = Lora(rank=rank, alpha=2 * rank, targets=targets)
     model = Trainer(Network(stored, stored.template_for(PromptConfig()), dtype=dtype, lora=adapters, quantize=quantize))
-    schedule = optimizers.Schedule(1e-4, steps, 0.05, "cosine")
-    model.compile(optimizers.Recipe("adamw", schedule, 0.01, 1.0).create(model.trainable_variables))
+    model.compile(optimizers.Recipe.of(TrainConfig(), 1e-4))
     return model
 
 
@@ -58,7 +57,7 @@ def ours(
     *, folder: str, rows: int, steps: int, shape: str, dtype: str, log: str, profile: bool = False, **options: Any
 ) -> dict[str, Any]:
     """With `profile`, also what `plan` says of the step's memory, and the kernels that take the most time."""
-    model = our_model(shape, dtype, steps, **options)
+    model = our_model(shape, dtype, **options)
     model.network.load()
     x = dict(np.load(Path(folder, "batches.npz")))
     labels, weights = x.pop("labels"), x.pop("weights").astype(np.float32)
@@ -66,7 +65,9 @@ def ours(
     if profile:
         from gemma_keras.training import memory
 
-        result["planned_gib"] = memory.Memory.of(model, memory.compile_step(model, rows, workload.ROW)).total / 2**30
+        result["planned_gib"] = (
+            memory.DeviceMemory.of(model, memory.compile_step(model, rows, workload.ROW)).total / 2**30
+        )
         with jax.profiler.trace(f"{folder}/profile"):
             model.train_on_batch(*jax.tree.map(lambda array: array[:rows], (x, labels, weights)))
         result["kernels"] = _top_kernels(max(Path(folder, "profile").rglob("*.xplane.pb")))

@@ -37,7 +37,7 @@ def planned_and_held(*, shape: str, rank: int, remat: bool) -> dict[str, Any]:
     lora = Lora(rank=rank, alpha=rank, targets=LORA_TARGETS) if rank else Lora()
     weightless, model = build(), build()
     step = memory.compile_step(weightless, 4, 256)
-    planned = memory.Memory.of(weightless, step).total
+    planned = memory.DeviceMemory.of(weightless, step).total
     _, [x] = workload.random_batches(model.network.vocab_size, 4, 1)
     data = x, x.pop("labels").astype(np.int32), x.pop("weights").astype(np.float32)
     before = resident()

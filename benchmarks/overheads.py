@@ -15,7 +15,7 @@ def compile_step(*, depth: int, lora: str) -> dict[str, Any]:
     from gemma_keras.training import memory
 
     shapes.SHAPES["gemma3_270m"]["config"]["num_layers"] = depth
-    model = jax_contestants.our_model("gemma3_270m", "float32", 100, lora=lora)
+    model = jax_contestants.our_model("gemma3_270m", "float32", lora=lora)
     step, arguments = memory.abstract_step(model, 4, workload.ROW)
     began = time.perf_counter()
     lowered = step.lower(*arguments)
@@ -31,6 +31,7 @@ def loop(*, steps: int, rounds: int) -> dict[str, Any]:
 
     import gemma_keras
     from gemma_keras.corpus.demo import demo_pairs
+    from gemma_keras.training.optimizers import Span
     from gemma_keras.training.updates import Updates
 
     class Reader(Updates):
@@ -50,12 +51,14 @@ def loop(*, steps: int, rounds: int) -> dict[str, Any]:
     model.fit(batches, verbose=0)
     update, batch = model.jit_update(None), jax.device_put(next(batches.as_numpy_iterator()))
 
+    span = Span()
+
     def bare() -> None:
         groups = model.trainable_variables, model.optimizer.variables, model.metrics_variables
         state = tuple([jax.numpy.copy(variable.value) for variable in group] for group in groups)
         frozen = [variable.value for variable in model.non_trainable_variables]
         for _ in range(steps):
-            _, state = update(state, frozen, batch)
+            _, state = update(state, frozen, batch, span)
         jax.block_until_ready(state)
 
     ways = {

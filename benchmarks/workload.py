@@ -61,7 +61,7 @@ def _real(
 ) -> tuple[Any, list[Example], list[dict]]:
     import gemma_keras
     from gemma_keras.config import DataConfig, ModelConfig, PromptConfig
-    from gemma_keras.data import training_data
+    from gemma_keras.data import loading as data_loading
     from gemma_keras.data.encoder import Encoder
     from gemma_keras.data.pipeline import PackedRows
     from gemma_keras.data.tokens import tokenise
@@ -74,7 +74,7 @@ def _real(
         ):
             kept = (pair for pair, length in zip(pairs, tokens.lengths, strict=True) if length <= LONGEST)
             file.writelines(json.dumps({"translation": {"en": pair.source, "fr": pair.target}}) + "\n" for pair in kept)
-    tokens = training_data.load(DataConfig(data=file.name, validation_fraction=0), PromptConfig(), stored).train
+    tokens = data_loading.load(DataConfig(data=file.name, validation_fraction=0), PromptConfig(), stored).train
     split = (np.split(array, tokens.offsets[1:-1]) for array in (tokens.ids, tokens.mask))
     dataset = PackedRows(tokens, length=ROW).dataset(rows, steps=steps).as_numpy_iterator()
     batches = [x | {"labels": y, "weights": weights} for x, y, weights in dataset]

@@ -60,6 +60,10 @@ def __getattr__(name: str) -> Any:
     return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
+def __dir__() -> list[str]:
+    return __all__
+
+
 class _SavedTranslator:
     """What `keras.saving.load_model` finds until `Translator` itself has been imported."""
 

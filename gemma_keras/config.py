@@ -12,6 +12,8 @@ from gemma_keras import file_formats, plaintext
 from gemma_keras.errors import UserError
 
 DEFAULT_LENGTH = 256
+# How many pairs of each direction a validation translates.
+VALIDATION_SAMPLES = 200
 # What --data and --model mean by these names, even where a file has one of them.
 BUILT_IN = ("demo", "tiny")
 LORA_TARGETS = ("query", "key", "value", "output", "gate", "up", "down")
@@ -122,6 +124,11 @@ class PromptConfig(Settings):
         "plain, chat (Gemma's turns), translategemma, milmmt or gemmax2. Default: what the model expects.",
         choices=("plain", "chat", "translategemma", "milmmt", "gemmax2"),
     )
+    task: str | None = setting(
+        None,
+        "translation or other. Only translation keeps codes and checks lengths and languages. Default: by the data.",
+        choices=("translation", "other"),
+    )
     max_seq_len: int | None = setting(
         None, "Tokens in a row; longer pairs are left out and counted. Default: 256.", at_least=4, at_most=_INT32
     )
@@ -223,7 +230,7 @@ class MonitorConfig(Settings):
     )
     validation_pairs: int = setting(2000, "The most pairs on which a validation measures the loss.", at_least=1)
     sample_pairs: int | None = setting(
-        None, "Pairs translated for the final verdict. Default: 32 to 500, by run size.", at_least=0
+        None, "The most pairs translated in a validation and for the verdict. Default: by run size.", at_least=0
     )
     early_stopping: int = setting(0, "Stop after this many validations with no better loss; 0 never stops.", at_least=0)
     checkpoint_every: int | None = setting(
@@ -313,7 +320,7 @@ class PlanConfig(Settings):
     """The machine to plan for."""
 
     devices: int | None = setting(
-        None, "How many devices it has. Default: those of --mesh, or 1.", at_least=1, at_most=_MOST_DEVICES
+        None, "How many devices it has. Default: --mesh's, or this machine's.", at_least=1, at_most=_MOST_DEVICES
     )
     device_memory: float | None = setting(
         None, "GiB on each device; plan then finds the largest batch that fits.", above=0, at_most=2**20
@@ -371,7 +378,12 @@ class WandbConfig(Settings):
     wandb_project: str | None = setting(None, "Default: $WANDB_PROJECT, or gemma.")
     wandb_entity: str | None = setting(None, "The team or user. Default: the key's own.")
     artifact_name: str | None = setting(None, "NAME in NAME_en_fr_train, _valid and _model. Default: the data's.")
-    upload_memory: bool = setting(False, "Put the training pairs that --matches keeps into the model's artifact.")
+    upload_memory: bool = setting(False, "Put the run's memory and glossary into its artifacts too.")
+
+    @property
+    def asks_for_uploads(self) -> bool:
+        """Whether any W&B flag was given. A saved key alone sends metrics, and no text."""
+        return self != WandbConfig()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

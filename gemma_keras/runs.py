@@ -2,12 +2,13 @@
 
 import contextlib
 import dataclasses
+import functools
 import io
 import json
 import os
 import posixpath
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,13 +19,12 @@ from gemma_keras.storage import outputs
 if TYPE_CHECKING:
     import numpy as np
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 RECORD, FLAGS, METRICS, TOKENIZER = "run.json", "train.flags", "metrics.jsonl", "tokenizer.model"
 WEIGHTS, BASE_WEIGHTS, SOURCES, KEPT_IDS = "weights.safetensors", "base.safetensors", "sources.npy", "kept_ids.npy"
 DROPPED, CHECKPOINTS, PARENT, UPLOAD_PENDING = "dropped.jsonl", "checkpoints", "parent", "upload_pending"
 SCORES, REPORT, TUNED_TEXT, BASE_TEXT = "scores.json", "report.html", "tuned.txt", "base.txt"
-MEMORY = "training_pairs.jsonl"
-_PAIR_KEYS = ("source", "target", "source_lang", "target_lang")
+MEMORY, GLOSSARY = "training_pairs.jsonl", "glossary.jsonl"
 VERDICT_FILES = (SCORES, REPORT, TUNED_TEXT, BASE_TEXT)
 # What a model artifact holds: it is for using the model, not for resuming.
 MODEL_FILES = (RECORD, FLAGS, METRICS, TOKENIZER, WEIGHTS, BASE_WEIGHTS, SOURCES, KEPT_IDS, PARENT, SCORES, REPORT)
@@ -60,9 +60,10 @@ class RunRecord:
 
 @dataclasses.dataclass(frozen=True)
 class Run:
-    """A run folder, on a disk or in a bucket."""
+    """A run folder, on a disk or in a bucket. With `overwrite`, its outputs replace files that the user has edited."""
 
     location: str
+    overwrite: bool = False
 
     def file(self, name: str) -> str:
         return storage.join(self.location, name)
@@ -96,7 +97,7 @@ class Run:
                 return ()
             return VERDICT_FILES if scores["base"] else (SCORES, REPORT, TUNED_TEXT)
 
-        return outputs.OwnedFiles(folder=self.location, kind="verdict", names=list(VERDICT_FILES), recognise=recognise)
+        return self._owned("verdict", list(VERDICT_FILES), recognise)
 
     def dropped(self) -> outputs.OwnedFiles:
         """The list of the pairs that were left out, which a prepared folder also has."""
@@ -105,32 +106,23 @@ class Run:
             start, size = storage.read_start(self.file(DROPPED), 2**10)
             return [DROPPED] if size == 0 or re.match(rb'{"reason": "\w+", "origin": ', start) else []
 
-        return outputs.OwnedFiles(folder=self.location, kind="dropped", names=[DROPPED], recognise=recognise)
+        return self._owned("dropped", [DROPPED], recognise)
 
     def memory_file(self) -> outputs.OwnedFiles:
-        """The training pairs, which a run that was trained with matches keeps."""
+        """The memory, which a run that was trained with matches keeps."""
 
         def recognise() -> list[str]:
             return [MEMORY] if self.exists() and self.record().template.get("matches") else []
 
-        return outputs.OwnedFiles(folder=self.location, kind="memory", names=[MEMORY], recognise=recognise)
+        return self._owned("memory", [MEMORY], recognise)
 
-    def memory(self) -> Iterator[tuple[str, ...]]:
-        """Each pair's texts and languages. Nothing if the run has none, or was copied without it."""
-        if self.record().template.get("matches") and self.has(MEMORY):
-            try:
-                pairs = map(json.loads, io.BytesIO(self.read(MEMORY)))
-                yield from (
-                    (pair["source"], pair["target"], *(pair.get(key, "") for key in _PAIR_KEYS[2:])) for pair in pairs
-                )
-            except (ValueError, KeyError, TypeError) as error:
-                raise UserError(f"{self.file(MEMORY)} is damaged ({error!r}). Copy the run again.") from None
+    def glossary_file(self) -> outputs.OwnedFiles:
+        return self._owned("glossary", [GLOSSARY], tuple)
 
-    def write_memory(self, pairs: Collection[tuple[str, ...]]) -> None:
-        if pairs:
-            with self.memory_file().publish() as staged, (staged / MEMORY).open("w", encoding="utf-8") as file:
-                for pair in pairs:
-                    file.write(json.dumps(dict(zip(_PAIR_KEYS, pair, strict=True)), ensure_ascii=False) + "\n")
+    def _owned(self, kind: str, names: list[str], recognise: Callable[[], Iterable[str]]) -> outputs.OwnedFiles:
+        return outputs.OwnedFiles(
+            folder=self.location, kind=kind, names=names, recognise=recognise, overwrite=self.overwrite
+        )
 
     def bases(self) -> list[str]:
         """The model that this run started from, and the one that its parent did, and so on."""
@@ -151,11 +143,12 @@ class Run:
         return parent if parent.exists() else None
 
     def copy_model(self, other: "Run") -> None:
-        """Copies what it takes to use the model of `other`. The record comes last, and marks the copy as whole."""
+        """Copies the model of `other`, without its text. The record comes last, and marks the copy as whole."""
         if parent := other.parent():
             Run(self.file(PARENT)).copy_model(parent)
-        for name in filter(other.has, (TOKENIZER, WEIGHTS, BASE_WEIGHTS, SOURCES, KEPT_IDS, RECORD)):
+        for name in filter(other.has, (TOKENIZER, WEIGHTS, BASE_WEIGHTS, SOURCES, KEPT_IDS)):
             self.write(name, other.read(name))
+        self.write_record(dataclasses.replace(other.record(), examples=[]))
 
     def record(self) -> RunRecord:
         try:
@@ -191,7 +184,8 @@ class Run:
     def write_array(self, name: str, array: "np.ndarray") -> None:
         import numpy as np
 
-        np.save(buffer := io.BytesIO(), array)
+        buffer = io.BytesIO()
+        np.save(buffer, array)
         self.write(name, buffer.getvalue())
 
     def array(self, name: str) -> "np.ndarray | None":
@@ -218,9 +212,15 @@ class Run:
             )
         return storage.local_copy(self.file(name))
 
-    def read_weight(self, file_name: str, name: str) -> "np.ndarray":
-        with open_weights(self.weights_path(file_name)) as file:
-            return file.get_tensor(name)
+    def weight_reader(self, file_name: str = WEIGHTS) -> Callable[[str], "np.ndarray"]:
+        """From a weight's name to the weight. The file is fetched once, when the first is asked for."""
+        path = functools.cache(lambda: self.weights_path(file_name))
+
+        def read(name: str) -> "np.ndarray":
+            with open_weights(path()) as file:
+                return file.get_tensor(name)
+
+        return read
 
     def has_whole_weights(self) -> bool:
         try:
@@ -240,7 +240,7 @@ def check_not_in_a_run(location: str) -> None:
     """Refuses to write a file under a name that the run around it uses."""
     path = location if storage.is_remote(location) else os.path.realpath(storage.absolute(location))
     while (folder := posixpath.dirname(path)) != path:
-        if posixpath.basename(path) in (*_OWN_NAMES, DROPPED, MEMORY) and Run(folder).exists():
+        if posixpath.basename(path) in (*_OWN_NAMES, DROPPED, MEMORY, GLOSSARY) and Run(folder).exists():
             raise UserError(f"{location} belongs to the run {folder}, so it will not be replaced. Name another file.")
         path = folder
 

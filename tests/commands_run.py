@@ -19,7 +19,7 @@ from tests.forked import PATIENCE, Forked
 ROOT = Path(__file__).parents[1]
 # A few seconds of training on 180 pairs, in epochs of 20 steps.
 SMALL = ("--model=tiny", "--data=demo", "--max_pairs=200", "--max_seq_len=48", "--batch_size=4", "--sample_pairs=0")
-# 24 steps. The schedule is part of the compiled step, so only runs of the same length share a program.
+# 24 steps.
 TWO_EPOCHS = (*SMALL, "--max_pairs=116", "--epochs=2", "--checkpoint_every=5", "--validate_every=8")
 # Where `start` can pause: before a step's line is logged, with a checkpoint half written, and in a validation.
 UPDATE = "gemma_keras.training.logs.MetricsFile.on_update"
@@ -91,5 +91,9 @@ def snapshot(folder):
 
 
 def write_tsv(path, pairs):
-    path.write_text("".join(f"{pair[0]}\t{pair[1]}\n" for pair in pairs), encoding="utf-8")
+    path.write_text("".join(f"{source}\t{target}\n" for source, target in texts(pairs)), encoding="utf-8")
     return path
+
+
+def texts(pairs):
+    return [(source, target) for source, target, *_ in pairs]

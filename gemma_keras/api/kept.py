@@ -27,18 +27,22 @@ class Kept:
         self._idle: dict[str, _IdlePipeline] = {}
         self._training = False
 
-    def resources(self, own: Resources, direction: Direction, memory: Entries, glossary: Entries) -> Resources:
+    def resources(
+        self, own: Resources, direction: Direction, memory: Entries, glossary: Entries, force: bool
+    ) -> Resources:
         """The model's `own` with a call's memory and glossary. Each is read again only once it has changed."""
-        extended = self._unless_changed("memory", own, direction, memory)
-        return self._unless_changed("glossary", extended, direction, glossary)
+        extended = self._unless_changed("memory", own, direction, memory, force)
+        return self._unless_changed("glossary", extended, direction, glossary, force)
 
-    def _unless_changed(self, name: str, own: Resources, direction: Direction, entries: Entries) -> Resources:
+    def _unless_changed(
+        self, name: str, own: Resources, direction: Direction, entries: Entries, force: bool
+    ) -> Resources:
         if entries is None:
             return own
-        key = own, direction, _stamp(entries)
+        key = own, direction, force, _stamp(entries)
         last_key, resources = self._resources.get(name, (None, own))
         if key != last_key:
-            resources = own.extended(direction, **{name: entries})
+            resources = own.extended(direction, force=force, **{name: entries})
             self._resources[name] = key, resources
         return resources
 

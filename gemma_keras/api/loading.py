@@ -3,14 +3,17 @@
 import dataclasses
 import logging
 import os
+import sys
 import tempfile
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from gemma_keras.api.inputs import Pairs, as_pairs
+from gemma_keras.api.inputs import Pairs, as_pairs, stripped
 from gemma_keras.config import DataConfig, ModelConfig, PromptConfig, TuningConfig
 from gemma_keras.corpus import reading
 from gemma_keras.corpus.pairs import Pair, json_line
+from gemma_keras.corpus.plausibility import look_translated, refuse_if_implausible
+from gemma_keras.corpus.sampling import sample_of
 from gemma_keras.corpus.split import load_corpus
 from gemma_keras.errors import UserError
 from gemma_keras.text.languages import Direction, choose_directions
@@ -45,18 +48,24 @@ def split_pairs(data: _Path | Sequence[_Path] | Pairs, **options: Any) -> tuple[
     """Training and validation pairs, checked, cleaned and split as `train` does it.
 
     `data` is as for `read_pairs`, or pairs. `options` are its own, and `validation_fraction`, `validation_data`,
-    `clean` and `seed`.
+    `clean`, `force` and `seed`.
     """
     names = data if isinstance(data, list | tuple) else [data]
     is_files = all(isinstance(each, str | os.PathLike) for each in names)
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".jsonl") as file:
         config, directions = _reading(data if is_files else file.name, options)
         if config.data == file.name:
-            file.writelines(json_line(pair._asdict()) for pair in as_pairs(data))  # type: ignore[arg-type]
+            file.writelines(json_line(stripped(pair)._asdict()) for pair in as_pairs(data))  # type: ignore[arg-type]
             file.flush()
         with load_corpus(config, *directions) as corpus:
             logger.info("%s", corpus.summary())
-            return list(corpus.train()), list(corpus.validation())
+            train, validation = list(corpus.train()), list(corpus.validation())
+    if not config.force:
+        # The prompt is not known yet, so pairs in one language may be meant for another task.
+        sample = sample_of(train)
+        copies = 2 * sum(pair.source == pair.target for pair in sample) > len(sample)
+        refuse_if_implausible(sample, "The data", translates=copies or look_translated(sample))
+    return train, validation
 
 
 def _reading(data: Any, options: dict[str, Any]) -> tuple[DataConfig, tuple[Direction, ...]]:
@@ -66,6 +75,9 @@ def _reading(data: Any, options: dict[str, Any]) -> tuple[DataConfig, tuple[Dire
             flags[name] = str(flags[name])
     if flags.get("data_weights"):
         raise UserError("From Python, repeat the pairs that are to be seen more often.")
+    known = {field.name for field in dataclasses.fields(DataConfig)} | {*Direction._fields, "directions"}
+    if unknown := sorted(flags.keys() - known):
+        raise UserError(f"There is no option {unknown[0]}. The options are {', '.join(sorted(known - {'data'}))}.")
     prompt = PromptConfig(**{name: flags.pop(name, None) for name in (*Direction._fields, "directions")})
     return DataConfig(data=_as_flag(data), **flags), choose_directions(prompt)
 
@@ -79,6 +91,7 @@ def load(
     prefix: str | None = None,
     suffix: str | None = None,
     template: str | None = None,
+    task: str | None = None,
     matches: int | None = None,
     glossary: "Entries" = None,
     lora_rank: int | None = None,
@@ -99,13 +112,7 @@ def load(
     `tiny` trains its vocabulary on the pairs in `vocabulary_from`, and `trim_vocabulary` keeps what they need.
     """
     from gemma_keras.api.translator import Translator
-    from gemma_keras.data.encoder import Encoder
-    from gemma_keras.data.learnt_vocabulary import learn_vocabulary
-    from gemma_keras.data.template import Template
-    from gemma_keras.data.tokens import Tokens, tokenise
-    from gemma_keras.formats import loading
-    from gemma_keras.model import trimming
-    from gemma_keras.model.network import Network
+    from gemma_keras.formats import loading, run_folder
 
     config = ModelConfig(model=os.fspath(model), base_model=_as_flag(base_model), dtype=dtype)
     prompt = PromptConfig(
@@ -115,6 +122,7 @@ def load(
         prefix=prefix,
         suffix=suffix,
         template=template,
+        task=task,
         matches=matches,
     )
     tuning = TuningConfig(
@@ -126,25 +134,53 @@ def load(
         trim_vocabulary=trim_vocabulary,
     )
     seed = DataConfig(seed=seed).seed
-    if tuning == TuningConfig(remat=remat) and (run := loading.find_run(config.model)):
-        own = Template(**run.record().template)
-        if not set(choose_directions(prompt, own.directions)) <= set(own.directions):
-            own.check(prompt, run.location)  # To train in other directions, pass LoRA settings.
-        translator = Translator._of_run(loading.load(config, prompt, frozen=False, remat=remat), run)
-    else:
-        opened = loading.open_for_training(config)
-        pairs = as_pairs(() if vocabulary_from is None else vocabulary_from)
-        if (trim_vocabulary or not opened.vocabulary) and not pairs:
-            raise UserError(f"{config.model} is to get its vocabulary from your text. Pass vocabulary_from=pairs.")
-        stored = loading.complete(opened, (opened.vocabulary or learn_vocabulary(pairs, prompt)).proto, seed)
-        chosen = stored.template_for(prompt)
-        chosen = dataclasses.replace(chosen, terms=chosen.terms or bool(glossary))
-        if trim_vocabulary:
-            ids = Tokens.join([tokens for _, tokens in tokenise(pairs, Encoder(stored.vocabulary, chosen))]).ids
-            stored = trimming.trim(stored, trimming.choose_ids(stored.vocabulary, ids, stored.read("embedding")))
-        network = Network(stored, chosen, dtype=dtype, lora=stored.choose_lora(tuning), quantize=quantize, remat=remat)
-        network.load(seed)
-        translator = Translator(network)
-    state = translator._state
-    state.resources = state.resources.extended(*translator.network.template.directions, glossary=glossary)
+    run = loading.find_run(config.model)
+    if not run or tuning != TuningConfig(remat=remat):
+        return _to_train(
+            config, prompt, tuning, glossary, as_pairs(() if vocabulary_from is None else vocabulary_from), seed
+        )
+    own = run_folder.template_of(run.record())
+    if not set(choose_directions(prompt, own.directions)) <= set(own.directions):
+        own.check(prompt, run.location)  # To train in other directions, pass LoRA settings.
+    loaded = loading.load(config, prompt, frozen=False, remat=remat)
+    resources = loaded.resources.extended(*own.directions, glossary=glossary)
+    return Translator._of_run(dataclasses.replace(loaded, resources=resources), run)
+
+
+def _to_train(
+    config: ModelConfig, prompt: PromptConfig, tuning: TuningConfig, glossary: "Entries", pairs: list[Pair], seed: int
+) -> "Translator":
+    """A model with new adapters, or none, made as `train` makes it from these pairs."""
+    from gemma_keras.api.translator import Translator
+    from gemma_keras.data.encoder import Encoder
+    from gemma_keras.data.preparation import Preparation, encoder_for
+    from gemma_keras.data.training_set import TrainingSet
+    from gemma_keras.formats import loading
+    from gemma_keras.training import inputs
+
+    opened = loading.open_for_training(config)
+    if (tuning.trim_vocabulary or not opened.vocabulary) and not pairs:
+        raise UserError(f"{config.model} is to get its vocabulary from your text. Pass vocabulary_from=pairs.")
+    encoder = encoder_for(opened, lambda: pairs, prompt)
+    template = encoder.template
+    if glossary:
+        template = dataclasses.replace(template, terms=True).with_task(prompt.task or "translation")
+    resources = opened.resources(template.directions).extended(*template.directions, glossary=glossary)
+    stored = loading.complete(opened, encoder.vocabulary.proto, seed)
+    if tuning.trim_vocabulary:
+        preparation = Preparation(
+            train=lambda: pairs,
+            validation=tuple,
+            confirmed=tuple,
+            encoder=Encoder(stored.vocabulary, template),
+            resources=resources,
+            max_seq_len=sys.maxsize,  # The rows' length is not known until `fit`, which also checks the pairs.
+            seed=seed,
+            force=True,
+        )
+        stored, _ = inputs.trimmed(stored, TrainingSet.from_pairs(preparation))
+    network = inputs.network_for(stored, template, tuning, config.dtype)
+    network.load(seed)
+    translator = Translator(network)
+    translator._state.resources, translator._state.task_is_open = resources, not prompt.task
     return translator

@@ -6,14 +6,15 @@ from safetensors.numpy import load_file
 
 from gemma_keras import runs
 from gemma_keras.api.text_trainer import TextTrainer
+from gemma_keras.data.resources import Resources
 from gemma_keras.errors import UserError
 from gemma_keras.formats import keras_file, run_folder
 from gemma_keras.model import sharding, skeleton
 
 
 def describe(model: TextTrainer) -> runs.RunRecord:
-    loaded, earlier = model._loaded(), _continued(model)
-    record = run_folder.describe(model.network, model._state.sample, max_seq_len=loaded.max_seq_len, seed=0)
+    loaded, earlier, state = model._loaded(), _continued(model), model._state
+    record = run_folder.describe(model.network, state.sample, state.data, loaded.max_seq_len)
     if earlier:
         record = dataclasses.replace(
             record, base=earlier.record().base, base_fingerprint=earlier.record().base_fingerprint
@@ -21,19 +22,22 @@ def describe(model: TextTrainer) -> runs.RunRecord:
     return dataclasses.replace(record, decoding=loaded.decoding, long_source=loaded.long_source)
 
 
-def write_run(model: TextTrainer, run: runs.Run, *, overwrite: bool = True) -> None:
+def write_run(model: TextTrainer, run: runs.Run, *, with_text: bool, overwrite: bool = True) -> None:
+    """Without `with_text`, the run gets no memory, no glossary and no examples."""
     if run.exists() and (run.record().settings or not overwrite):
         raise UserError(f"{run.location} holds a run that this would overwrite. Choose another folder.")
+    record, resources = describe(model), model._state.resources
+    if not with_text:
+        record, resources = dataclasses.replace(record, examples=[]), Resources()
     run.check_free(model.network.stored.location)
-    if model.network.template.matches:
-        run.memory_file().check()
-    record, weights = describe(model), model.network.trained_on_host()
+    run_folder.check_free(run, model.network.template, resources)
+    weights = model.network.trained_on_host()
     steps = int(model.optimizer.iterations.value) if model.compiled and model.optimizer else 0
     if not sharding.is_leader():
         return
     if not run.exists():  # So that a save that is cut off leaves a folder that the next one knows as ours.
         run.write_record(record)
-    run_folder.write_base_files(run, model.network, model._state.sample, model._state.resources)
+    run_folder.write_base_files(run, model.network, model._state.sample, resources)
     if earlier := _continued(model):
         for name in filter(earlier.has, (runs.BASE_WEIGHTS, runs.KEPT_IDS)):
             run.write(name, earlier.read(name))

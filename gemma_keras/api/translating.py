@@ -58,7 +58,7 @@ class Translating(TextTrainer):
             source_lang, target_lang: the direction, for a model that has several.
             glossary: terms to obey, in place of the model's own: a file's name, a dict or pairs.
             memory: more pairs to draw matches from, in the same forms.
-            force: go on in a direction that the model was not trained on.
+            force: go on in a direction that the model was not trained on, or with a memory that looks wrong.
             decoding: the decoding flags, such as `decoding="beam"`.
         """
         given, config = texts.read(sources, "sources", "source", (str, Segment, Pair)), decode_config(decoding)
@@ -160,7 +160,8 @@ class Translating(TextTrainer):
         """The model with one call's direction, memory and glossary."""
         model = self._loaded()
         direction = self._direction(model, prompt)
-        resources = self._kept.resources(model.resources, direction, memory, glossary)
+        own = model.resources.lent(self.network.template.serving(direction), direction)
+        resources = self._kept.resources(own, direction, memory, glossary, prompt.force)
         return dataclasses.replace(model, resources=resources, asked=[direction])
 
     def _direction(self, model: LoadedModel, prompt: PromptConfig) -> Direction:

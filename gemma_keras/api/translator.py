@@ -1,7 +1,6 @@
 """The model that users hold: text in and translations out, and the ways to save it, judge it and export it."""
 
 import dataclasses
-import functools
 import logging
 import math
 import os
@@ -14,22 +13,21 @@ import keras_hub
 
 from gemma_keras import keras_internals, runs, storage
 from gemma_keras.api import saving
-from gemma_keras.api.inputs import Pairs, as_pairs
-from gemma_keras.api.text_trainer import State
-from gemma_keras.api.translating import Translating
-from gemma_keras.config import BaselineConfig, DecodeConfig, ExportConfig, ModelConfig, PromptConfig
-from gemma_keras.corpus.pairs import Pair
-from gemma_keras.data.sample import TrainingSample
+from gemma_keras.api.inputs import Pairs, as_pairs, stripped
+from gemma_keras.api.state import TranslatorState
+from gemma_keras.api.translating import Translating, decode_config
+from gemma_keras.config import BaselineConfig, ExportConfig, ModelConfig, PromptConfig
+from gemma_keras.data.preparation import check_pairs
 from gemma_keras.errors import UserError
 from gemma_keras.evaluation.comparison import aligned
-from gemma_keras.evaluation.diagnosis import Training
-from gemma_keras.formats import exporting, keras_file, loading
+from gemma_keras.formats import exporting, keras_file, loading, run_folder
 from gemma_keras.model import sharding
 from gemma_keras.model.loaded import LoadedModel
 from gemma_keras.model.lora import Lora
 from gemma_keras.services import tracking
 from gemma_keras.storage import outputs
 from gemma_keras.training import verdict
+from gemma_keras.training.trainer import optimizer_from_config
 
 logger = logging.getLogger(__name__)
 
@@ -46,11 +44,28 @@ class Translator(keras_internals.SavesAsAssets, Translating):
 
     def _remembering(self, loaded: LoadedModel, run: runs.Run) -> Self:
         """Takes on a saved run's model, with what the run knows of its training text."""
-        record, sources = run.record(), run.array(runs.SOURCES)
-        examples = [Pair(*each)._replace(whole_prompt=not record.translation) for each in record.examples]  # type: ignore[arg-type]
-        sample = TrainingSample(examples, [] if sources is None else [sources])
-        self.network, self._state = loaded.network, State(loaded.resources, sample, loaded.max_seq_len, loaded)
+        self.network = loaded.network
+        self._state = TranslatorState(
+            resources=loaded.resources,
+            sample=run_folder.sample_of(run),
+            data=run.record().data,
+            max_seq_len=loaded.max_seq_len,
+            run=loaded,
+            saved_optimizer=run if keras_file.compile_config(run) else None,
+        )
         return self
+
+    def compile(self, optimizer: Any = "auto", *args: Any, **kwargs: Any) -> None:
+        """As `keras.Model.compile`. For a model from a `.keras` file, the default optimizer is the saved one."""
+        run, self._state.saved_optimizer = self._state.saved_optimizer, None
+        if run is None or optimizer != "auto":
+            super().compile(optimizer, *args, **kwargs)
+            return
+        saved = keras_file.compile_config(run) or {}
+        kwargs.setdefault("accumulation_steps", saved["accumulation_steps"])
+        super().compile(optimizer_from_config(saved), *args, **kwargs)
+        self.has_default_optimizer = True
+        saving.read_optimizer(self, run)
 
     @property
     def backbone(self) -> keras_hub.models.Backbone:
@@ -58,47 +73,54 @@ class Translator(keras_internals.SavesAsAssets, Translating):
         return self.network.backbone
 
     def compare(
-        self, pairs: Pairs, output_dir: _Path | None = None, *, shots: int = 5, **decoding: Any
+        self,
+        pairs: Pairs,
+        output_dir: _Path | None = None,
+        *,
+        shots: int = 5,
+        overwrite: bool = False,
+        force: bool = False,
+        **decoding: Any,
     ) -> dict[str, Any]:
-        """The verdict on test pairs against the base model, as the content of `scores.json`.
+        """The verdict against the base model, as the content of `scores.json`. Pairs that were trained on do not count.
 
         Args:
             output_dir: where to write that file, the report and the translations, as `evaluate` does.
             shots: training pairs that an untuned base model is shown.
-            decoding: the decoding flags.
+            overwrite, force, decoding: as the flags.
         """
-        folder = runs.Run(storage.absolute(os.fspath(output_dir))) if output_dir else None
+        folder = runs.Run(storage.absolute(os.fspath(output_dir)), overwrite) if output_dir else None
         if folder:
             folder.verdict().check()
-        if not (pairs := as_pairs(pairs)):
+        pairs, network, config = as_pairs(pairs), self.network, decode_config(decoding)
+        if not pairs:
             raise UserError("There are no pairs to compare on.")
         self._check_languages(pairs)
-        model, network, record = self._loaded(), self.network, saving.describe(self)
-        trial = verdict.Trial.of(pairs, dataclasses.replace(model, asked=()), DecodeConfig(**decoding))
-        tuned, stored = trial.translate(model, "tuned"), network.stored
+        if not force:
+            check_pairs(pairs, "The test data", network.template)
+        shots, record, stored = BaselineConfig(shots=shots).shots, saving.describe(self), network.stored
         if self._state.run and stored.run and not network.lora:
             stored = loading.open_base(stored.run)
-        options: Any = {"shots": BaselineConfig(shots=shots).shots, "loaded": network if network.lora else None}
-        base = verdict.base_model(stored, network.template, record, trial, dtype=network.decoder.dtype, **options)
-        sample = self._state.sample
-        training = Training(
-            len(sample.sources()), stored.generated, 0, sample.share_with_close_match(), network.template.matches
+        found = verdict.judge(
+            dataclasses.replace(self._loaded(), asked=()),
+            list(map(stripped, pairs)) if self._strips else pairs,
+            config,
+            run_folder.trained_sources(network, self._state.sample),
+            lambda trial: verdict.base_model(stored, record, trial, shots=shots, loaded=trial.adapted),
+            verdict.training_of(record),
         )
-        comparison = trial.compare(tuned, trial.translate(base, "base"), training)
         if folder and sharding.is_leader():
-            verdict.write(
-                folder, comparison, about={"Base model": record.base}, trial=trial, tracker=tracking.Tracker()
-            )
-        return comparison.as_json()
+            found.write(folder, {"Base model": record.base}, tracking.Tracker())
+        return found.scores()
 
     def export(self, filepath: _Path, format: str = "tf_saved_model", *args: Any, **kwargs: Any) -> Any:
         """As the `export` command for `keras`, `hf`, `peft` and `gguf`, with its `precision`. Others are Keras's."""
         if format not in exporting.WRITERS:
             return super().export(filepath, format, *args, **kwargs)
         with tempfile.TemporaryDirectory() as folder:
-            config = ExportConfig(format=format, output=os.fspath(filepath), **kwargs)
-            export = exporting.Export(model := ModelConfig(model=folder), config)
-            saving.write_run(self, runs.Run(folder))
+            model = ModelConfig(model=folder)
+            export = exporting.Export(model, ExportConfig(format=format, output=os.fspath(filepath), **kwargs))
+            saving.write_run(self, runs.Run(folder), with_text=False)
             return export.write(model) if sharding.is_leader() else None
 
     def summary(self, *_: Any, print_fn: Callable[[str], object] | None = None, **__: Any) -> None:
@@ -115,34 +137,48 @@ class Translator(keras_internals.SavesAsAssets, Translating):
             rows.append([name, f"{total:,}", f"{trained:,}", f"{total - trained:,}"])
         (print_fn or print)(f"Model: {network.stored.location}\n{aligned(rows)}")
 
-    def save(self, filepath: _Path, overwrite: bool = True) -> None:
+    def save(self, filepath: _Path, overwrite: bool = True, *, with_text: bool | None = None) -> None:
         """Writes the trained weights and a reference to the base, for `gemma_keras.load` and the commands.
 
         A name that ends in `.keras` gives one file, which also holds the optimizer and which `keras.saving.load_model`
         opens. Any other gives a run folder.
+
+        Args:
+            with_text: whether to keep the memory, the glossary and a few training pairs for the baseline's prompt.
+                By default a run folder keeps them, and a `.keras` file, which is made for sharing, does not.
         """
         location = storage.absolute(os.fspath(filepath))
         if not location.endswith(keras_file.SUFFIX) or runs.Run(location).exists():
-            saving.write_run(self, runs.Run(location), overwrite=overwrite)
+            saving.write_run(self, runs.Run(location), with_text=with_text is not False, overwrite=overwrite)
         elif storage.exists(location) and not overwrite:
             raise UserError(f"{location} exists. Choose another name, or pass overwrite=True.")
         else:
             outputs.check_not_inputs([location], saving.bases_not_copied(self))
+            resources = self._state.resources
+            if with_text is None and (resources.memories or resources.glossaries):
+                logger.warning("%s gets no memory and no glossary. To keep them, pass with_text=True.", location)
             with (
                 tempfile.TemporaryDirectory() as scratch,  # Every host has to take part in gathering the weights.
                 storage.publish_file(location if sharding.is_leader() else f"{scratch}/m.keras") as path,
             ):
-                keras.saving.save_model(self, path)
+                self._state.saves_text = bool(with_text)
+                try:
+                    keras.saving.save_model(self, path)
+                finally:
+                    self._state.saves_text = False
 
     def load_weights(self, filepath: _Path, *args: Any, **kwargs: Any) -> None:
         """As `keras.Model.load_weights`. From a `.keras` file, it takes the trained weights."""
-        if not keras_file.is_one(location := storage.absolute(os.fspath(filepath))):
+        location = storage.absolute(os.fspath(filepath))
+        if not keras_file.is_one(location):
             super().load_weights(filepath, *args, **kwargs)
             return
         run = keras_file.unpacked(location)
-        if Lora.from_record(saved := run.record().lora) != self.network.lora:
+        saved = run.record().lora
+        if Lora.from_record(saved) != self.network.lora:
             raise UserError(f"{location} has other LoRA settings ({saved}). Open it with gemma_keras.load.")
-        self.network.assign(functools.partial(run.read_weight, runs.WEIGHTS))
+        self.network.assign(run.weight_reader())
+        self._state.sample = self._state.sample.joined(run_folder.sample_of(run))
 
     # Keras makes the model from its config, compiles it, and only then hands over the assets that hold it.
 
@@ -159,7 +195,7 @@ class Translator(keras_internals.SavesAsAssets, Translating):
         self._state.saved_config["compile"] = config
 
     def save_assets(self, folder: str) -> None:
-        saving.write_run(self, runs.Run(folder))
+        saving.write_run(self, runs.Run(folder), with_text=self._state.saves_text)
         saving.write_optimizer(self, runs.Run(folder))
         self.skip_next_walk()
 

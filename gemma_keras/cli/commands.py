@@ -42,19 +42,19 @@ COMMANDS = {
         "Show what the data holds, and what is wrong with it.",
         (DataConfig, InspectConfig, ModelConfig, PromptConfig, WandbConfig),
         required=("data",),
-        unused=("base_model", "dtype", "matches", "memory", "glossary", "artifact_name", "upload_memory"),
+        unused=("base_model", "dtype", "matches", "memory", "glossary", "artifact_name", "upload_memory", "force"),
     ),
     "preprocess": Command(
         "Check, split and tokenise the data, and save the sets.",
         (ModelConfig, DataConfig, PromptConfig, WandbConfig, OutputConfig),
         required=("model", "data"),
-        unused=("base_model", "dtype", "memory", "upload_memory"),
+        unused=("base_model", "dtype", "memory"),
     ),
     "plan": Command(
         "Compute a job's steps and its memory on each device, without loading weights.",
         (TrainSettings, PlanConfig),
         required=("model",),
-        unused=("memory",),
+        unused=("memory", "overwrite"),
     ),
     "train": Command(
         "Fine-tune a model, or resume the run in --output_dir.",

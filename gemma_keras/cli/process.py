@@ -50,7 +50,8 @@ class _Handler(logging.Handler):
         from tqdm import tqdm
 
         try:
-            tqdm.write("Warning: " * (record.levelno == logging.WARNING) + record.getMessage(), file=sys.stderr)
+            label = "Warning: " if record.levelno == logging.WARNING else ""
+            tqdm.write(label + record.getMessage(), file=sys.stderr)
         except OSError:  # Nobody reads the log any more, which is no reason to lose the work.
             os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 

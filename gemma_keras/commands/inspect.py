@@ -1,5 +1,6 @@
 """`inspect`: what the data holds, before any training. Without a model it needs no TensorFlow or JAX."""
 
+import collections
 import itertools
 import sys
 from collections.abc import Sequence
@@ -35,7 +36,8 @@ def inspect(
 
 
 def _fields(pair: Pair, directions: Sequence[Direction]) -> dict[str, Any]:
-    return dict(zip(Pair._fields[: 4 if len(directions) > 1 else 2], pair, strict=False))
+    texts = {"source": pair.source, "target": pair.target}
+    return texts | pair.direction._asdict() if len(directions) > 1 else texts
 
 
 def _show_misaligned(data: DataConfig, config: InspectConfig, directions: Sequence[Direction]) -> None:
@@ -46,7 +48,9 @@ def _show_misaligned(data: DataConfig, config: InspectConfig, directions: Sequen
     pairs = [pair for pair in read_pairs(data, *directions) if pair.source and pair.target and not pair.whole_prompt]
     if not pairs:
         raise UserError(f"--alignment is for translations, and {data.data} holds none.")
-    vectors = sentence_encoder.embed(config.alignment_model, [text for pair in pairs for text in pair[:2]])
+    vectors = sentence_encoder.embed(
+        config.alignment_model, [text for pair in pairs for text in (pair.source, pair.target)]
+    )
     values, threshold = alignment.similarities(vectors[::2], vectors[1::2])
     ranked = sorted(zip(values.tolist(), pairs, strict=True))
     if config.jsonl:
@@ -67,24 +71,24 @@ def _show_misaligned(data: DataConfig, config: InspectConfig, directions: Sequen
 def _inspect_with_model(data: DataConfig, model: ModelConfig, prompt: PromptConfig) -> None:
     from gemma_keras.data.lengths import LengthFilter
     from gemma_keras.data.preparation import encoder_for
-    from gemma_keras.data.tokens import tokenise
+    from gemma_keras.data.tokens import Tokens, tokenise
     from gemma_keras.formats import loading
 
     opened = loading.open_for_training(model)
     print(describe(data, *opened.directions(prompt)), end="\n\n", flush=True)
     usable = (pair for pair in read_pairs(data, *opened.directions(prompt)) if pair.source and pair.target)
-    if not (pairs := list(itertools.islice(usable, _PAIRS_MEASURED))):
+    pairs = list(itertools.islice(usable, _PAIRS_MEASURED))
+    if not pairs:
         print("No pair has two sides to tokenise.")
         return
     encoder = encoder_for(opened, lambda: pairs, prompt)
-    lengths, batches = LengthFilter(prompt.max_seq_len or DEFAULT_LENGTH), list(tokenise(pairs, encoder))
-    for batch in batches:
-        lengths.apply(*batch)
-    first = batches[0][1]
+    tokens = Tokens.join([batch for _, batch in tokenise(pairs, encoder)])
+    lengths = LengthFilter(prompt.max_seq_len or DEFAULT_LENGTH, lengths=collections.Counter(tokens.lengths.tolist()))
     print(f"The first pair in the tokens of {printable(model.model)} (mask 1: trained on)")
+    pieces = encoder.vocabulary.pieces()
     print("       id  mask  token")
-    for token, mask in zip(first.ids[: first.offsets[1]].tolist(), first.mask.tolist(), strict=False):
-        print(f"  {token:>7}  {mask:>4}  {printable(encoder.vocabulary.tokenizer.id_to_token(token))}")
+    for token, mask in zip(tokens.ids[: tokens.offsets[1]].tolist(), tokens.mask.tolist(), strict=False):
+        print(f"  {token:>7}  {mask:>4}  {printable(pieces[token])}")
     print(
         f"Of the first {len(pairs):,} pairs, {lengths.too_long:,} are longer than {lengths.max_seq_len} tokens. "
         f"--max_seq_len={lengths.length_for_99_percent} keeps 99%."

@@ -12,17 +12,15 @@ from gemma_keras.config import DEFAULT_LENGTH, DeviceConfig, PlanConfig, TrainSe
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.data.sample import TrainingSample
 from gemma_keras.data.tokens import Tokens
-from gemma_keras.data.training_data import TrainingData
+from gemma_keras.data.training_set import TrainingSet
 from gemma_keras.errors import UserError
 from gemma_keras.formats import loading
-from gemma_keras.model.kernels import Kernels
 from gemma_keras.model.stored import StoredModel
 from gemma_keras.services import artifacts
-from gemma_keras.training import inputs, memory, throughput
+from gemma_keras.training import inputs, memory
 from gemma_keras.training.job import resolve
 
 GIB = 1 << 30
-_CLEARLY_FASTER = 1.5
 
 
 def plan(settings: TrainSettings, config: PlanConfig) -> None:
@@ -40,9 +38,9 @@ def plan(settings: TrainSettings, config: PlanConfig) -> None:
     compiled = dataclasses.replace(job, dtype="float32").build_model() if widened else model
 
     @functools.cache
-    def needed(rows_a_device: int) -> memory.Memory:
+    def needed(rows_a_device: int) -> memory.DeviceMemory:
         row_count = rows_a_device * replicas * job.accumulation_steps
-        return memory.Memory.of(model, memory.compile_step(compiled, row_count, data.max_seq_len))
+        return memory.DeviceMemory.of(model, memory.compile_step(compiled, row_count, data.max_seq_len))
 
     own = job.batch_size // replicas
     trained = sum(math.prod(variable.shape) for variable in model.trainable_variables)
@@ -51,15 +49,13 @@ def plan(settings: TrainSettings, config: PlanConfig) -> None:
     print(f"Devices  {placement.describe()}, {job.dtype}, compiled for {jax.default_backend()}")
     print(f"Update   {job.accumulation_steps} x {job.batch_size} rows of {data.max_seq_len} tokens")
     if settings.data.data:
-        print(f"Steps    {job.steps:,}, for {len(data.train):,} pairs in {job.rows.plan.rows:,} rows an epoch")
+        print(f"Steps    {job.steps:,}, for {len(data.train):,} pairs in {job.batches.rows.plan.rows:,} rows an epoch")
         print(*(f"         {line}\n" for line in job.mixture()), sep="", end="")
     print("\nMemory on each device (computed, not measured)")
     for name, size in (*dataclasses.asdict(needed(own)).items(), ("total", needed(own).total)):
         print(f"  {name:<12}{size / GIB:9.3f} GiB")
     if widened:
         print("The activations are those of float32. An accelerator needs less for bfloat16.")
-    if job.dtype == "float32" and not elsewhere:
-        _suggest_bfloat16(model.network.decoder.kernels)
     if limit:
         print(
             f"\nIt {'fits' if needed(own).total <= limit else 'does not fit'} in {config.device_memory:g} GiB.",
@@ -73,14 +69,6 @@ def plan(settings: TrainSettings, config: PlanConfig) -> None:
             print("No batch fits. Try --remat, a lower --max_seq_len, --quantize=int8, or more devices.")
 
 
-def _suggest_bfloat16(kernels: Kernels) -> None:
-    if kernels.accelerated:
-        return
-    gain = throughput.matrix_rate(kernels, "bfloat16") / throughput.matrix_rate(kernels, "float32")
-    if gain >= _CLEARLY_FASTER:
-        print(f"\nThis processor multiplies matrices {gain:.1f}x as fast in bfloat16. Try --dtype=bfloat16.")
-
-
 def _provide_devices(devices: DeviceConfig, config: PlanConfig) -> None:
     """Plans for this machine's devices, or for simulated ones where the flags name a number."""
     count = config.devices or (math.prod(devices.shape) if devices.shape else None)
@@ -91,7 +79,7 @@ def _provide_devices(devices: DeviceConfig, config: PlanConfig) -> None:
         jax.config.update("jax_num_cpu_devices", count)
 
 
-def _inputs(settings: TrainSettings) -> tuple[StoredModel, TrainingData]:
+def _inputs(settings: TrainSettings) -> tuple[StoredModel, TrainingSet]:
     """Without --data, one empty pair stands in: memory depends only on the rows' shape."""
     with artifacts.start_if_needed(settings.wandb, "plan", settings.model, settings.data) as tracker:
         if settings.data.data:
@@ -100,7 +88,7 @@ def _inputs(settings: TrainSettings) -> tuple[StoredModel, TrainingData]:
             raise UserError("What --trim_vocabulary keeps depends on the text. Pass --data too.")
         stored = loading.open_model(artifacts.fetch(settings.model, tracker))
     tokens = Tokens.from_lengths(np.zeros(2), np.arange(2), np.array([2]))
-    return stored, TrainingData(
+    return stored, TrainingSet(
         tokenizer=stored.vocabulary.proto,
         template=stored.template_for(settings.prompt),
         max_seq_len=settings.prompt.max_seq_len or DEFAULT_LENGTH,

@@ -6,29 +6,33 @@ import shlex
 from gemma_keras import runs
 from gemma_keras.config import TrainSettings
 from gemma_keras.model import devices, sharding
-from gemma_keras.training import hosts, inputs, loop, verdict
-from gemma_keras.training.active_run import ActiveRun
-from gemma_keras.training.job import resolve
+from gemma_keras.training import hosts, inputs, loop, run_state
+from gemma_keras.training.job import Job, resolve
 
 
 def train(settings: TrainSettings) -> None:
     hosts.join()
     devices.mesh_shape(settings.devices, settings.training.batch_size)  # A wrong mesh is refused before any slow work.
-    with ActiveRun(settings) as run:
-        stored, data = inputs.prepare(run.settings, run.tracker, kept_ids=run.kept_ids())
-        job = resolve(run.settings, stored, data, run.earlier.settings if run.earlier else {})
+    with run_state.claim(settings) as claim:
+        stored, data = inputs.prepare(claim.settings, claim.tracker, kept_ids=claim.kept_ids())
+        job = resolve(claim.settings, stored, data, claim.earlier.settings if claim.earlier else {})
         model = job.build_model()
-        if run.accept(job, model.network):
-            loop.fit(job, model, run)
-            verdict.judge(job, model.network, run)
-        run.publish(data.template.directions)
+        with run_state.start(claim, job, model.network) as run:
+            if run:
+                loop.fit(job, model, run)
+                loop.judge(job, model.network, run)
+                run_state.finish(run)
     if sharding.is_leader():
-        _print_result(run.folder, settings.prompt.glossary)
+        _print_result(claim.folder, job)
 
 
-def _print_result(run: runs.Run, glossary: str | None) -> None:
+def _print_result(run: runs.Run, job: Job) -> None:
     if run.has(runs.SCORES):
         print(json.loads(run.read(runs.SCORES))["verdict"])
         print(f"Report: {run.file(runs.REPORT)}")
-    flags = [f"--model={run.location}", *([f"--glossary={glossary}"] if glossary else [])]
+    flags, template = [f"--model={run.location}"], job.data.template
+    if template.other_directions:
+        flags += [f"--source_lang={template.source_lang}", f"--target_lang={template.target_lang}"]
+    if job.flags.get("glossary") and not run.has(runs.GLOSSARY):  # Format versions 1 and 2 kept none.
+        flags.append(f"--glossary={job.flags['glossary']}")
     print(f"Translate with: gemma-keras translate {shlex.join(flags)}")

@@ -36,6 +36,8 @@ class Check(enum.IntEnum):
 
 
 ALWAYS_DROPPED = Check.EMPTY_SIDE | Check.DUPLICATE | Check.IN_VALIDATION
+# Detecting languages costs more than all the rest, so a count makes do with these first pairs and a few others.
+DETECT_FIRST = 5000
 
 _RATIO = 3
 # Short phrases differ widely: "OK" is "Je suis d'accord".
@@ -68,11 +70,17 @@ def examine(pairs: Sequence[Pair], language_sample: Iterable[int]) -> np.ndarray
     findings[source_mojibake + target_mojibake] |= int(Check.MOJIBAKE)
     findings[translated & (longer > _RATIO * shorter + _RATIO_SLACK)] |= int(Check.LENGTH_RATIO)
     for index in language_sample:
-        if translated[index] and (found := _languages(pairs[index])):
+        if translated[index] and (found := check_languages(pairs[index])):
             findings[index] |= int(found)
     findings[translated & np.array(list(map(codes.disagree, sources, targets)))] |= int(Check.CODES_DISAGREE)
     findings[empty] = Check.EMPTY_SIDE
     return findings
+
+
+def count_suspects(pairs: Sequence[Pair]) -> int:
+    """How many of these pairs fail a check that needs no other pair."""
+    checked = range(min(len(pairs), DETECT_FIRST)) if detection.available() else ()
+    return int(np.count_nonzero(examine(pairs, checked)))
 
 
 def _scan(texts: Sequence[str]) -> tuple[np.ndarray, list[int]]:
@@ -104,7 +112,8 @@ def _is_mojibake(text: str) -> bool:
     return _REPLACEMENT in text or ftfy.fix_encoding(text) != text
 
 
-def _languages(pair: Pair) -> int:
+def check_languages(pair: Pair) -> int:
+    """The check on languages that the pair fails, or 0."""
     in_source = detection.wrong_language(pair.source, pair.source_lang)
     in_target = detection.wrong_language(pair.target, pair.target_lang)
     if not in_source and not in_target:

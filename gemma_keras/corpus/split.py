@@ -12,20 +12,19 @@ import numpy as np
 from tqdm import tqdm
 
 from gemma_keras.config import DataConfig
-from gemma_keras.corpus import groups
-from gemma_keras.corpus.checks import ALWAYS_DROPPED, Check, examine
+from gemma_keras.corpus import groups, plausibility
+from gemma_keras.corpus.checks import ALWAYS_DROPPED, DETECT_FIRST, Check, examine
 from gemma_keras.corpus.context import Reading
 from gemma_keras.corpus.locations import VALIDATION_SPLITS, Input, locate
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.corpus.reading import no_pairs, stream
+from gemma_keras.corpus.sampling import sample_of
 from gemma_keras.corpus.spool import Spool
 from gemma_keras.errors import UserError
 from gemma_keras.text import detection
 from gemma_keras.text.languages import Direction
 
 _BATCH_PAIRS = 500
-# Detecting languages costs more than all the rest, so a report makes do with a sample. Dropping needs every pair.
-_DETECT_FIRST = 5000
 _DETECT_EVERY = 50
 
 
@@ -68,6 +67,11 @@ class Corpus:
 
     def validation(self) -> Iterator[Pair]:
         return self._spool.select(self._kept & self._in_validation)
+
+    def confirmed(self) -> Iterator[Pair]:
+        """The memory: every sound pair of `--data`, with those that are held out or stand twice."""
+        faults = _dropped_checks(self.reading.config) & ~(Check.DUPLICATE | Check.IN_VALIDATION)
+        return self._spool.select((self._findings & faults == 0) & (self._labels.inputs >= 0))
 
     def dropped(self) -> Iterator[tuple[Pair, str]]:
         """Each pair that is on neither side, with the name of the check that dropped it."""
@@ -123,7 +127,7 @@ class Corpus:
             found = [check for check in Check if counts[check.key] and self.drops(check) == dropped]
             if found:
                 lines.append(f"{opening}: " + ", ".join(f"{c.title} {counts[c.key]:,}" for c in found) + ".")
-        return "\n".join(lines + self.remarks())
+        return "\n".join(lines + self._language_coverage())
 
     def headline(self) -> str:
         counts = self.counts()
@@ -133,20 +137,15 @@ class Corpus:
         )
 
     def remarks(self) -> list[str]:
-        """How far the language check went, and what to do if it doubts the corpus as a whole."""
-        counts, remarks = self.counts(), []
+        """How far the language check went, and why the corpus would be refused for translating, if it would."""
+        return [*self._language_coverage(), *plausibility.faults(sample_of(self.train()))]
+
+    def _language_coverage(self) -> list[str]:
         if not self.language_checked:
-            remarks.append("Languages were not checked.")
-        elif self.language_checked < counts["read"]:
-            remarks.append(
-                f"Languages were checked on a sample of {self.language_checked:,}; --clean checks every pair."
-            )
-        # Short pairs are never judged, so a fifth is most of those that can be.
-        if 5 * counts[Check.SWAPPED_LANGUAGES.key] > self.language_checked:
-            remarks.append("The sides look swapped. Exchange the files, or --source_column and --target_column.")
-        elif 5 * counts[Check.WRONG_LANGUAGE.key] > self.language_checked:
-            remarks.append("Much of the text is in another language. Check --source_lang and --target_lang.")
-        return remarks
+            return ["Languages were not checked."]
+        if self.language_checked < len(self._kept):
+            return [f"Languages were checked on a sample of {self.language_checked:,}; --clean checks every pair."]
+        return []
 
 
 @contextlib.contextmanager
@@ -218,11 +217,11 @@ class _Collector:
         with tqdm(desc="Reading", unit=" pairs", unit_scale=True, disable=None, delay=1, leave=False) as progress:
             while numbered := [(pair, self._input) for pair in itertools.islice(pairs, _BATCH_PAIRS)]:
                 batch, inputs = zip(*numbered, strict=True)
-                every = 1 if self.reading.config.clean or count < _DETECT_FIRST else _DETECT_EVERY
+                every = 1 if self.reading.config.clean or count < DETECT_FIRST else _DETECT_EVERY
                 sample = range(0, len(batch), every) if detection.available() else ()
                 self.language_checked += len(sample)
                 self.findings.frombytes(examine(batch, sample).tobytes())
-                self.directions.extend([numbers.get(pair[2:4], 0) for pair in batch])
+                self.directions.extend([numbers.get(pair.direction, 0) for pair in batch])
                 self.inputs.extend(inputs)
                 self.hashes.add(batch)
                 self.spool.append(list(batch))
@@ -263,4 +262,4 @@ def _split(collector: _Collector, size: int, names: list[str], input_weights: li
 def _dropped_checks(config: DataConfig) -> int:
     if not config.clean:
         return ALWAYS_DROPPED
-    return sum(Check) - Check.CODES_DISAGREE * (config.format_version == 1)
+    return sum(Check) - Check.CODES_DISAGREE if config.format_version == 1 else sum(Check)

@@ -1,11 +1,9 @@
-"""The one encoder, for preprocessing, `fit` and translation."""
+"""Text to token ids, within a template."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-import numpy as np
+from typing import TYPE_CHECKING, NamedTuple
 
 from gemma_keras.data.template import Template
 from gemma_keras.data.vocabulary import Vocabulary
@@ -14,23 +12,20 @@ if TYPE_CHECKING:
     import tensorflow as tf
 
 
-_NOTHING = -1
-
-
 class Frame(NamedTuple):
     """What surrounds a source: ids, the text that is tokenised with it on each side, and ids again.
 
     A special token is a boundary that no merge crosses, so the rest of a template becomes ids once.
     """
 
-    head: Any
-    lead: Any
-    trail: Any
-    tail: Any
+    head: list[int]
+    lead: str
+    trail: str
+    tail: list[int]
 
 
 class Encoder:
-    """Turns text into token ids: with TensorFlow ops only for training, and with no TensorFlow for translating.
+    """Turns text into token ids: as lists, or with TensorFlow ops for the preprocessor layer.
 
     ```
     tokens       <bos> Translate this into French : \\n Hello . \\n Bonjour . <eos>
@@ -44,50 +39,47 @@ class Encoder:
         self.stop = vocabulary.special_id(template.stop_token)
         self._frames: dict[Template, Frame] = {}
 
-    def prompts(self, sources: tf.Tensor, frames: Frame | None = None) -> tf.RaggedTensor:
-        """`[batch]` strings to `[batch, (length)]` ids. Without `frames`, all are in the first direction."""
-        from gemma_keras.data import by_word
+    def prompts(self, sources: tf.Tensor) -> tf.RaggedTensor:
+        """`[batch]` strings to `[batch, (length)]` ids, in the first direction."""
+        frame = self._frame(self.template)
+        return _surround(frame.head, self._tokenize(frame.lead + sources + frame.trail), frame.tail)
 
-        head, lead, trail, tail = frames or self._frame(self.template)
-        return _surround(head, by_word.tokenize(self.vocabulary, lead + sources + trail), tail)
-
-    def pairs(
-        self, sources: tf.Tensor, targets: tf.Tensor, frames: Frame | None = None
-    ) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
+    def pairs(self, sources: tf.Tensor, targets: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
         """`[batch]` strings to tokens and target mask, each `[batch, (length)]`."""
         import tensorflow as tf
 
-        from gemma_keras.data import by_word
-
-        prompts = self.prompts(sources, frames)
-        answers = _surround([], by_word.tokenize(self.vocabulary, targets), [self.stop])
+        prompts = self.prompts(sources)
+        answers = _surround([], self._tokenize(targets), [self.stop])
         mask = tf.concat([tf.zeros_like(prompts, tf.int8), tf.ones_like(answers, tf.int8)], axis=1)
         return tf.concat([prompts, answers], axis=1), mask
 
     def prompt_lists(self, sources: Sequence[str], template: Template | None = None) -> list[list[int]]:
         """The same ids as `prompts`. `template` is that of another direction."""
-        head, lead, trail, tail = self._frame(template or self.template)
-        return [[*head, *self.vocabulary.encode(lead + source + trail), *tail] for source in sources]
+        frame = self._frame(template or self.template)
+        middles = self.vocabulary.encode_all([frame.lead + source + frame.trail for source in sources])
+        return [[*frame.head, *middle, *frame.tail] for middle in middles]
 
     def whole_prompt(self, text: str) -> list[int]:
-        """The ids of a prompt that its user has laid out, with any special tokens in it as such."""
-        return [self.vocabulary.bos] * self.template.bos + self._template_ids(self.vocabulary.split(text))
+        """The ids of a prompt that its user has laid out. Special tokens in it are read as such, and `<bos>` once."""
+        ids = self._template_ids(self.vocabulary.split(text))
+        return ids if text.startswith("<bos>") else self._start(self.template) + ids
 
-    def stacked(self, templates: Sequence[Template]) -> Frame:
-        """The templates' frames as arrays with a row for each. Rows of ids are padded to one length."""
+    def _start(self, template: Template) -> list[int]:
+        return [self.vocabulary.bos] if template.bos else []
 
-        def padded(rows: Sequence[list[int]]) -> np.ndarray:
-            return np.array([row + [_NOTHING] * (max(map(len, rows)) - len(row)) for row in rows], np.int32)
+    def _tokenize(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        import tensorflow as tf
 
-        heads, leads, trails, tails = zip(*map(self._frame, templates), strict=True)
-        return Frame(padded(heads), np.array(leads, object), np.array(trails, object), padded(tails))
+        with tf.init_scope():  # The tokenizer is made on first use, which may be inside a trace.
+            tokenizer = self.vocabulary.tokenizer
+        return tokenizer.tokenize(texts)
 
     def _frame(self, template: Template) -> Frame:
         """Made on first use, since training on a prepared set needs no tokenizer."""
         if template not in self._frames:
             *before, lead = self.vocabulary.split(template.opening + template.prefix)
             trail, *after = self.vocabulary.split(template.suffix + template.closing)
-            head = [self.vocabulary.bos] * template.bos + self._template_ids(before)
+            head = self._start(template) + self._template_ids(before)
             self._frames[template] = Frame(head, lead, trail, self._template_ids(["", *after]))
         return self._frames[template]
 
@@ -98,13 +90,10 @@ class Encoder:
         return ids
 
 
-def _surround(before: Any, tokens: tf.RaggedTensor, after: Any) -> tf.RaggedTensor:
-    """`before` and `after` are ids for every row, or a padded row of ids for each."""
+def _surround(before: list[int], tokens: tf.RaggedTensor, after: list[int]) -> tf.RaggedTensor:
     import tensorflow as tf
 
-    def rows(ids: Any) -> tf.RaggedTensor:
-        ids = tf.convert_to_tensor(ids, tf.int32)
-        ids = tf.broadcast_to(ids, [tokens.nrows(tf.int32), tf.shape(ids)[-1]])
-        return tf.ragged.boolean_mask(ids, ids != _NOTHING)
+    def in_every_row(ids: list[int]) -> tf.Tensor:
+        return tf.broadcast_to(tf.constant(ids, tf.int32), [tokens.nrows(tf.int32), len(ids)])
 
-    return tf.concat([rows(before), tokens, rows(after)], axis=1)
+    return tf.concat([in_every_row(before), tokens, in_every_row(after)], axis=1)

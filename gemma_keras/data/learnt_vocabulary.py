@@ -25,9 +25,10 @@ def learn_vocabulary(pairs: Iterable[Pair], prompt: PromptConfig) -> Vocabulary:
     lines = [line[:1000] for text in texts for line in text.splitlines() if line]
     characters = collections.Counter(itertools.chain.from_iterable(lines))
     covered = sum(count for _, count in characters.most_common(_MOST_CHARACTERS)) / characters.total()
+    written = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(lines),
-        model_writer=(written := io.BytesIO()),
+        model_writer=written,
         model_type="bpe",
         vocab_size=256 + min(len(characters), _MOST_CHARACTERS) + _MERGES,
         hard_vocab_limit=False,

@@ -41,7 +41,8 @@ class PackedRows:
             raise UserError(f"Rows need at least one pair, and none longer than {length} tokens.")
         self.tokens = tokens
         self.length = length
-        self._shared = np.array([tokens.shared_length(each) * packing for each in range(tokens.directions.max() + 1)])
+        directions = range(tokens.directions.max() + 1)
+        self._shared = np.array([tokens.shared_length(each) if packing else 0 for each in directions])
         # A pair's last token is only ever a label, so it takes no place in the row.
         self._sizes = tokens.lengths - 1 - self._shared[tokens.directions]
         self.weights = with_temperature(tokens.weights, tokens.directions, temperature)
@@ -53,13 +54,6 @@ class PackedRows:
             directions=tokens.directions,
             weights=self.weights,
         )
-
-    def mean_counts(self, rows_a_step: int) -> tuple[float, float]:
-        """The tokens that are not padding, and the targets, of a mean step."""
-        targets = np.add.reduceat(self.tokens.mask != 0, self.tokens.offsets[:-1], dtype=np.int64)
-        shared = self.plan.rows * np.average(self._shared[self.tokens.directions], weights=self.weights)
-        steps = self.plan.steps(rows_a_step)
-        return float(self.weights @ self._sizes + shared) / steps, float(self.weights @ targets) / steps
 
     def dataset(
         self, rows_a_step: int, *, steps: int | None = None, start_step: int = 0, share: tuple[int, int] = (0, 1)

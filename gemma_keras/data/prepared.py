@@ -5,6 +5,7 @@ They are written and read with Arrow directly, which streams and spares importin
 
 import dataclasses
 import json
+import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -13,22 +14,27 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gemma_keras import runs, storage
+from gemma_keras import runs, secrets, storage
 from gemma_keras.corpus.pairs import Pair
+from gemma_keras.corpus.split import Corpus
+from gemma_keras.data import stored_resources
+from gemma_keras.data.preparation import Preparation
 from gemma_keras.data.template import Template
-from gemma_keras.data.tokens import Tokens, direction_indices
+from gemma_keras.data.text_model import TextModel
+from gemma_keras.data.tokens import Batch, Tokens, direction_indices
 from gemma_keras.errors import UserError
 from gemma_keras.storage import outputs
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 TRAIN, VALIDATION, DROPPED = "train_ds", "valid_ds", "dropped.jsonl"
 MANIFEST, TOKENIZER = "manifest.json", "tokenizer.model"
 _ARROW = "data-00000-of-00001.arrow"
-_TEXT_FIELDS = [(name, pa.string()) for name in Pair._fields[:4]] + [("whole_prompt", pa.bool_())]
+_TEXT_FIELDS = [
+    *((name, pa.string()) for name in ("source", "target", "source_lang", "target_lang")),
+    ("whole_prompt", pa.bool_()),
+]
 _SCHEMA = pa.schema([*_TEXT_FIELDS, ("input_tokens", pa.list_(pa.int32())), ("target_mask", pa.list_(pa.int8()))])
 _WEIGHT = pa.field("weight", pa.float32())
-
-Batch = tuple[list[Pair], Tokens]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -44,9 +50,9 @@ class Manifest:
     preparation: str
 
 
-def output(folder: str) -> outputs.OwnedFiles:
+def output(folder: str, *, overwrite: bool = False) -> outputs.OwnedFiles:
     """The files of a prepared folder."""
-    files = (MANIFEST, _ARROW, "state.json", "dataset_info.json", TOKENIZER)
+    files = (MANIFEST, _ARROW, "state.json", "dataset_info.json", TOKENIZER, runs.MEMORY, runs.GLOSSARY)
     sets = {part: [f"{part}/{name}" for name in files] for part in (TRAIN, VALIDATION)}
 
     def recognise() -> Iterator[str]:
@@ -56,27 +62,62 @@ def output(folder: str) -> outputs.OwnedFiles:
                 yield from names
 
     names = [*sets[TRAIN], *sets[VALIDATION], DROPPED]
-    return outputs.OwnedFiles(folder=folder, kind="prepared", names=names, recognise=recognise, read_whole=True)
+    return outputs.OwnedFiles(
+        folder=folder, kind="prepared", names=names, recognise=recognise, read_whole=True, overwrite=overwrite
+    )
 
 
-def write_pairs(folder: Path, batches: Iterable[Batch], *, weighted: bool = False) -> dict[str, int]:
+def write(home: Path, preparation: Preparation, corpus: Corpus, model: TextModel) -> dict[str, Manifest]:
+    """Streams the corpus's sets into the empty folder `home`, and gives the manifest of each."""
+    template, vocabulary = preparation.encoder.template, preparation.encoder.vocabulary
+    sets = {TRAIN: (preparation.training_batches(), preparation.training_lengths)}
+    if corpus.validation_count:
+        sets[VALIDATION] = (preparation.validation_batches(), preparation.validation_lengths)
+    described = secrets.scrub(dataclasses.asdict(corpus.reading.config)) | template.direction._asdict()
+    identifier, manifests = uuid.uuid4().hex, {}
+    for name, (batches, lengths) in sets.items():
+        folder = home / name
+        folder.mkdir()
+        counts = _write_rows(folder, batches, weighted=name == TRAIN and preparation.weights is not None)
+        manifests[name] = Manifest(
+            model=secrets.redact(model.location),
+            tokenizer_sha256=vocabulary.sha256,
+            template=template.as_record(),
+            max_seq_len=preparation.max_seq_len,
+            counts=counts | {"too_long": lengths.too_long, "length_for_99_percent": lengths.length_for_99_percent},
+            corpus=described | {"counts": corpus.counts()},
+            preparation=identifier,
+        )
+        if model.vocabulary is None:
+            (folder / TOKENIZER).write_bytes(vocabulary.proto)
+        _write_manifest(folder, manifests[name])
+    if template.matches:
+        stored_resources.write_pairs(home / TRAIN / runs.MEMORY, preparation.confirmed())
+    if terms := list(preparation.resources.terms()):
+        stored_resources.write_pairs(home / TRAIN / runs.GLOSSARY, terms)
+    with (home / DROPPED).open("w", encoding="utf-8") as file:
+        file.writelines(preparation.dropped_lines(corpus))
+    return manifests
+
+
+def _write_rows(folder: Path, batches: Iterable[Batch], *, weighted: bool) -> dict[str, int]:
     """Writes a set's rows, and counts them."""
     counts = {"pairs": 0, "tokens": 0, "target_tokens": 0}
     schema = _SCHEMA.append(_WEIGHT) if weighted else _SCHEMA
     with pa.OSFile(str(folder / _ARROW), "wb") as file, pa.ipc.new_stream(file, schema) as writer:
         for pairs, tokens in batches:
             if pairs:
-                texts = list(zip(*pairs, strict=True))[: len(_TEXT_FIELDS)]
+                columns: list[Any] = [[getattr(pair, name) for pair in pairs] for name, _ in _TEXT_FIELDS]
                 offsets = tokens.offsets.astype(np.int32)
-                lists = [pa.ListArray.from_arrays(offsets, values) for values in (tokens.ids, tokens.mask)]
-                writer.write_batch(pa.record_batch([*texts, *lists, *[tokens.weights] * weighted], schema=schema))
+                columns += [pa.ListArray.from_arrays(offsets, values) for values in (tokens.ids, tokens.mask)]
+                writer.write_batch(pa.record_batch([*columns, tokens.weights] if weighted else columns, schema=schema))
             counts["pairs"] += len(pairs)
             counts["tokens"] += len(tokens.ids)
             counts["target_tokens"] += int(np.count_nonzero(tokens.mask))
     return counts
 
 
-def write_manifest(folder: Path, manifest: Manifest) -> None:
+def _write_manifest(folder: Path, manifest: Manifest) -> None:
     """Completes a set."""
     state: dict[str, object] = {
         "_data_files": [{"filename": _ARROW}],
@@ -145,7 +186,7 @@ def read_batches(folder: Path, manifest: Manifest) -> Iterator[Batch]:
         columns = (batch[name].to_pylist() for name, _ in _TEXT_FIELDS)
         pairs, tokens = [Pair(*row) for row in zip(*columns, strict=True)], read_tokens(batch)
         weights = np.asarray(batch[_WEIGHT.name]) if _WEIGHT.name in batch.schema.names else tokens.weights
-        directions = direction_indices(pairs, Template(**manifest.template))
+        directions = direction_indices(pairs, Template.from_record(manifest.template))
         yield pairs, dataclasses.replace(tokens, directions=directions, weights=weights)
     if count != manifest.counts["pairs"]:
         raise _damaged(folder, f"{count:,} pairs where its manifest says {manifest.counts['pairs']:,}")

@@ -7,7 +7,9 @@ from typing import Any
 
 from gemma_keras.config import DataConfig
 from gemma_keras.corpus.pairs import Pair
+from gemma_keras.corpus.plausibility import refuse_if_implausible
 from gemma_keras.corpus.reading import read_pairs
+from gemma_keras.corpus.sampling import sample_of
 from gemma_keras.data.encoder import Encoder
 from gemma_keras.errors import UserError
 from gemma_keras.text import languages
@@ -38,14 +40,42 @@ class Resources:
             for source, target, context in memory.entries():
                 yield Pair(source, target, *direction, context=context)
 
-    def extended(self, *directions: Direction, memory: Entries = None, glossary: Entries = None) -> "Resources":
-        """A copy in which, for these directions, `memory` wins over the old pairs and `glossary` replaces the old."""
+    def terms(self) -> Iterator[Pair]:
+        """The entries of all the glossaries."""
+        for direction, glossary in self.glossaries.items():
+            for source, target in glossary.entries:
+                yield Pair(source, target, *direction)
+
+    def without(self, sources: Iterable[str]) -> "Resources":
+        """With these sources taken out of the memories, so that no prompt can show their answers."""
+        hidden = {source.strip() for source in sources}
+        memories = dict(self.memories)
+        for direction, memory in self.memories.items():
+            if any(memory.exact(source) for source in hidden):
+                own = (pair for pair in self.remembered() if pair.direction == direction)
+                memories[direction] = Memory(pair for pair in own if pair.source not in hidden)
+        return Resources(memories, self.glossaries)
+
+    def lent(self, own: Direction | None, direction: Direction) -> "Resources":
+        """A copy in which `direction`, if it has none, gets the memory and the glossary of `own`."""
+        memories = {direction: self.memories[own]} if own and own in self.memories else {}
+        glossaries = {direction: self.glossaries[own]} if own and own in self.glossaries else {}
+        return Resources({**memories, **self.memories}, {**glossaries, **self.glossaries})
+
+    def extended(
+        self, *directions: Direction, memory: Entries = None, glossary: Entries = None, force: bool = False
+    ) -> "Resources":
+        """A copy in which, for these directions, `memory` wins over the old pairs and `glossary` replaces the old.
+
+        A memory's file that is mostly wrong is refused, unless `force` is set.
+        """
         memories, glossaries = dict(self.memories), dict(self.glossaries)
-        for direction, pairs in _read(memory, directions, "memory").items():
+        for direction, pairs in _read(memory, directions, "memory", force).items():
             if pairs:
                 memories[direction] = self.memory(direction).updated(pairs)
         if glossary is not None:
-            glossaries |= {key: Glossary(terms, key) for key, terms in _read(glossary, directions, "glossary").items()}
+            for direction, terms in _read(glossary, directions, "glossary", force).items():
+                glossaries[direction] = Glossary(terms, direction)
         return Resources(memories, glossaries)
 
     def renderer(self, encoder: Encoder, max_seq_len: int) -> Callable[[Pair], str]:
@@ -77,10 +107,12 @@ def fitting(pair: Pair, matches: list[Match], terms: list[Term], encoder: Encode
     return pair.source
 
 
-def _read(entries: Entries, directions: Sequence[Direction], name: str) -> dict[Direction, list[Sequence[Any]]]:
+def _read(
+    entries: Entries, directions: Sequence[Direction], name: str, force: bool
+) -> dict[Direction, list[Sequence[Any]]]:
     """Each direction's pairs. One that names no languages is for the only direction."""
     found: dict[Direction, list[Sequence[Any]]] = {direction: [] for direction in directions}
-    pairs = _pairs(entries, directions, name)
+    pairs = _pairs(entries, directions, name, force)
     for pair in pairs:
         named = pair.direction if isinstance(pair, Pair) and all(pair.direction) else None
         if not named and len(directions) > 1:
@@ -93,18 +125,21 @@ def _read(entries: Entries, directions: Sequence[Direction], name: str) -> dict[
     return found
 
 
-def _pairs(entries: Entries, directions: Sequence[Direction], name: str) -> list[Sequence[Any]]:
+def _pairs(entries: Entries, directions: Sequence[Direction], name: str, force: bool) -> list[Sequence[Any]]:
     if entries is None or (isinstance(entries, str) and not entries):
         return []
     if isinstance(entries, str | os.PathLike):
         try:
-            return list(read_pairs(DataConfig(data=os.fspath(entries)), *directions))
+            read = list(read_pairs(DataConfig(data=os.fspath(entries), force=force), *directions))
         except UserError as error:
             # Those flags are about --data, and one of them would have to suit every file.
             message = f"Cannot read --{name}: {error}"
             if "--encoding" in message or "_column" in message:
                 message += f" For --{name}, save the file as UTF-8, with just the two languages' columns."
             raise UserError(message) from None
+        if name == "memory" and not force:
+            refuse_if_implausible(sample_of(read), "The memory")
+        return list(read)
     pairs = _rows(entries)
     for row in pairs:
         match row:

@@ -25,7 +25,8 @@ class Teacher:
             direction: mining.word_pairs(
                 (pair.source, pair.target) for pair in pairs() if template.direction_of(pair) == direction
             )
-            for direction in template.directions * template.terms
+            for direction in template.directions
+            if template.terms
         }
         self._mined_sources = {direction: list(mined) for direction, mined in self._mined.items()}
 

@@ -2,13 +2,13 @@
 
 import dataclasses
 import functools
-import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from gemma_keras.config import PromptConfig
 from gemma_keras.corpus.pairs import Pair
+from gemma_keras.corpus.plausibility import look_translated
 from gemma_keras.data import translators
 from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.errors import UserError
@@ -16,8 +16,6 @@ from gemma_keras.text import languages
 from gemma_keras.text.glossary import Term
 from gemma_keras.text.languages import Direction, spell_directions
 from gemma_keras.text.memory import Match
-
-logger = logging.getLogger(__name__)
 
 _VARIABLE = re.compile(r"\{((?:source|target)_lang)(_code)?\}")
 _FIELDS_OF_VERSION_1 = 7
@@ -27,6 +25,10 @@ TURN_MARKERS = (("<|turn>", "<turn|>"), ("<start_of_turn>", "<end_of_turn>"))
 
 def translation_prefix(target_lang: str) -> str:
     return f"Translate this into {languages.english_name(target_lang)}:\n"
+
+
+def are_whole_prompts(pairs: Sequence[Pair]) -> bool:
+    return bool(pairs) and all(pair.whole_prompt for pair in pairs)
 
 
 def turn_markers(vocabulary: Vocabulary) -> tuple[str, str] | None:
@@ -47,6 +49,7 @@ class Template:
         translator: the ready-made translator whose prompt this is.
         other_directions: those after the first, as `--directions` spells them.
         prefix_pattern, suffix_pattern: the text as it was given, where it names the languages by variables.
+        translates: whether the task is translation. Codes, cutting, beam search and the checks on languages follow it.
     """
 
     prefix: str
@@ -63,16 +66,19 @@ class Template:
     other_directions: str = ""
     prefix_pattern: str = ""
     suffix_pattern: str = ""
+    translates: bool = True
 
     @classmethod
-    def choose(cls, config: PromptConfig, vocabulary: Vocabulary, *, chat: bool, translation: bool = True) -> Self:
-        """The template that the settings ask for. `chat` and `translation` decide where they are silent."""
+    def choose(cls, config: PromptConfig, vocabulary: Vocabulary, *, chat: bool) -> Self:
+        """The template that the settings ask for. `chat` decides where they are silent."""
+        translation = config.task != "other"
         first, *others = languages.choose_directions(config)
         chat = chat if config.template is None else config.template == "chat"
         usual = translators.Prompt(translation_prefix(first.target_lang), "" if chat else "\n", chat)
         if named := translators.PROMPTS.get(config.template or ""):
             usual = named if translation else named._replace(suffix="")
-        prefix = usual.prefix * translation if config.prefix is None else config.prefix
+        default_prefix = usual.prefix if translation else ""
+        prefix = default_prefix if config.prefix is None else config.prefix
         suffix = usual.suffix if config.suffix is None else config.suffix
         if "<bos>" in prefix + suffix:
             raise UserError("Every prompt already starts with <bos>. Take it out of --prefix and --suffix.")
@@ -89,6 +95,7 @@ class Template:
             suffix_pattern=suffix if _VARIABLE.search(suffix) else "",
         ).toward(first)
         template._check_task(translation)
+        template = dataclasses.replace(template, translates=template._asks_for_translation()).with_task(config.task)
         markers = turn_markers(vocabulary)
         # A template that spells out its own turns gets no second set of markers, and stops at the turn's end.
         if markers and markers[0] in prefix + suffix:
@@ -104,31 +111,55 @@ class Template:
     def _check_task(self, translation: bool) -> None:
         if not translation and (self.terms or self.other_directions):
             flags = "--matches and --glossary" if self.terms else "Several directions"
-            raise UserError(f"{flags} are for translating, and this data holds whole prompts.")
+            raise UserError(f"{flags} are for translating, and this task is another: whole prompts, or --task=other.")
         prompts = {(own.prefix, own.suffix): own.target_lang for own in map(self.toward, self.directions)}
         if set(prompts.values()) != {direction.target_lang for direction in self.directions}:
             raise UserError(
                 "With several target languages, each prompt has to name its own. Put {target_lang} in --prefix."
             )
 
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any], sample: Sequence[Pair] = ()) -> Self:
+        """Format versions 1 and 2 do not record the task. It is then told by the prompt and a `sample` of the data."""
+        template = cls(**record)
+        if "translates" in record:
+            return template
+        return dataclasses.replace(template, translates=template._asks_for_translation()).for_data(sample)
+
     def as_record(self) -> dict[str, Any]:
-        """For JSON. Fields that format version 1 lacks are left out while they have their defaults."""
+        """For JSON."""
+        return self.prompt_record() | {"translates": self.translates}
+
+    def prompt_record(self) -> dict[str, Any]:
+        """The fields that shape the tokens. Those that format version 1 lacks are left out while they are unused."""
         later = dataclasses.fields(self)[_FIELDS_OF_VERSION_1:]
-        unused = {field.name for field in later if getattr(self, field.name) == field.default}
-        return {name: value for name, value in dataclasses.asdict(self).items() if name not in unused}
+        left_out = {"translates", *(field.name for field in later if getattr(self, field.name) == field.default)}
+        return {name: value for name, value in dataclasses.asdict(self).items() if name not in left_out}
+
+    def with_task(self, task: str | None) -> Self:
+        """The template for the task that `--task` names, if it names one."""
+        return dataclasses.replace(self, translates=task == "translation") if task else self
+
+    def for_data(self, sample: Sequence[Pair]) -> Self:
+        """The template for the task that a sample of the training pairs shows."""
+        if are_whole_prompts(sample):
+            return self.with_task("other")
+        if not self.translates and look_translated(list(map(self.with_languages, sample))):
+            return self.with_task("translation")
+        return self
 
     def render(self, source: str, matches: Sequence[Match] = (), terms: Sequence[Term] = ()) -> str:
         """The text between the prefix and the suffix. Matches and terms are laid out as translations already made.
 
         The best match and then the terms stand nearest to the source, where they count most.
         """
-        shown = [*(match[:2] for match in reversed(matches)), *((term.source, term.targets[0]) for term in terms)]
+        shown = [(match.source, match.target) for match in reversed(matches)]
+        shown += [(term.source, term.targets[0]) for term in terms]
         between = self.suffix if self.suffix and "<" not in self.suffix else "\n"  # A turn's markers are not text.
         return "".join(f"{left}{between}{right}\n\n" for left, right in shown) + source
 
-    @property
-    def translates(self) -> bool:
-        """Whether the task is translating. With a prompt of the user's own, it may be summarising or anything else."""
+    def _asks_for_translation(self) -> bool:
+        """Whether the prompt alone shows that the task is translation."""
         text = f"{self.prefix} {self.suffix}".casefold()
         names = " ".join([*languages.names(self.source_lang), *languages.names(self.target_lang)]).casefold()
         words = set(re.findall(r"\w+", re.sub("<[^<>]*>(user|model)?", " ", text))) - {"in", "into", "to", "from"}
@@ -154,6 +185,19 @@ class Template:
     def direction_of(self, pair: Pair) -> Direction:
         """A pair's languages. Where it names none, they are those of the first direction."""
         return Direction(pair.source_lang or self.source_lang, pair.target_lang or self.target_lang).normalised()
+
+    def with_languages(self, pair: Pair) -> Pair:
+        return pair._replace(**self.direction_of(pair)._asdict())
+
+    def serving(self, direction: Direction) -> Direction | None:
+        """Its direction in these languages. One for `de` also serves `de-DE`, but not another script or region's."""
+
+        def serves(own: str, asked: str) -> bool:
+            return languages.fit(own, asked) > 0 and languages.script(own) == languages.script(asked)
+
+        if direction in self.directions:
+            return direction
+        return next((own for own in self.directions if all(map(serves, own, direction))), None)
 
     def toward(self, direction: Direction) -> Self:
         """The template with its text in this direction's words."""
@@ -233,9 +277,12 @@ class Template:
         untrained = [direction for direction in asked if direction not in self.directions]
         if self._other_prompt(config) or (untrained and not self.names_language):
             self.check(config, owner)
-        if untrained:
-            own, other = map(spell_directions, (self.directions, untrained))
-            logger.warning("%s was trained on %s, and not on %s. Expect poor translations.", owner, own, other)
+        unserved = [direction for direction in untrained if not self.serving(direction)]
+        if unserved and not config.force:
+            raise UserError(
+                f"{owner} was trained on {spell_directions(self.directions)}, and not on {spell_directions(unserved)}. "
+                "Choose one of its own directions or another model, or pass --force to try it anyway."
+            )
         return asked
 
 

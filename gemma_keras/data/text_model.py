@@ -1,9 +1,14 @@
 """What preparing text needs to know of a model: its vocabulary, and how it is prompted."""
 
 import dataclasses
+from collections.abc import Sequence
 
+from gemma_keras import runs
 from gemma_keras.config import PromptConfig
-from gemma_keras.data.template import Template
+from gemma_keras.corpus.pairs import Pair
+from gemma_keras.data import stored_resources
+from gemma_keras.data.resources import Resources
+from gemma_keras.data.template import Template, are_whole_prompts
 from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.text.languages import Direction, choose_directions
 
@@ -18,6 +23,7 @@ class TextModel:
         chat: whether the model is instruction-tuned.
         translator: the name of the ready-made translator that it is, if it is one.
         template: the template that gemma-keras tuned it with, if it did.
+        run: the run folder that holds it, if it is one.
     """
 
     location: str
@@ -25,6 +31,7 @@ class TextModel:
     chat: bool = False
     translator: str | None = None
     template: Template | None = None
+    run: runs.Run | None = None
 
     @property
     def tuned(self) -> bool:
@@ -35,12 +42,23 @@ class TextModel:
         """The directions that the settings name, or else those that the model was tuned for."""
         return choose_directions(prompt, self.template.directions) if self.template else choose_directions(prompt)
 
-    def template_for(self, prompt: PromptConfig, *, translation: bool = True) -> Template:
-        """The template to train with: the one this model was tuned with, changed only where the settings say so."""
+    def template_for(self, prompt: PromptConfig, sample: Sequence[Pair] = ()) -> Template:
+        """The template to train with: the one this model was tuned with, changed only where the settings say so.
+
+        The task is that of `--task`, or else the one that the prompt or a `sample` of the training pairs shows.
+        """
         template = self.template
-        if not template or template.contradiction(prompt) or (template.names_language and not translation):
+        task = prompt.task or ("other" if are_whole_prompts(sample) else None)
+        if not template or template.contradiction(prompt) or (template.names_language and task == "other"):
             assert self.vocabulary is not None
             prompt = template.fill_in(prompt, self.location) if template else prompt
-            prompt = dataclasses.replace(prompt, template=prompt.template or self.translator)
-            template = Template.choose(prompt, self.vocabulary, chat=self.chat, translation=translation)
+            prompt = dataclasses.replace(prompt, template=prompt.template or self.translator, task=task)
+            template = Template.choose(prompt, self.vocabulary, chat=self.chat)
+        template = template.with_task(task) if task else template.for_data(sample)
         return dataclasses.replace(template, terms=template.terms or bool(prompt.glossary))
+
+    def resources(self, directions: Sequence[Direction]) -> Resources:
+        """The memory and the glossary that its run keeps for these directions."""
+        if not (self.run and self.template):
+            return Resources()
+        return stored_resources.read(self.run.location, self.template, directions)

@@ -1,20 +1,20 @@
 """Tokenised pairs in memory, as flat arrays."""
 
+import collections
 import dataclasses
 import hashlib
+import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Self
 
 import numpy as np
-import tensorflow as tf
 from numpy.typing import ArrayLike
 
 from gemma_keras.corpus.pairs import Pair
-from gemma_keras.data.encoder import Encoder, Frame
+from gemma_keras.data.encoder import Encoder
 from gemma_keras.data.template import Template
 
-# A batch tokenises each distinct word once, so larger ones are faster.
 _CHARACTERS_A_BATCH = 2_000_000
 _PAIRS_A_BATCH = 16_384
 
@@ -80,44 +80,44 @@ class Tokens:
         return digest.hexdigest()
 
 
+Batch = tuple[list[Pair], Tokens]
+
+
 def tokenise(
     pairs: Iterable[Pair], encoder: Encoder, render: Callable[[Pair], str] = operator.attrgetter("source")
-) -> Iterator[tuple[list[Pair], Tokens]]:
+) -> Iterator[Batch]:
     """Streams batches of pairs with their tokens, in order. `render` gives what stands for a source in its prompt."""
-    waiting: list[list[Pair]] = []
-
-    def texts() -> Iterator[tuple[tf.Tensor, ...]]:
-        for batch in _batches(pairs):
-            waiting.append(batch)
-            kinds, places = _kinds(batch)
-            frames = (part[places] for part in encoder.stacked(list(map(encoder.template.for_pair, kinds))))
-            yield tuple(map(tf.constant, (list(map(render, batch)), [pair.target for pair in batch], *frames)))
-
-    def encode(sources: tf.Tensor, targets: tf.Tensor, *frames: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        tokens, mask = encoder.pairs(sources, targets, Frame(*frames))
-        return tokens.values, mask.values, tokens.row_lengths()
-
-    text, ids = tf.TensorSpec([None], tf.string), tf.TensorSpec([None, None], tf.int32)
-    batches = tf.data.Dataset.from_generator(texts, output_signature=(text, text, ids, text, text, ids))
-    for tokens, mask, lengths in batches.map(
-        tf.autograph.experimental.do_not_convert(encode), num_parallel_calls=2
-    ).as_numpy_iterator():
-        batch = waiting.pop(0)
-        yield batch, Tokens.from_lengths(tokens, mask, lengths, direction_indices(batch, encoder.template))
+    for batch in _batches(pairs):
+        prompts: dict[int, list[int]] = {}
+        for kind, places in _by_kind(batch).items():
+            sources = [render(batch[place]) for place in places]
+            prompts.update(zip(places, encoder.prompt_lists(sources, encoder.template.for_pair(kind)), strict=True))
+        targets = encoder.vocabulary.encode_all([pair.target for pair in batch])
+        parts = [part for place, target in enumerate(targets) for part in (prompts[place], [*target, encoder.stop])]
+        sizes = np.fromiter(map(len, parts), np.int64, len(parts))  # A prompt's and its target's, in turn.
+        ids = np.fromiter(itertools.chain.from_iterable(parts), np.int32, sizes.sum())
+        mask = np.repeat(np.tile(np.array([0, 1], np.int8), len(batch)), sizes)
+        yield (
+            batch,
+            Tokens.from_lengths(ids, mask, sizes[::2] + sizes[1::2], direction_indices(batch, encoder.template)),
+        )
 
 
 def direction_indices(pairs: Sequence[Pair], template: Template) -> np.ndarray:
     """Each pair's place among the template's directions. One in other languages goes with the first."""
-    kinds, places = _kinds(pairs)
-    indices = {direction: index for index, direction in enumerate(template.directions)}
-    return np.array([indices.get(template.direction_of(kind), 0) for kind in kinds], np.int16)[places]
+    numbers = {direction: number for number, direction in enumerate(template.directions)}
+    indices = np.zeros(len(pairs), np.int16)
+    for kind, places in _by_kind(pairs).items():
+        indices[places] = numbers.get(template.direction_of(kind), 0)
+    return indices
 
 
-def _kinds(pairs: Sequence[Pair]) -> tuple[list[Pair], list[int]]:
-    """An empty pair for each way of prompting that the pairs call for, and each pair's index among those."""
-    indices: dict[tuple[str, str, bool], int] = {}
-    places = [indices.setdefault(pair[2:5], len(indices)) for pair in pairs]
-    return [Pair("", "", *kind) for kind in indices], places
+def _by_kind(pairs: Sequence[Pair]) -> dict[Pair, list[int]]:
+    """The places of the pairs that are prompted alike, under an empty pair of their kind."""
+    places = collections.defaultdict(list)
+    for place, pair in enumerate(pairs):
+        places[pair.source_lang, pair.target_lang, pair.whole_prompt].append(place)
+    return {Pair("", "", *kind): own for kind, own in places.items()}
 
 
 def _batches(pairs: Iterable[Pair]) -> Iterator[list[Pair]]:

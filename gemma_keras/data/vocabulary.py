@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _Piece = sentencepiece_model_pb2.ModelProto.SentencePiece
 _NORMAL = _Piece.NORMAL
+_FEW_TEXTS = 32
 # Gemma's user-defined pieces mix text (line breaks, HTML tags) with markers. These are the markers.
 _MARKER = re.compile(
     r"<(start|end)_\w+>|<unused\d+>|<\w+_soft_token>|<\|.+>|<.+\|>"
@@ -60,16 +61,6 @@ class Vocabulary:
         return hashlib.sha256("".join(f"{piece.piece}\0{piece.score}\0" for piece in pieces).encode()).hexdigest()
 
     @functools.cached_property
-    def joined_to_spaces(self) -> frozenset[str] | None:
-        """The characters that a space follows within some piece. None if text is changed before BPE."""
-        model = sentencepiece_model_pb2.ModelProto.FromString(self.proto)
-        rules = model.normalizer_spec
-        normalises = rules.precompiled_charsmap or rules.add_dummy_prefix or rules.remove_extra_whitespaces
-        if model.trainer_spec.model_type != model.trainer_spec.BPE or normalises:
-            return None
-        return frozenset(re.findall("(?s)(?<=(.))[▁ ]", "\0".join(piece.piece for piece in model.pieces)))
-
-    @functools.cached_property
     def tokenizer(self) -> "keras_hub.tokenizers.GemmaTokenizer":
         """KerasHub's tokenizer over this vocabulary, for text inside TensorFlow's graphs."""
         import keras_hub
@@ -109,6 +100,10 @@ class Vocabulary:
 
     def encode(self, text: str) -> list[int]:
         return self._processor.encode(text)
+
+    def encode_all(self, texts: list[str]) -> list[list[int]]:
+        """Many texts are shared among threads, which a few would not repay."""
+        return self._processor.encode(texts) if len(texts) > _FEW_TEXTS else list(map(self.encode, texts))
 
     def decode(self, ids: Iterable[int]) -> str:
         return self._processor.decode([int(token) for token in ids if token < self.size])

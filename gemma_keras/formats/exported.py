@@ -79,7 +79,7 @@ class ExportedModel:
             return stored.template_for(PromptConfig())
         if stored.template or not (stored.chat and turn_markers(stored.vocabulary)):
             return stored.template
-        return Template.choose(PromptConfig(), stored.vocabulary, chat=True, translation=False)
+        return Template.choose(PromptConfig(task="other"), stored.vocabulary, chat=True)
 
     @property
     def stop_tokens(self) -> list[str]:

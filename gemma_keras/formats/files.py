@@ -92,7 +92,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def stored_template(folder: Path) -> Template | None:
-    return Template(**read_json(folder / TEMPLATE_FILE)) if (folder / TEMPLATE_FILE).exists() else None
+    return Template.from_record(read_json(folder / TEMPLATE_FILE)) if (folder / TEMPLATE_FILE).exists() else None
 
 
 def write_json(path: Path, content: Any) -> None:

@@ -4,13 +4,11 @@ import dataclasses
 import difflib
 import functools
 import logging
-from itertools import starmap
 
 import numpy as np
 
 from gemma_keras import runs, storage
 from gemma_keras.config import DEFAULT_LENGTH, DeviceConfig, ModelConfig, PromptConfig
-from gemma_keras.corpus.pairs import Pair
 from gemma_keras.data.resources import Resources
 from gemma_keras.data.template import Template
 from gemma_keras.data.text_model import TextModel
@@ -128,11 +126,11 @@ def load(
     must choose just one.
     """
     stored = open_model(config)
-    template, directions = _prompting(stored, prompt)
+    template, directions = prompting(stored, prompt)
     if one_direction:
         only_direction(directions)
-    own = Resources().extended(*template.directions, memory=starmap(Pair, stored.run.memory() if stored.run else ()))
-    resources = own.extended(*directions, memory=prompt.memory, glossary=prompt.glossary)
+    own = stored.resources([*template.directions, *directions])
+    resources = own.extended(*directions, memory=prompt.memory, glossary=prompt.glossary, force=prompt.force)
     if prompt.memory and not template.matches:
         logger.warning("%s was trained without --matches, so only exact matches are of use.", stored.location)
     if mesh:
@@ -144,10 +142,12 @@ def load(
         base = open_base(run, config.base_model)
         network = Network(base, template, dtype=config.dtype, lora=lora, quantize=record.quantize, remat=remat)
         network.load()
-        network.assign(functools.partial(run.read_weight, runs.WEIGHTS))
+        network.assign(run.weight_reader())
     else:
         network = Network(stored, template, dtype=config.dtype, frozen=frozen, remat=remat)
         network.load()
+    if record and record.settings.get("glossary") and not resources.glossaries and prompt.glossary is None:
+        logger.warning("%s was trained with a glossary that it does not hold. Pass it as --glossary.", stored.location)
     loaded = run_folder.as_trained(network, record, resources) if record else as_it_is(network, resources)
     return dataclasses.replace(loaded, asked=directions)
 
@@ -158,10 +158,10 @@ def as_it_is(network: Network, resources: Resources) -> LoadedModel:
     return LoadedModel(network=network, tuned=network.stored.tuned, resources=resources, max_seq_len=length)
 
 
-def _prompting(stored: StoredModel, prompt: PromptConfig) -> tuple[Template, tuple[Direction, ...]]:
+def prompting(stored: StoredModel, prompt: PromptConfig) -> tuple[Template, tuple[Direction, ...]]:
     """The template to translate with, and the directions that the settings ask for."""
     if stored.template:
-        return stored.template, stored.template.directions_for(prompt, stored.location)
+        return stored.template.with_task(prompt.task), stored.template.directions_for(prompt, stored.location)
     if stored.translator:  # It would translate any match or term that its prompt showed.
         prompt = dataclasses.replace(prompt, matches=None, glossary=None)
     elif prompt.memory and prompt.matches is None:

@@ -55,9 +55,9 @@ def write(model: ExportedModel, folder: Path) -> str:
         name: names.key(name, model_type, prefix).removesuffix(".weight")
         for name in filter(lora.adapts, model.stored.shapes)
     }
-    tensors = {}
+    tensors, read = {}, run.weight_reader()
     for name, module in modules.items():
-        a, b = (run.read_weight(runs.WEIGHTS, f"{name}.lora_{half}").T for half in "ab")
+        a, b = (read(f"{name}.lora_{half}").T for half in "ab")
         if name.endswith(".query") and f"{name}_norm" not in model.stored.shapes:
             b = b / base.query_factor
         for half, matrix in (("A", a), ("B", b)):

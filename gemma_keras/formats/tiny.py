@@ -24,7 +24,8 @@ _SETTINGS = {
     "use_sliding_window_attention": True,
     "sliding_window_size": 512,
 }
-DEFAULTS = Defaults(adapters=False, epochs=5, lora_learning_rate=2e-3, full_learning_rate=2e-3)
+RATES = Defaults(lora_learning_rate=2e-3, full_learning_rate=2e-3)
+DEFAULTS = RATES._replace(adapters=False, epochs=5)
 
 
 def create(vocabulary: Vocabulary, seed: int) -> StoredModel:

@@ -1,7 +1,7 @@
 """From source texts to translations: prompts for the engine, and its outputs as text."""
 
 import itertools
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from gemma_keras.config import DecodeConfig
@@ -40,7 +40,7 @@ def longest_first(requests: Iterable[Request]) -> list[Request]:
 
 
 class Generator:
-    """Translates with a model's weights as they are now. `on_step` is called before each step, and may raise.
+    """Translates with a model's weights as they are now.
 
     `translate` does it all. To add to a running batch, hand `request`s to `engine`, and `read` its results.
     """
@@ -49,11 +49,10 @@ class Generator:
         self,
         model: LoadedModel,
         config: DecodeConfig,
-        on_step: Callable[[], None] = lambda: None,
         *,
         stops: Collection[int] | None = None,
     ) -> None:
-        self.model, self.config, self.on_step = model, model.with_own_search(config), on_step
+        self.model, self.config = model, model.with_own_search(config)
         self.encoder = model.network.encoder
         # The end of a line is the only end that an untuned model knows.
         self.one_line = not model.tuned and not any("\n" in target for _, target, *_ in model.examples)
@@ -103,7 +102,6 @@ class Generator:
         self.engine.submit(longest_first(requests))
         try:
             while self.engine.pending:
-                self.on_step()
                 results.update((result.request, result) for result in self.engine.step())
         finally:
             self.engine.cancel(requests)
@@ -113,7 +111,8 @@ class Generator:
         """The request for a pair's source, with the prefix that it would be trained with."""
         template = self.encoder.template.for_pair(pair)
         # As in the readers, white space around a segment is layout, and around a whole prompt it is text.
-        source = pair.source.strip() if self.translates(pair) else pair.source
+        is_whole = pair.whole_prompt or not (template.prefix or template.translates)
+        source = pair.source if is_whole else pair.source.strip()
         prompt, empty, *others = self.encoder.prompt_lists([source, "", "a", "b"], template)
         examples, start = self._examples(template.direction), int(template.bos)
         cap = max(3 * (len(prompt) - len(empty)) + 32, 0 if self.translates(pair) else self.model.max_seq_len)

@@ -29,9 +29,11 @@ class Mesh(NamedTuple):
         keras.distribution.set_distribution(distribution)
 
 
-def default_batch_size(config: DeviceConfig, rows: int, *, accelerated: bool) -> int:
-    """Four rows, or on accelerators up to eight a device while an epoch keeps its 200 updates."""
-    data = config.shape[0] if config.shape else jax.device_count()
+def default_batch_size(data: int, rows: int, *, accelerated: bool) -> int:
+    """Four rows, or on accelerators up to eight a device while an epoch keeps its 200 updates.
+
+    `data` is how many devices the batch is split over, and `rows` how many an epoch has.
+    """
     wanted = _FEWEST_ROWS
     if accelerated:
         wanted = max(wanted, min(rows // _STEPS_AN_EPOCH, _MOST_ROWS_A_DEVICE * data))

@@ -1,6 +1,5 @@
 """A KerasHub backbone with its adapters, vocabulary and template: what training and decoding run."""
 
-import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -43,7 +42,8 @@ class Network(keras.Layer):
         dtype = dtype or chosen.default_dtype
         frozen = frozen or bool(lora)
         policy = dtype if frozen or dtype == "float32" else f"mixed_{dtype}"
-        self.stored, self.template, self.lora, self.quantization = stored, template, lora, quantize
+        self.stored, self.lora, self.quantization = stored, lora, quantize
+        self.prompt_with(template)
         self.backbone = skeleton.backbone(stored.config, policy, int8=quantize == "int8")
         if frozen:
             self.backbone.trainable = False
@@ -71,9 +71,8 @@ class Network(keras.Layer):
     def vocab_size(self) -> int:
         return self.backbone.vocabulary_size
 
-    @functools.cached_property
-    def encoder(self) -> Encoder:
-        return Encoder(self.stored.vocabulary, self.template)
+    def prompt_with(self, template: Template) -> None:
+        self.template, self.encoder = template, Encoder(self.stored.vocabulary, template)
 
     def named(self) -> dict[str, keras.Variable]:
         adapters = {variable.name: variable for variable in self.weights if ".lora_" in variable.name}

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
-from gemma_keras import runs
 from gemma_keras.config import LORA_TARGETS, TuningConfig
 from gemma_keras.data.text_model import TextModel
 from gemma_keras.data.vocabulary import Vocabulary
@@ -38,7 +37,6 @@ class StoredModel(TextModel):
     Attributes:
         config: the text backbone, as `families.text_config` gives it.
         reader: from a name of `families.named_weights` and KerasHub's shape to the weight, in any float type.
-        run: the run folder that holds it, if it is one.
         generated: whether it was made on the spot from the training text, so that a run has to keep a copy.
         trimmed_from: the whole model and the ids kept of it, if this one's vocabulary is trimmed.
     """
@@ -46,7 +44,6 @@ class StoredModel(TextModel):
     vocabulary: Vocabulary
     config: dict[str, Any]
     reader: Reader
-    run: runs.Run | None = None
     generated: bool = False
     defaults: Defaults = dataclasses.field(default_factory=Defaults)
     trimmed_from: "tuple[StoredModel, np.ndarray] | None" = None
@@ -70,12 +67,11 @@ class StoredModel(TextModel):
         return Lora(rank=rank, alpha=config.lora_alpha or 2.0 * rank, targets=config.targets) if rank else Lora()
 
     def learning_rate(self, lora: Lora) -> float:
-        return self.defaults.lora_learning_rate if lora else self.defaults.full_learning_rate
-
-    def peak_learning_rate(self, lora: Lora) -> float:
-        """For a rate that warms up and decays. A higher one was measured to suit adapters on a narrow model."""
+        """The peak rate. A higher one was measured to suit adapters on a narrow model."""
+        if not lora:
+            return self.defaults.full_learning_rate
         narrow = self.config["config"]["hidden_dim"] <= _NARROW
-        return max(self.learning_rate(lora), 1e-3 if lora and narrow else 0)
+        return max(self.defaults.lora_learning_rate, 1e-3) if narrow else self.defaults.lora_learning_rate
 
     def read(self, name: str) -> np.ndarray:
         weight = self.reader(name, self.shapes[name])

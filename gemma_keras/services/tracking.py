@@ -49,12 +49,16 @@ def _best_effort(method: Callable[Concatenate["Tracker", P], None]) -> Callable[
 
 
 class Tracker:
-    """One W&B run, from `start` or `attach`. With no run, every logging call does nothing."""
+    """One W&B run, from `start` or `attach`. With no run, every logging call does nothing.
 
-    def __init__(self, run: Any = None, *, owned: bool = True) -> None:
+    Tables and artifacts hold the user's text, so they are sent only with `uploads`.
+    """
+
+    def __init__(self, run: Any = None, *, owned: bool = True, uploads: bool = False) -> None:
         self._run = run
         self._owned = owned
         self.enabled: bool = run is not None
+        self.uploads = self.enabled and uploads
         self.run_id: str | None = run.id if self.enabled else None
         self._online = self.enabled and not run.offline
         self._base_url: str = run.settings.base_url if self.enabled else ""
@@ -93,6 +97,8 @@ class Tracker:
 
     @_best_effort
     def log_table(self, name: str, columns: Columns, rows: Rows, step: int | None = None) -> None:
+        if not self.uploads:
+            return
         run, row = self._run, {name: self._table(columns, rows)} | ({} if step is None else {"step": step})
         self._await_if_attached(self._uploads.add(f"The table {name}", lambda: run.log(row), confirm=False))
 
@@ -121,7 +127,8 @@ class Tracker:
         The files are copied before this returns, so the folder may then change or go. The upload runs in the
         background, and leaving the tracker's `with` block waits for it.
         """
-        if (run := self._run) is None:
+        run = self._run
+        if run is None or not self.uploads:
             return
         import wandb
 
@@ -219,8 +226,12 @@ def start(
     settings: Mapping[str, Any],
     directory: Path | None = None,
     run_id: str | None = None,
+    uploads: str = "",
 ) -> Tracker:
-    """Starts a run with `settings` as its config, or resumes `run_id`. The client's files go under `directory`."""
+    """Starts a run with `settings` as its config, or resumes `run_id`. The client's files go under `directory`.
+
+    `uploads` says in words what the command sends beside metrics, if a W&B flag asks for it.
+    """
     access = wandb_access.find(config.wandb_mode)
     if access.mode == "disabled":
         return Tracker()
@@ -250,17 +261,21 @@ def start(
     except (wandb.Error, ValueError, OSError) as error:
         if run_id and re.search("requires an existing run|created and deleted", str(error)):
             logger.warning("W&B no longer has the run %s, so this goes on in a new W&B run.", run_id)
-            return start(config, job_type=job_type, settings=settings, directory=directory)
+            return start(config, job_type=job_type, settings=settings, directory=directory, uploads=uploads)
         # The client's own error is not chained, because it may quote the key.
         raise UserError(_why_not_started(error, key)) from None
-    if mode == "online":
-        logger.info("Logging to W&B: %s", run.url)
-    return Tracker(run)
+    sent = "settings and metrics, and no text"
+    if uploads and config.asks_for_uploads:
+        sent = f"settings, metrics, {uploads}"
+    elif uploads:
+        sent += f" (--wandb_project adds {uploads})"
+    logger.info("Logging %s to W&B%s", sent, f": {run.url}" if mode == "online" else ", offline.")
+    return Tracker(run, uploads=config.asks_for_uploads)
 
 
 def attach(run: Any) -> Tracker:
     """A tracker for a run that the user started and will finish, such as `wandb.run`. None gives a disabled one."""
-    return Tracker(None if run is None or run.disabled else run, owned=False)
+    return Tracker(None if run is None or run.disabled else run, owned=False, uploads=True)
 
 
 def _client_settings(access: wandb_access.Access) -> dict[str, Any]:

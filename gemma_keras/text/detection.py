@@ -40,8 +40,15 @@ def available() -> bool:
 
 
 def knows(language: str) -> bool:
-    """Whether the detector can tell text in this language."""
+    """Whether the detector can tell this language."""
     return available() and languages.primary(languages.normalise(language)) in _detector_codes()
+
+
+def sure_language(text: str) -> str | None:
+    """The language that most of the text is surely in."""
+    reliable, size, shares = _detect(text, None)
+    found = max(shares, key=shares.__getitem__, default=None)
+    return found if found and reliable and size >= _ENOUGH_BYTES and shares[found] >= _MOSTLY else None
 
 
 def wrong_language(text: str, expected: str) -> str | None:
@@ -66,7 +73,8 @@ def wrong_language(text: str, expected: str) -> str | None:
     # itself, so English gets no further benefit of the doubt.
     words = text.split()
     for half in (words[: len(words) // 2], words[len(words) // 2 :]):
-        if likely_language(" ".join(half), hint) == language and (language != "en" or _is_english(" ".join(half))):
+        part = " ".join(half)
+        if likely_language(part, hint) == language and (language != "en" or sure_language(part) == "en"):
             return None
     return found
 
@@ -81,11 +89,6 @@ def guesses(text: str) -> dict[str, int]:
     """The share of the text, in %, that is in each language found, the likeliest first."""
     shares = _detect(text, None, guess=True)[2] if available() else {}
     return dict(sorted(shares.items(), key=lambda item: -item[1]))
-
-
-def _is_english(text: str) -> bool:
-    reliable, size, shares = _detect(text, None)
-    return reliable and size >= _ENOUGH_BYTES and shares.get("en", 0) >= _MOSTLY
 
 
 def _detect(text: str, hint: str | None, *, guess: bool = False) -> tuple[bool, int, dict[str, int]]:
@@ -117,4 +120,5 @@ def _detector_codes() -> dict[str, str]:
 
     known = set(pycld2.DETECTED_LANGUAGES)
     codes = sorted((code for name, code in pycld2.LANGUAGES if name in known), key=len, reverse=True)
-    return {tag: code for code in codes if (tag := _tag(code))}
+    tags = ((_tag(code), code) for code in codes)
+    return {tag: code for tag, code in tags if tag}

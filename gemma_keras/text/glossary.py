@@ -27,7 +27,7 @@ class Term(NamedTuple):
     """Its sides are equal, which means "do not translate"."""
 
 
-class _Phrase:
+class _TermWords:
     """A text as its case-folded words, with the punctuation around them."""
 
     def __init__(self, text: str) -> None:
@@ -37,7 +37,7 @@ class _Phrase:
         edges = [0, *(edge for span in self.spans for edge in span), len(text)]
         self.gaps = [_fold(text[start:end]) for start, end in zip(edges[::2], edges[1::2], strict=True)]
 
-    def span_of(self, entry: "_Phrase", first: int, language: str) -> tuple[int, int] | None:
+    def span_of(self, entry: "_TermWords", first: int, language: str) -> tuple[int, int] | None:
         """Where `entry` stands in this text, if it begins at the word `first`."""
         last = first + len(entry.words) - 1
         if last >= len(self.words) or not entry.words:
@@ -59,10 +59,11 @@ class Glossary:
 
     def __init__(self, entries: Iterable[Sequence[str]] = (), direction: Direction = Direction()) -> None:  # noqa: B008
         self.direction = direction
+        self.entries = [(source.strip(), target.strip()) for source, target, *_ in entries]
         self.targets: dict[str, dict[str, bool]] = collections.defaultdict(dict)
-        self._by_first_word: dict[str, list[_Phrase]] = collections.defaultdict(list)
-        for source, target in ((entry[0].strip(), entry[1].strip()) for entry in entries):
-            phrase = _Phrase(source)
+        self._by_first_word: dict[str, list[_TermWords]] = collections.defaultdict(list)
+        for source, target in self.entries:
+            phrase = _TermWords(source)
             if phrase.words and target:
                 if _fold(source) not in self.targets:
                     self._by_first_word[self._key(phrase.words[0])].append(phrase)
@@ -75,7 +76,7 @@ class Glossary:
         """The terms of a source, in order and each once. Longer ones win, and nothing inside a code counts."""
         if not self.targets:
             return []
-        text, found = _Phrase(codes.blank(source, codes.find(source))), []
+        text, found = _TermWords(codes.blank(source, codes.find(source))), []
         for first, word in enumerate(text.words):
             for entry in self._by_first_word.get(self._key(word), ()):
                 span = text.span_of(entry, first, self.direction.source_lang)
@@ -96,9 +97,9 @@ class Glossary:
         visible, language = codes.blank(translation, codes.find(translation)), self.direction.target_lang
         if term.verbatim:
             return next((form for form in (*term.targets, term.source) if form in visible), None)
-        text = _Phrase(visible)
+        text = _TermWords(visible)
         for target in term.targets:
-            entry = _Phrase(target)
+            entry = _TermWords(target)
             for first in range(len(text.words)):
                 if span := text.span_of(entry, first, language):
                     return translation[slice(*span)]

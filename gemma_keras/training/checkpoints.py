@@ -18,6 +18,7 @@ from gemma_keras.config import MonitorConfig
 from gemma_keras.errors import UserError
 from gemma_keras.model import sharding, skeleton
 from gemma_keras.training import checkpoint_files, hosts, resume
+from gemma_keras.training.batches import Batches
 from gemma_keras.training.trainer import Trainer
 from gemma_keras.training.updates import StepMetrics, Updates, check_finite
 
@@ -50,10 +51,10 @@ class Checkpoints(Updates):
         self.folder, self.every, self.keep = storage.absolute(os.fspath(folder)), every, keep
         self.state: dict[str, Any] = {}
         """JSON values of the caller's own, which are saved and restored with the weights."""
-        self._before_saving: Callable[[], None] = lambda: None
+        self.before_saving: Callable[[], None] = lambda: None
         self._settings: dict[str, Any] = {}
         self._restored = resume.RunIdentity()
-        self._restored_step = 0
+        self.restored_step = 0
         self._signal = 0
         self._handlers: dict[int, Any] = {}
         self._saved_step: int | None = None
@@ -61,18 +62,26 @@ class Checkpoints(Updates):
         self._saving: concurrent.futures.Future[None] | None = None
 
     def restore(self, model: Trainer) -> int:
-        """Puts the newest whole checkpoint into a compiled model, and returns its step."""
-        variables, arrays = _variables(model), {}
+        """Puts the newest whole checkpoint into the model, and returns its step."""
+        _check_compiled(model)
+        arrays = {}
 
         def read() -> tuple[int, resume.RunIdentity, dict[str, Any], dict[str, tuple[int, ...]]]:
-            if (newest := checkpoint_files.read_newest(self.folder)) is None:
+            newest = checkpoint_files.read_newest(self.folder)
+            if newest is None:
                 return 0, resume.RunIdentity(), {}, {}
             arrays.update(newest.arrays)
-            identity = resume.RunIdentity(model=newest.model, settings=newest.settings)
+            identity = resume.RunIdentity.of_checkpoint(newest.model, newest.settings)
             return newest.step, identity, newest.state, {name: array.shape for name, array in arrays.items()}
 
         step, self._restored, state, shapes = hosts.from_leader(read)
-        self._expect(model, self._own_settings(model))
+        stored = self._restored.settings
+        if stored.get("format_version") == 2:
+            self._settings["format_version"] = 2
+            if model.has_default_optimizer:
+                model.use_optimizer(_default_of_version_2(stored))
+        self.expect(model, resume.training_settings(model))
+        variables = _variables(model)
         if shapes and shapes != {name: variable.shape for name, variable in variables.items()}:
             raise UserError(
                 f"The checkpoints in {self.folder} are of other weights or optimizer settings. Use another folder."
@@ -80,25 +89,27 @@ class Checkpoints(Updates):
         for name in shapes:  # One at a time, so that only the leader ever holds them all.
             skeleton.fill(variables[name], hosts.from_leader(functools.partial(arrays.pop, name)))
         self.state.update(state)
-        self._saved_step = self._restored_step = step
+        model.restored = stored
+        self._saved_step = self.restored_step = step
         return step
 
-    def _steps_into(self, model: Trainer, settings: dict[str, Any]) -> int:
-        """Restores, unless that was done, and returns how many steps of the data with these `settings` were taken."""
+    def restore_once(self, model: Trainer) -> None:
         if self._saved_step is None:
             self.restore(model)
-        goes_on = self._restored_step or settings.items() <= self._settings.items()
-        self._expect(model, settings)
+
+    def steps_into(self, model: Trainer, batches: Batches) -> int:
+        """Restores, unless that was done, and returns how many of these batches the model has been trained on."""
+        self.restore_once(model)
+        settings = batches.identity()
+        goes_on = self.restored_step or settings.items() <= self._settings.items()
+        self.expect(model, settings)
         steps = int(model.optimizer.iterations.value)
         if not goes_on:  # The optimizer may have taken steps on other data before.
             self.state.pop(_FIRST_STEP, None)
             self.state |= {_FIRST_STEP: steps} if steps else {}
         return steps - self.state.get(_FIRST_STEP, 0)
 
-    def _own_settings(self, model: Trainer) -> dict[str, Any]:
-        return resume.optimizer_settings(model)
-
-    def _expect(self, model: Trainer, settings: dict[str, Any]) -> None:
+    def expect(self, model: Trainer, settings: dict[str, Any]) -> None:
         """Checks settings that decide the losses against the restored checkpoint, and keeps them for later ones."""
         now = resume.RunIdentity.of_model(model, settings)
         if found := self._restored.differences(now):
@@ -120,13 +131,13 @@ class Checkpoints(Updates):
             self._release_signals()
 
     def on_train_begin(self, logs: Any = None) -> None:
-        _variables(self.model)
         if self._saved_step is None and hosts.from_leader(functools.partial(checkpoint_files.steps, self.folder)):
             raise UserError(f"{self.folder} holds checkpoints. Call restore(model) first, or use another folder.")
+        self.restore_once(self.model)
 
     def on_update(self, record: StepMetrics) -> None:
         check_finite(record)
-        self._restored, self._restored_step = resume.RunIdentity(), 0  # From here on the program may do as it likes.
+        self._restored, self.restored_step = resume.RunIdentity(), 0  # From here on the program may do as it likes.
         step = int(record["step"])
         stop, save = (0, 0) if self.behind else hosts.largest([self._signal, self._is_due(step)])
         if stop or save:
@@ -139,6 +150,10 @@ class Checkpoints(Updates):
 
     def needs_weights(self, step: int) -> bool:
         return bool(self._signal) or self._is_due(step)
+
+    def signalled(self) -> bool:
+        """Whether any host has been told to stop."""
+        return bool(hosts.largest([self._signal])[0])
 
     def _is_due(self, step: int) -> bool:
         if self.every:
@@ -154,7 +169,7 @@ class Checkpoints(Updates):
         if step == self._saved_step:
             return
         self._wait()
-        self._before_saving()
+        self.before_saving()
         arrays = {}
         for name, variable in _variables(model).items():
             whole = sharding.to_host(variable.value)
@@ -182,26 +197,24 @@ class Checkpoints(Updates):
             signal.signal(*self._handlers.popitem())
 
 
-class RunCheckpoints(Checkpoints):
-    """The checkpoints of `train`. They flush the metrics before each save, and let validation see a signal."""
+def _check_compiled(model: Trainer) -> None:
+    if not isinstance(model, Trainer):
+        raise UserError("Checkpoints needs a model from gemma_keras.load, so that it can save the optimizer.")
+    if not model.compiled:
+        model.compile()
 
-    def __init__(
-        self, folder: str, every: int, keep: int, settings: dict[str, Any], before_saving: Callable[[], None]
-    ) -> None:
-        super().__init__(folder, every or None, keep)
-        self._run_settings, self._before_saving = settings, before_saving
 
-    def _own_settings(self, model: Trainer) -> dict[str, Any]:
-        return self._run_settings
-
-    def signalled(self) -> bool:
-        return bool(hosts.largest([self._signal])[0])
+def _default_of_version_2(stored: dict[str, Any]) -> keras.optimizers.Optimizer:
+    """What `compile` chose when such a checkpoint was written, at the rate that it has."""
+    rate = stored.get("--learning_rate")
+    return keras.optimizers.AdamW(rate if isinstance(rate, float) else 0.0, global_clipnorm=1.0)
 
 
 def _variables(model: Trainer) -> dict[str, keras.Variable]:
-    if not isinstance(model, Trainer) or not model.compiled:
-        raise UserError("Checkpoints needs a compiled model from gemma_keras.load, so that it can save the optimizer.")
-    if not model.optimizer.built:
-        model.optimizer.build(model.trainable_variables)
+    """A recipe's peak rate is among the checkpoint's settings, so it has no place among these."""
+    optimizer = model.optimizer
+    if not optimizer.built:
+        optimizer.build(model.trainable_variables)
+    state = [each for each in optimizer.variables if not (model.recipe and each is optimizer.learning_rate)]
     weights = {f"weights.{name}": variable for name, variable in model.network.named().items() if variable.trainable}
-    return weights | {f"optimizer.{index}": variable for index, variable in enumerate(model.optimizer.variables)}
+    return weights | {f"optimizer.{index}": variable for index, variable in enumerate(state)}

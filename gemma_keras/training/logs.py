@@ -18,6 +18,7 @@ from gemma_keras.errors import UserError
 from gemma_keras.model import sharding
 from gemma_keras.services import tracking
 from gemma_keras.storage.line_log import LineLog
+from gemma_keras.training.run_state import upload_model
 from gemma_keras.training.updates import StepMetrics, Updates
 
 logger = logging.getLogger(__name__)
@@ -47,11 +48,11 @@ class MetricsFile:
         self._lines.close()
 
 
-class Progress:
-    """A bar on a terminal, and a line now and then in a log file. A step needs `least_seconds` at the matrix rate."""
+class TrainBar:
+    """A bar on a terminal, and a line now and then in a log file."""
 
-    def __init__(self, start_step: int, steps: int, least_seconds: float) -> None:
-        self._steps, self._least_seconds = steps, least_seconds
+    def __init__(self, start_step: int, steps: int) -> None:
+        self._steps = steps
         self._bar = tqdm(
             total=steps, initial=start_step, disable=None, bar_format="{percentage:3.0f}%|{bar:20}| {desc}"
         )
@@ -68,8 +69,7 @@ class Progress:
             self._seconds = (1 - new) * (self._seconds or 0) + new * record["seconds"]
             self._tokens = (1 - new) * self._tokens + new * record["target_tokens"]
             left = tqdm.format_interval((self._steps - step) * self._seconds)
-            text += f", {self._tokens / self._seconds:,.0f} target tokens/s"
-            text += f", {self._least_seconds / self._seconds:.0%} of the matrix rate, {left} left"
+            text += f", {self._tokens / self._seconds:,.0f} target tokens/s, {left} left"
         self._compiled = True
         self._bar.set_description_str(text, refresh=False)
         self._bar.update()
@@ -115,7 +115,7 @@ class TensorBoardLog:
             logger.warning("TensorBoard's file was not updated, and training goes on. %s", error)
 
 
-Sink = MetricsFile | Progress | TensorBoardLog
+Sink = MetricsFile | TrainBar | TensorBoardLog
 
 
 def _tracker(run: Any) -> tracking.Tracker:
@@ -153,16 +153,15 @@ class WandbModelUpload(keras.callbacks.Callback):
         name: the artifact's name.
         run: a W&B run. Default: `wandb.run`.
         aliases: any beside `latest`.
+        with_text: whether the artifact also holds the model's memory, its glossary and a few training pairs.
     """
 
-    def __init__(self, name: str, run: Any = None, aliases: Sequence[str] = ()) -> None:
+    def __init__(self, name: str, run: Any = None, aliases: Sequence[str] = (), *, with_text: bool = False) -> None:
         super().__init__()
-        self._name, self._aliases, self._tracker = name, aliases, _tracker(run)
+        self._name, self._aliases, self._with_text, self._tracker = name, aliases, with_text, _tracker(run)
 
     def on_train_end(self, logs: Any = None) -> None:
         with tempfile.TemporaryDirectory() as folder:
-            self.model.save(folder)
-            skip = [name for name in storage.list_names(folder) if name not in runs.MODEL_FILES]
-            self._tracker.log_folder(
-                Path(folder), name=self._name, kind="model", metadata=logs or {}, aliases=self._aliases, skip=skip
-            )
+            self.model.save(folder, with_text=self._with_text)
+            if sharding.is_leader():
+                upload_model(self._tracker, runs.Run(folder), self._name, self._aliases, with_memory=self._with_text)

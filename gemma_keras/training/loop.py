@@ -1,38 +1,40 @@
-"""The `fit` of a training job, with its callbacks, from the newest checkpoint to the end."""
+"""The `fit` of a training job, with its callbacks, from the newest checkpoint to the end, and its verdict."""
 
 import contextlib
+import functools
 import logging
 import math
 
-import jax
-
 from gemma_keras import runs
+from gemma_keras.config import DecodeConfig
 from gemma_keras.errors import UserError
+from gemma_keras.formats import run_folder
 from gemma_keras.model import sharding
+from gemma_keras.model.loaded import LoadedModel
+from gemma_keras.model.network import Network
 from gemma_keras.services import vertex
-from gemma_keras.training import hosts, logs, resume, throughput
-from gemma_keras.training.active_run import ActiveRun
-from gemma_keras.training.checkpoints import RunCheckpoints
+from gemma_keras.training import hosts, logs, run_state, verdict
+from gemma_keras.training.checkpoints import Checkpoints
 from gemma_keras.training.job import Job
+from gemma_keras.training.run_state import OpenRun
 from gemma_keras.training.trainer import Trainer
 from gemma_keras.training.validation import Monitor, Validation
 
 logger = logging.getLogger(__name__)
 
 
-def fit(job: Job, model: Trainer, run: ActiveRun) -> None:
+def fit(job: Job, model: Trainer, run: OpenRun) -> None:
     """Loads the weights, trains, and leaves the best ones in the run folder."""
     job.stored.vocabulary.drop_tokenizer()
     model.network.load(job.seed)
     metrics = logs.MetricsFile(run.folder.file(runs.METRICS))
-    settings = resume.checkpoint_settings(run.record)
-    checkpoints = RunCheckpoints(
-        run.checkpoint_folder(run.record), job.checkpoint_every, job.keep_checkpoints, settings, metrics.flush
-    )
+    folder = run_state.checkpoint_folder(run.folder, run.record)
+    checkpoints = Checkpoints(folder, job.checkpoint_every, job.keep_checkpoints)
+    checkpoints.before_saving = metrics.flush
     start = _restore(job, model, run, checkpoints)
     if sharding.is_leader():
-        run.write_start(job, model.network)
-    validation = Validation(job, run.folder, run.tracker, checkpoints)
+        run_state.write_start(run, job, model.network)
+    validation = Validation(job, run, checkpoints)
     postponed = validation(model.network, start) if validation.pending else None
     _announce(job, model, run, start)
 
@@ -40,23 +42,52 @@ def fit(job: Job, model: Trainer, run: ActiveRun) -> None:
         listeners = []
         if sharding.is_leader():
             metrics.rewind(start, postponed)
-            sinks: list[logs.Sink] = [metrics, logs.Progress(start, job.steps, _least_seconds(job, model))]
+            sinks: list[logs.Sink] = [metrics, logs.TrainBar(start, job.steps)]
             if board := vertex.tensorboard_dir():
                 sinks.append(logs.TensorBoardLog(board))
             listeners = [stack.enter_context(contextlib.closing(sink)).on_update for sink in sinks]
             listeners.append(logs.WandbLogger(run.tracker).on_update)
         if start < job.steps and not validation.stops_early:
-            batches = job.rows.dataset(job.rows_a_step, steps=job.steps, start_step=start, share=sharding.host_share())
-            model.fit(batches, callbacks=[Monitor(validation, listeners), checkpoints], verbose=0)
+            callbacks = [Monitor(validation, listeners), checkpoints]
+            model.fit_batches(job.batches, start=start, end=job.steps, callbacks=callbacks, verbose=0)
     if not job.data.validation_pairs:
         weights = model.network.trained_on_host()
         if sharding.is_leader():
             run.folder.write_weights(runs.WEIGHTS, weights, step=job.steps)
 
 
-def _restore(job: Job, model: Trainer, run: ActiveRun, checkpoints: RunCheckpoints) -> int:
+def judge(job: Job, network: Network, run: OpenRun) -> None:
+    """Compares the run's saved weights with its base model, on validation pairs."""
+    folder, record = run.folder, run.record
+    trained_on = run_folder.trained_sources(network, job.data.sample)
+    pairs = verdict.unseen(job.data.validation_pairs, trained_on)[: job.sample_pairs]
+    if not pairs:
+        if job.sample_pairs and job.data.validation_pairs:
+            logger.warning(
+                "The run that this one started from was trained on every validation pair, so there is no verdict."
+            )
+        return
+    step = hosts.from_leader(folder.weights_facts)["step"]
+    logger.info("Comparing the weights of step %d with the base model on %d validation pairs.", step, len(pairs))
+    read = folder.weight_reader()
+    network.assign(lambda name: hosts.from_leader(functools.partial(read, name)))
+
+    def base(trial: verdict.Trial) -> LoadedModel:
+        if not network.lora:
+            network.load()  # The trained weights are saved, and two copies might not fit.
+        return verdict.base_model(job.stored, record, trial, loaded=network)
+
+    model = run_folder.as_trained(network, record, job.data.validation_resources)
+    metrics = hosts.from_leader(folder.metrics)
+    found = verdict.judge(model, pairs, DecodeConfig(), trained_on, base, verdict.training_of(record, metrics))
+    if sharding.is_leader():
+        about = {"Model": folder.location, "Test data": f"{len(pairs):,} validation pairs of {record.data['name']}"}
+        found.write(folder, about | {"Base model": record.base}, run.tracker)
+
+
+def _restore(job: Job, model: Trainer, run: OpenRun, checkpoints: Checkpoints) -> int:
     """Puts the newest checkpoint into the model, and returns its step."""
-    start = checkpoints.restore(model)
+    start = checkpoints.steps_into(model, job.batches)
     if start > job.steps:
         raise UserError(
             f"The checkpoints in {checkpoints.folder} are at step {start}, past this run's end. Use another folder."
@@ -65,7 +96,7 @@ def _restore(job: Job, model: Trainer, run: ActiveRun, checkpoints: RunCheckpoin
         best = checkpoints.state["best_step"]
         logger.warning("The best weights, of step %d, are lost. Those of step %d take their place.", best, start)
         checkpoints.state = {"pending": True}
-    if run.was_finished:
+    if run.extends:
         if not start:
             raise UserError(
                 f"{run.folder.location} has no checkpoint to continue from. Pass it as --model of a new run."
@@ -74,21 +105,19 @@ def _restore(job: Job, model: Trainer, run: ActiveRun, checkpoints: RunCheckpoin
     return start
 
 
-def _least_seconds(job: Job, model: Trainer) -> float:
-    """How long a mean step's useful operations would take at the rate of the devices' plain matrix product."""
-    rate = throughput.matrix_rate(model.network.decoder.kernels, job.dtype) * jax.device_count()
-    return throughput.useful_operations(model.network, *job.rows.mean_counts(job.rows_a_step)) / rate
-
-
-def _announce(job: Job, model: Trainer, run: ActiveRun, start: int) -> None:
+def _announce(job: Job, model: Trainer, run: OpenRun, start: int) -> None:
     trained = sum(math.prod(variable.shape) for variable in model.trainable_variables)
     if not job.data.validation_pairs:
         logger.info("There is no validation data, so this run will end without a verdict.")
     logger.info(
         f"Training {trained:,} weights in {job.dtype} on {model.network.decoder.placement.describe()}: "
-        f"{len(job.data.train):,} pairs, {job.steps:,} steps of {job.rows_a_step} rows. "
+        f"{len(job.data.train):,} pairs, {job.steps:,} steps of {job.batches.rows_an_update} rows. "
         f"The run folder is {run.folder.location}."
     )
+    if not job.data.template.translates:
+        logger.info(
+            "The task is not translation, so tags, lengths and languages are not checked. --task overrides this."
+        )
     for line in job.mixture():
         logger.info("  %s", line)
     if start:

@@ -10,11 +10,12 @@ import keras
 import numpy as np
 
 from gemma_keras import keras_internals
+from gemma_keras.training.optimizers import Span
 from gemma_keras.training.trainer import Trainer
 
 
 @dataclasses.dataclass(frozen=True)
-class Memory:
+class DeviceMemory:
     """Bytes on one device. `activations` is all that the step adds while it runs, gradients included."""
 
     weights: int
@@ -22,7 +23,7 @@ class Memory:
     activations: int
 
     @classmethod
-    def of(cls, model: Trainer, step: jax.stages.Compiled) -> "Memory":
+    def of(cls, model: Trainer, step: jax.stages.Compiled) -> "DeviceMemory":
         _build_optimizer(model)
         analysis = step.memory_analysis()
         assert analysis is not None
@@ -65,7 +66,7 @@ def abstract_step(model: Trainer, rows: int, length: int) -> tuple[Any, tuple[An
     x = {name: batch(np.int32) for name in ("token_ids", "positions", "segment_ids")} | {"padding_mask": batch(bool)}
     layouts = jax.tree.map(lambda shape: shape.sharding, state) if placement.mesh else None
     data = x, batch(np.int32), batch(np.float32)
-    return model.jit_update(layouts), ((state[0], *state[2:]), state[1], data)
+    return model.jit_update(layouts), ((state[0], *state[2:]), state[1], data, Span())
 
 
 def _build_optimizer(model: Trainer) -> None:

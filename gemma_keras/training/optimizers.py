@@ -1,33 +1,32 @@
 """The optimizer and the schedule that the settings ask for."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import keras
 
 from gemma_keras import keras_internals
+from gemma_keras.config import TrainConfig
+
+
+class Span(NamedTuple):
+    """The updates that a schedule is stretched over. It is an argument of the compiled step, so any length shares one.
+
+    Attributes:
+        first: how many updates the optimizer had made before the first of them.
+        steps: infinite where the length is unknown, which keeps the rate at its peak.
+    """
+
+    first: float = 0.0
+    warmup: float = 1.0
+    steps: float = math.inf
 
 
 @keras.saving.register_keras_serializable(package="gemma_keras")
-class Schedule(keras.optimizers.schedules.LearningRateSchedule):
-    """A linear warm-up, then a decay towards 0. Neither end reaches 0, so no update is wasted."""
-
-    def __init__(self, peak: float, steps: int, warmup_fraction: float, shape: str) -> None:
-        self.peak, self.steps, self.warmup_fraction, self.shape = peak, steps, warmup_fraction, shape
-
-    def __call__(self, updates_done: Any) -> Any:
-        step, warmup = jnp.asarray(updates_done) + 1, max(math.ceil(self.warmup_fraction * self.steps), 1)
-        progress = jnp.clip((step - warmup) / (self.steps - warmup + 1), 0, 1)
-        decays = {"cosine": (1 + jnp.cos(math.pi * progress)) / 2, "linear": 1 - progress, "constant": jnp.ones(())}
-        return self.peak * jnp.minimum(step / warmup, 1) * decays[self.shape]
-
-    def get_config(self) -> dict[str, Any]:
-        return {"peak": self.peak, "steps": self.steps, "warmup_fraction": self.warmup_fraction, "shape": self.shape}
-
-
 class Adafactor(keras.optimizers.Optimizer):
     """Adafactor (Shazeer and Stern, 2018) with an absolute learning rate, so that AdamW's rates carry over.
 
@@ -65,16 +64,41 @@ def _factors(shape: tuple[int, ...]) -> list[tuple[int, ...]]:
     return [shape[:-1], shape[:-2] + shape[-1:]] if len(shape) > 1 else [shape]
 
 
-class Recipe(NamedTuple):
-    """How to make a job's optimizer. A `clip_norm` of 0 clips nothing."""
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """The optimizer and the schedule, for `train` and for `fit`. The fields are the flags' namesakes."""
 
-    name: str
-    schedule: Schedule
+    optimizer: str
+    learning_rate: float
+    warmup_fraction: float
+    schedule: str
     weight_decay: float
     clip_norm: float
 
+    @classmethod
+    def of(cls, config: TrainConfig, default_rate: float) -> Self:
+        return cls(
+            optimizer=config.optimizer,
+            learning_rate=default_rate if config.learning_rate is None else config.learning_rate,
+            warmup_fraction=config.warmup_fraction,
+            schedule=config.schedule,
+            weight_decay=config.weight_decay,
+            clip_norm=config.clip_norm,
+        )
+
     def create(self, variables: Sequence[keras.Variable]) -> keras.optimizers.Optimizer:
-        kind = {"adamw": keras.optimizers.AdamW, "adafactor": Adafactor}[self.name]
-        optimizer = kind(self.schedule, weight_decay=self.weight_decay, global_clipnorm=self.clip_norm or None)
+        """The optimizer, whose own learning rate is the peak."""
+        kind = {"adamw": keras.optimizers.AdamW, "adafactor": Adafactor}[self.optimizer]
+        optimizer = kind(self.learning_rate, weight_decay=self.weight_decay, global_clipnorm=self.clip_norm or None)
         optimizer.exclude_from_weight_decay(var_list=[variable for variable in variables if variable.ndim < 2])
         return optimizer
+
+    def span(self, first: int, steps: int) -> Span:
+        return Span(float(first), float(max(math.ceil(self.warmup_fraction * steps), 1)), float(steps))
+
+    def rate(self, peak: Any, updates_done: Any, span: Span) -> jax.Array:
+        """A linear warm-up, then a decay towards 0. Neither end reaches 0, so no update is wasted."""
+        step = jnp.asarray(updates_done) + 1 - span.first
+        progress = jnp.clip((step - span.warmup) / (span.steps - span.warmup + 1), 0, 1)
+        decays = {"cosine": (1 + jnp.cos(math.pi * progress)) / 2, "linear": 1 - progress, "constant": 1}
+        return peak * jnp.minimum(step / span.warmup, 1) * decays[self.schedule]

@@ -1,29 +1,66 @@
 """Validation during a run: loss, chrF and samples; the best weights; and stopping early."""
 
+import dataclasses
 import logging
 import math
+import statistics
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from gemma_keras import runs
 from gemma_keras.config import DecodeConfig
 from gemma_keras.corpus.context import printable
+from gemma_keras.corpus.pairs import Pair
 from gemma_keras.evaluation import scores
+from gemma_keras.formats import run_folder
 from gemma_keras.inference import scoring
-from gemma_keras.inference.generator import Generator
+from gemma_keras.inference.translation import Pipeline
 from gemma_keras.model import sharding
 from gemma_keras.model.loaded import LoadedModel
 from gemma_keras.model.network import Network
-from gemma_keras.services import tracking, vertex
+from gemma_keras.services import vertex
 from gemma_keras.training import hosts
-from gemma_keras.training.checkpoints import RunCheckpoints
+from gemma_keras.training.checkpoints import Checkpoints
 from gemma_keras.training.job import Job
+from gemma_keras.training.run_state import OpenRun
 from gemma_keras.training.updates import StepMetrics, Updates, check_finite
 
 logger = logging.getLogger(__name__)
 _SHOWN = 3
+
+Samples = list[tuple[Pair, str]]
+
+
+def translation_scores(
+    model: LoadedModel,
+    pairs: Sequence[Pair],
+    most: int,
+    decoding: DecodeConfig,
+    on_step: Callable[[], None] = lambda: None,
+) -> tuple[StepMetrics, Samples]:
+    """`val_chrf` and `val_bleu` on the first `most` pairs of each direction, and those pairs with their outputs.
+
+    With several directions the scores are means, and each direction's own are under `val_chrf/en:fr` and so on.
+    """
+    if not most:
+        return {}, []
+    model = dataclasses.replace(model, resources=model.resources.without(pair.source for pair in pairs))
+    pipeline, template = Pipeline(model, decoding, reuse=False, on_step=on_step), model.network.template
+    found, samples = {}, Samples()
+    for direction in dict.fromkeys(map(template.direction_of, pairs)):
+        own = [pair for pair in pairs if template.direction_of(pair) == direction][:most]
+        outputs = [result.text for result in pipeline.translate(own)]
+        references = [pair.target for pair in own]
+        bleu = scores.bleu(outputs, references, direction.target_lang)
+        found[direction] = {"val_chrf": scores.chrf(outputs, references), "val_bleu": bleu}
+        samples += zip(own, outputs, strict=True)
+    record = {}
+    for name in ("val_chrf", "val_bleu"):
+        record[name] = statistics.fmean(own[name] for own in found.values())
+        if template.other_directions:
+            record |= {f"{name}/{direction}": own[name] for direction, own in found.items()}
+    return record, samples
 
 
 class _Interrupted(Exception):
@@ -37,10 +74,9 @@ class Validation:
     validation short and left it for the resumed run.
     """
 
-    def __init__(self, job: Job, run: runs.Run, tracker: tracking.Tracker, checkpoints: RunCheckpoints) -> None:
-        self.job, self.run, self.tracker = job, run, tracker
+    def __init__(self, job: Job, run: OpenRun, checkpoints: Checkpoints) -> None:
+        self.job, self.run = job, run
         self.state, self._signalled = checkpoints.state, checkpoints.signalled
-        self.samples = job.data.validation_pairs[: min(job.sample_pairs, max(job.sample_pairs // 8, 16))]
 
     def due(self, step: int) -> bool:
         return bool(self.job.data.validation_pairs) and (step % self.job.validate_every == 0 or step == self.job.steps)
@@ -58,38 +94,25 @@ class Validation:
             if self._signalled():
                 raise _Interrupted
 
-        model, tokens = LoadedModel(network=network, max_seq_len=self.job.data.max_seq_len), self.job.data.validation
-        assert tokens is not None
+        data = self.job.data
+        assert data.validation is not None
+        model = run_folder.as_trained(network, self.run.record, data.validation_resources)
         self.state["pending"] = True
         try:
-            measured = tokens.select(np.arange(min(len(tokens), self.job.validation_pairs)))
+            measured = data.validation.select(np.arange(min(len(data.validation), self.job.validation_pairs)))
             loss, losses = scoring.losses_by_direction(model, measured, raise_if_signalled)
             check_finite({"step": step, "val_loss": loss})
-            generator = Generator(model, DecodeConfig(decoding="greedy"), raise_if_signalled)
-            render = self.job.data.resources.renderer(network.encoder, model.max_seq_len)
-            prompts = [pair._replace(source=render(pair._replace(target=""))) for pair in self.samples]
-            outputs = [result.text for result in generator.translate(prompts)]
+            most, greedy = self.job.validation_samples, DecodeConfig(decoding="greedy")
+            translated, samples = translation_scores(model, data.validation_pairs, most, greedy, raise_if_signalled)
         except _Interrupted:
             return {}
         self.state["pending"] = False
-        record = {"val_loss": loss, "val_perplexity": math.exp(min(loss, 700))}
-        if outputs:
-            record["val_chrf"] = scores.chrf(outputs, [pair.target for pair in self.samples])
-        if network.template.other_directions:
-            record |= self._by_direction(losses, outputs)
+        record = {"val_loss": loss, "val_perplexity": math.exp(min(loss, 700)), **translated}
+        if data.template.other_directions:
+            record |= {f"val_loss/{data.template.directions[index]}": own for index, own in losses.items()}
         self._keep_if_best(network, step, loss)
         if sharding.is_leader():
-            self._show(step, record, outputs)
-        return record
-
-    def _by_direction(self, losses: dict[int, float], outputs: list[str]) -> StepMetrics:
-        template = self.job.data.template
-        record = {f"val_loss/{template.directions[index]}": loss for index, loss in losses.items()}
-        for direction in template.directions:
-            own = [place for place, pair in enumerate(self.samples) if template.direction_of(pair) == direction]
-            if own:
-                references = [self.samples[place].target for place in own]
-                record[f"val_chrf/{direction}"] = scores.chrf([outputs[place] for place in own], references)
+            self._show(step, record, samples)
         return record
 
     def _keep_if_best(self, network: Network, step: int, loss: float) -> None:
@@ -98,22 +121,21 @@ class Validation:
             return
         self.state.update(best_loss=loss, best_step=step, since_best=0)
         # A run that went on past its checkpoint and was killed may have left better weights already.
-        if loss <= hosts.from_leader(lambda: self.run.weights_facts().get("val_loss", math.inf)):
+        if loss <= hosts.from_leader(lambda: self.run.folder.weights_facts().get("val_loss", math.inf)):
             weights = network.trained_on_host()
             if sharding.is_leader():
-                self.run.write_weights(runs.WEIGHTS, weights, step=step, val_loss=loss)
+                self.run.folder.write_weights(runs.WEIGHTS, weights, step=step, val_loss=loss)
 
-    def _show(self, step: int, record: StepMetrics, outputs: list[str]) -> None:
-        rows: list[list[Any]] = [
-            [step, pair.source, pair.target, output] for pair, output in zip(self.samples, outputs, strict=True)
-        ]
+    def _show(self, step: int, record: StepMetrics, samples: Samples) -> None:
         lines = [f"step {step}: validation loss {record['val_loss']:.4f}, perplexity {record['val_perplexity']:.4g}"]
-        if rows:
-            lines[0] += f", chrF {record['val_chrf']:.1f} on {len(rows)} pairs"
-            self.tracker.log_table("samples", ["step", "source", "reference", "output"], rows, step)
-        if losses := [f"{key[9:]} {value:.4f}" for key, value in record.items() if key.startswith("val_loss/")]:
-            lines.append(f"  loss by direction: {', '.join(losses)}")
-        lines += [f"  {printable(source, 100)}  →  {printable(output, 100)}" for _, source, _, output in rows[:_SHOWN]]
+        if samples:
+            lines[0] += f", chrF {record['val_chrf']:.1f} on {len(samples)} pairs"
+            rows = [[step, pair.source, pair.target, output] for pair, output in samples]
+            self.run.tracker.log_table("samples", ["step", "source", "reference", "output"], rows, step)
+        losses = {key.removeprefix("val_loss/"): value for key, value in record.items() if key.startswith("val_loss/")}
+        if losses:
+            lines.append("  loss by direction: " + ", ".join(f"{key} {value:.4f}" for key, value in losses.items()))
+        lines += [f"  {printable(pair.source, 100)}  →  {printable(output, 100)}" for pair, output in samples[:_SHOWN]]
         logger.info("%s", "\n".join(lines))
         vertex.report_metric("val_loss", record["val_loss"], step)
 

@@ -1,66 +1,104 @@
-"""From models and test pairs to scores, a verdict and the report."""
+"""From a model and test pairs to scores, a verdict and the report, for `train`, `evaluate` and `compare`."""
 
 import dataclasses
-import functools
+import gc
+import itertools
 import json
 import logging
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
 
+import numpy as np
 from tqdm import tqdm
 
 from gemma_keras import runs, secrets
 from gemma_keras.config import BaselineConfig, DecodeConfig, PromptConfig
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.data.resources import Resources
+from gemma_keras.data.sample import source_hashes
 from gemma_keras.data.template import Template
 from gemma_keras.data.tokens import Tokens, tokenise
+from gemma_keras.errors import UserError
 from gemma_keras.evaluation.comparison import Comparison, System, compare
 from gemma_keras.evaluation.diagnosis import Training
 from gemma_keras.evaluation.pooling import pooled
 from gemma_keras.evaluation.report import render_report
-from gemma_keras.formats import loading, run_folder
+from gemma_keras.formats import loading, run_folder, tiny
 from gemma_keras.inference import scoring
 from gemma_keras.inference.generator import one_line
 from gemma_keras.inference.translation import Pipeline, Problem
-from gemma_keras.model import sharding
 from gemma_keras.model.loaded import LoadedModel
 from gemma_keras.model.network import Network
 from gemma_keras.model.stored import StoredModel
 from gemma_keras.services import tracking
 from gemma_keras.text.languages import Direction, spell_directions
-from gemma_keras.training import hosts
-from gemma_keras.training.active_run import ActiveRun
-from gemma_keras.training.job import Job
 
 logger = logging.getLogger(__name__)
 
 Systems = dict[Direction, System]
 
 
-class Trial(NamedTuple):
-    """The test pairs of each direction, and how every system is to translate them. `places` were theirs as given."""
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Trial:
+    """The test pairs that count, by direction, and how every system is to translate them.
+
+    Attributes:
+        input_indices: each pair's index in the test data, to write the outputs in that order.
+        size: how many pairs the test data has, with those that do not count.
+        resources: the judged model's, without the test sources.
+        adapted: its network if it has adapters, whose frozen weights are then the base model's.
+    """
 
     pairs: dict[Direction, list[Pair]]
+    input_indices: list[int]
+    size: int
+    warnings: list[str]
     decoding: DecodeConfig
+    template: Template
+    dtype: str
     resources: Resources
-    places: list[int]
+    adapted: Network | None
 
     @classmethod
-    def of(cls, pairs: Iterable[Pair], model: LoadedModel, decoding: DecodeConfig) -> "Trial":
-        groups: dict[Direction, dict[int, Pair]] = {direction: {} for direction in model.directions}
-        for place, pair in enumerate(pairs):
-            groups.get(model.network.template.direction_of(pair), groups[model.directions[0]])[place] = pair
-        by_direction = {direction: list(own.values()) for direction, own in groups.items() if own}
-        places = [place for own in groups.values() for place in own]
-        return cls(by_direction, model.with_own_search(decoding), model.resources, places)
+    def of(cls, pairs: Sequence[Pair], model: LoadedModel, decoding: DecodeConfig, trained_on: np.ndarray) -> Self:
+        """Only whole pairs count, and only those whose source's hash is not in `trained_on`."""
+        network = model.network
+        empty = np.array([not (pair.source.strip() and pair.target.strip()) for pair in pairs])
+        seen = _seen(pairs, trained_on) & ~empty
+        warnings = [
+            f"{count:,} of {len(pairs):,} test {what}, and are not scored."
+            for what, count in (
+                ("pairs have an empty side", empty.sum()),
+                ("sources are in the training data", seen.sum()),
+            )
+            if count
+        ]
+        groups: dict[Direction, list[int]] = {direction: [] for direction in model.directions}
+        for index in np.flatnonzero(~empty & ~seen).tolist():
+            groups[_direction_of(pairs[index], model)].append(index)
+        if not any(groups.values()):
+            raise UserError(
+                f"There is nothing to judge by. {' '.join(warnings)} Test on pairs that the model has not seen."
+            )
+        warnings += [f"There are no {direction} test pairs." for direction, own in groups.items() if not own]
+        return cls(
+            pairs={direction: [pairs[index] for index in own] for direction, own in groups.items() if own},
+            input_indices=list(itertools.chain.from_iterable(groups.values())),
+            size=len(pairs),
+            warnings=warnings,
+            decoding=model.with_own_search(decoding),
+            template=network.template,
+            dtype=network.decoder.dtype,
+            resources=model.resources.without(pair.source for pair in pairs),
+            adapted=network if network.lora else None,
+        )
 
     def translate(self, model: LoadedModel, name: str) -> Systems:
         """A model's translations of the test pairs, and its loss on their references."""
         if shots := len(model.examples) // len(model.network.template.directions):
-            name += f" ({shots} example{'s' * (shots > 1)})"
+            name += " (1 example)" if shots == 1 else f" ({shots} examples)"
         pipeline, encoder, systems = Pipeline(model, self.decoding, reuse=False), model.network.encoder, {}
-        total = sum(map(len, self.pairs.values()))
+        total = len(self.input_indices)
         with tqdm(total=total, desc=f"Translating with {name}", unit=" lines", disable=None, leave=False) as bar:
             for direction, pairs in self.pairs.items():
                 results, glossary = pipeline.translate(pairs, on_done=bar.update), model.resources.glossary(direction)
@@ -88,7 +126,7 @@ class Trial(NamedTuple):
                     tuned=tuned[direction],
                     base=base[direction] if base else None,
                     **direction._asdict(),
-                    translation=not all(pair.whole_prompt for pair in pairs),
+                    translation=self.template.translates,
                     seed=self.decoding.seed,
                     best_matches=[memory.nearest_target(source) for source in sources if memory],
                 )
@@ -96,34 +134,74 @@ class Trial(NamedTuple):
         return dataclasses.replace(pooled(parts, self.decoding.seed), training=training)
 
 
-def judge(job: Job, network: Network, run: ActiveRun) -> None:
-    """Compares the run's saved weights with its base model, on validation pairs."""
-    folder, record = run.folder, run.record
-    if not (pairs := job.data.validation_pairs[: job.sample_pairs]):
-        return
-    step = hosts.from_leader(folder.weights_facts)["step"]
-    logger.info("Comparing the weights of step %d with the base model on %d validation pairs.", step, len(pairs))
-    network.assign(lambda name: hosts.from_leader(functools.partial(folder.read_weight, runs.WEIGHTS, name)))
-    model = run_folder.as_trained(network, record, job.data.resources)
-    trial = Trial.of(pairs, model, DecodeConfig())
-    tuned = trial.translate(model, "tuned")
-    if not network.lora:
-        network.load()
-    untuned = base_model(job.stored, network.template, record, trial, dtype=job.dtype, loaded=network)
-    base = trial.translate(untuned, "base")
-    if sharding.is_leader():
-        about = {"Model": folder.location, "Test data": f"{len(pairs):,} validation pairs of {record.data['name']}"}
-        comparison = trial.compare(tuned, base, training_of(folder))
-        write(folder, comparison, about=about | {"Base model": record.base}, trial=trial, tracker=run.tracker)
+@dataclasses.dataclass(frozen=True)
+class Verdict:
+    comparison: Comparison
+    trial: Trial
+
+    def scores(self) -> dict[str, Any]:
+        """The content of scores.json."""
+        return self.comparison.as_json() | {"warnings": self.trial.warnings}
+
+    def write(self, folder: runs.Run, about: Mapping[str, str], tracker: tracking.Tracker) -> None:
+        """Writes the outputs, the scores and the report into `folder`. A pair that did not count gets an empty line."""
+        comparison, trial, scores = self.comparison, self.trial, self.scores()
+        facts = {name: secrets.redact(value) for name, value in about.items()}
+        facts["Decoding"] = str(trial.decoding.decoding)
+        metrics = comparison.training.metrics if comparison.training else []
+        report = render_report(comparison, metrics=metrics, facts=facts, warnings=trial.warnings)
+        texts = {runs.REPORT: report, runs.SCORES: json.dumps(scores, indent=2, ensure_ascii=False) + "\n"}
+        for name, result in ((runs.TUNED_TEXT, comparison.tuned), (runs.BASE_TEXT, comparison.base)):
+            if result:
+                outputs = dict(zip(trial.input_indices, result.system.outputs, strict=True))
+                texts[name] = "".join(outputs.get(index, "") + "\n" for index in range(trial.size))
+        with folder.verdict().publish() as staged:
+            for name, text in texts.items():
+                (staged / name).write_bytes(text.encode())
+        sides = [side for side in ("tuned", "base") if scores[side]]
+        figures = {f"{side}_{name}": scores[side][name] for side in sides for name in ("chrf", "bleu", "loss")}
+        for direction, own in scores["directions"].items() if comparison.parts else ():
+            figures |= {f"{side}_chrf/{direction}": own[side]["chrf"] for side in sides}
+        tracker.summarise(figures | {"verdict": comparison.verdict})
+
+
+def judge(
+    model: LoadedModel,
+    pairs: Sequence[Pair],
+    decoding: DecodeConfig,
+    trained_on: np.ndarray,
+    baseline: Callable[[Trial], LoadedModel] | None,
+    training: Training | None,
+    names: tuple[str, str] = ("tuned", "base"),
+) -> Verdict:
+    """Scores `model` and its baseline on the pairs that they have not seen.
+
+    The baseline is loaded once `model` is let go, since it may need all the memory.
+    """
+    trial, (tuned_name, base_name) = Trial.of(pairs, model, decoding, trained_on), names
+    for warning in trial.warnings:
+        logger.warning("%s", warning)
+    tuned, base = trial.translate(dataclasses.replace(model, resources=trial.resources), tuned_name), None
+    del model
+    if baseline:
+        if not trial.adapted:
+            gc.collect()
+        other = baseline(trial)
+        resources = other.resources.without(pair.source for pair in pairs)
+        base = trial.translate(dataclasses.replace(other, resources=resources), base_name)
+    return Verdict(trial.compare(tuned, base, training), trial)
+
+
+def unseen(pairs: Sequence[Pair], trained_on: np.ndarray) -> list[Pair]:
+    return list(itertools.compress(pairs, ~_seen(pairs, trained_on)))
 
 
 def base_model(
     stored: StoredModel,
-    template: Template,
     record: runs.RunRecord,
     trial: Trial,
     *,
-    dtype: str | None,
+    template: Template | None = None,
     shots: int = BaselineConfig().shots,
     loaded: Network | None = None,
 ) -> LoadedModel:
@@ -132,59 +210,53 @@ def base_model(
     It gets the same matches and terms as the run and, unless it was itself tuned, some training pairs: with a bare
     prompt it would only copy. A ready-made translator gets just its own prompt.
     """
-    ready_made = stored.translator and not stored.template
+    template, ready_made = template or trial.template, stored.translator and not stored.template
     if ready_made:
         template = stored.template_for(PromptConfig(directions=spell_directions(template.directions)))
     if loaded is None or stored.trimmed_from or loaded.template != template:
-        loaded = Network(stored.trimmed_from[0] if stored.trimmed_from else stored, template, dtype=dtype, frozen=True)
+        whole = stored.trimmed_from[0] if stored.trimmed_from else stored
+        loaded = Network(whole, template, dtype=trial.dtype, frozen=True)
         loaded.load()
-    tested, examples = {text for pairs in trial.pairs.values() for pair in pairs for text in pair[:2]}, []
-    for direction in () if stored.tuned else template.directions:
-        own = (each for each in record.examples if Direction(*each[2:] or template.direction) == direction)
-        examples += [example for example in own if example[0] not in tested][:shots]
+    examples = []
+    if shots and not stored.tuned:
+        tested = {text for pairs in trial.pairs.values() for pair in pairs for text in (pair.source, pair.target)}
+        usable = [pair for pair in run_folder.examples_of(record) if pair.source not in tested]
+        for direction in template.directions:
+            own = [pair for pair in usable if template.direction_of(pair) == direction]
+            examples += [[pair.source, pair.target, *direction] for pair in own[:shots]]
+        if not examples:
+            trial.warnings.append("The model holds no training pairs to show its base, whose scores may be too low.")
+            logger.warning("%s", trial.warnings[-1])
     resources = trial.resources
     model = loading.as_it_is(loaded, resources) if ready_made else run_folder.as_trained(loaded, record, resources)
     return dataclasses.replace(model, tuned=stored.tuned, adapters=False, examples=examples)
 
 
-def training_of(run: runs.Run) -> Training:
-    record = run.record()
+def training_of(record: runs.RunRecord, metrics: Sequence[Mapping[str, Any]] = ()) -> Training:
     return Training(
         pairs=record.data.get("train_pairs", 0),
-        toy=run.has(runs.BASE_WEIGHTS),
+        toy=record.base == tiny.NAME,
         suspect_pairs=record.data.get("suspect_pairs", 0),
         close_matches=record.data.get("close_matches", 0),
         matches=record.template.get("matches", 0),
-        metrics=run.metrics(),
+        metrics=metrics,
     )
 
 
-def write(
-    folder: runs.Run,
-    comparison: Comparison,
-    *,
-    about: dict[str, str],
-    trial: Trial,
-    tracker: tracking.Tracker,
-    warnings: Sequence[str] = (),
-) -> None:
-    """Writes the outputs, the scores and the report into `folder`."""
-    facts = {name: secrets.redact(value) for name, value in about.items()} | {"Decoding": str(trial.decoding.decoding)}
-    metrics = comparison.training.metrics if comparison.training else []
-    report = render_report(comparison, metrics=metrics, facts=facts, warnings=warnings)
-    scores = comparison.as_json()
-    scores["warnings"] = list(warnings)
-    texts = {runs.REPORT: report, runs.SCORES: json.dumps(scores, indent=2, ensure_ascii=False) + "\n"}
-    for name, result in ((runs.TUNED_TEXT, comparison.tuned), (runs.BASE_TEXT, comparison.base)):
-        if result:
-            texts[name] = "".join(
-                f"{output}\n" for _, output in sorted(zip(trial.places, result.system.outputs, strict=True))
-            )
-    with folder.verdict().publish() as staged:
-        for name, text in texts.items():
-            (staged / name).write_bytes(text.encode())
-    sides = [side for side in ("tuned", "base") if scores[side]]
-    figures = {f"{side}_{name}": scores[side][name] for side in sides for name in ("chrf", "bleu", "loss")}
-    for direction, own in scores["directions"].items() if comparison.parts else ():
-        figures |= {f"{side}_chrf/{direction}": own[side]["chrf"] for side in sides}
-    tracker.summarise(figures | {"verdict": comparison.verdict})
+def _seen(pairs: Sequence[Pair], trained_on: np.ndarray) -> np.ndarray:
+    return np.isin(source_hashes(pair.source for pair in pairs), trained_on)
+
+
+def _direction_of(pair: Pair, model: LoadedModel) -> Direction:
+    """The model's direction that a test pair is scored in. A pair in other languages is refused."""
+    template = model.network.template
+    if pair.whole_prompt or not template.translates or not all(pair.direction):
+        return model.directions[0]
+    named = template.direction_of(pair)
+    found = named if named in model.directions else template.serving(named)
+    if found is None or found not in model.directions:
+        raise UserError(
+            f"Some test pairs are {named}, and the model translates {spell_directions(model.directions)}. "
+            "Leave those pairs out, or load the model with their languages."
+        )
+    return found

@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from tests.commands_run import TWO_EPOCHS
+from tests.shared_steps import _shared_steps  # noqa: F401
 
 
 @pytest.fixture(scope="session")

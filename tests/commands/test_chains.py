@@ -46,6 +46,7 @@ def test_a_run_keeps_its_parents_language_and_sources_and_outlives_it(cli, prese
     record = runs.Run(str(child)).record()
     assert record.template["prefix"] == "Translate this into German:\n"
     assert record.examples == [["A fish.", "Ein Fisch."]]
+    assert b"Katze" not in (child / "parent/run.json").read_bytes()
     assert len(runs.Run(str(child)).array(runs.SOURCES)) == 4
 
     before = query(child)
@@ -59,7 +60,7 @@ def test_only_what_the_flags_name_changes_in_a_parents_template(preset, german, 
     stored = loading.open_model(ModelConfig(model=str(german)))
     assert stored.template_for(PromptConfig(suffix=" = ")).prefix == "Translate this into German:\n"
     assert stored.template_for(PromptConfig(target_lang="it")).prefix == "Translate this into Italian:\n"
-    assert stored.template_for(PromptConfig(), translation=False).prefix == ""
+    assert stored.template_for(PromptConfig(task="other")).prefix == ""
     own = loading.open_model(ModelConfig(model=str(save_german(preset("gemma1"), tmp_path, prefix="Deutsch: "))))
     assert own.template_for(PromptConfig(suffix=" = ")).prefix == "Deutsch: "
     with pytest.raises(gemma_keras.UserError, match="Pass a --prefix for it"):
@@ -86,7 +87,7 @@ def test_evaluate_reads_an_exports_language_and_a_sets_test_split_and_spares_a_r
     run = shutil.copytree(german, tmp_path / "run")
     flags = (f"--model={tmp_path}/hf", f"--data={tmp_path}/set", "--max_new_tokens=1", f"--output_dir={run}")
     assert "no base to compare with" in cli("evaluate", *flags).err
-    assert "Katze test" in (run / "evaluations/hf-set/report.html").read_text()
+    assert "Katze test" in next(run.glob("evaluations/hf-set-*/report.html")).read_text()
     assert not (run / "scores.json").exists()
 
 

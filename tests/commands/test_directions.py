@@ -29,6 +29,7 @@ def run(cli, home):
     if not (home / "run").exists():
         result = cli("train", *BOTH, "--steps=3", f"--output_dir={home}/run")
         assert "fr:en: 54 for training, 6 for validation, 0 dropped" in result.err
+        assert result.out.endswith(f"translate --model={home}/run --source_lang=en --target_lang=fr\n")
     return home / "run"
 
 
@@ -59,7 +60,7 @@ def test_weights_reach_training_through_a_prepared_set(cli, home, tmp_path):
     assert "Preprocess with them" in cli("plan", "--model=tiny", f"--data={tmp_path}", "--data_weights=2", status=1).err
 
 
-def test_translate_asks_for_a_direction_and_warns_of_a_new_one(cli, run, home, prompts):
+def test_translate_asks_for_a_direction_and_refuses_a_new_one(cli, run, home, prompts):
     command = ("translate", f"--model={run}", f"--input={home}/in.txt", *QUICK)
     vocabulary = Vocabulary((run / "tokenizer.model").read_bytes())
     assert "Which direction: en:fr, fr:en?" in cli(*command, status=1).err
@@ -67,7 +68,9 @@ def test_translate_asks_for_a_direction_and_warns_of_a_new_one(cli, run, home, p
     trained = cli(*command, "--target_lang=en")
     assert "not on" not in trained.err
     assert prompts(vocabulary)[0] == "<bos>Translate this into English:\nUn chat.\n"
-    assert "trained on en:fr,fr:en, and not on fr:de" in cli(*command, "--source_lang=fr", "--target_lang=de").err
+    untrained = (*command, "--source_lang=fr", "--target_lang=de")
+    assert "trained on en:fr,fr:en, and not on fr:de" in cli(*untrained, status=1).err
+    cli(*untrained, "--force")
     assert "into German" in prompts(vocabulary)[-1]
 
     model, options = gemma_keras.load(run), {"max_new_tokens": 3, "decoding": "greedy", "beam_size": 2}
@@ -78,6 +81,8 @@ def test_translate_asks_for_a_direction_and_warns_of_a_new_one(cli, run, home, p
     assert len(uneven) == 10
     with pytest.raises(gemma_keras.UserError, match="Which direction"):
         model.translate("Un chat.")
+    with pytest.raises(gemma_keras.UserError, match="These pairs are de:fr"):
+        model.compare([gemma_keras.Pair("Katze", "Chat", "de", "fr")])
     with pytest.raises(gemma_keras.UserError, match="names its two languages"):
         model.dataset([("A cat.", "Un chat.")])
 

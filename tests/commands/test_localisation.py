@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import datasets
 import pytest
 
 import gemma_keras
@@ -46,18 +47,51 @@ def memory_of(run):
     return {pair.source: pair.target for pair in gemma_keras.read_pairs(run / "training_pairs.jsonl")}
 
 
-def test_a_prepared_set_trains_as_its_text_does_and_keeps_validation_out_of_the_memory(cli, home, run, tmp_path):
-    glossary = f"--glossary={home}/terms.tsv"
-    cli("preprocess", *DATA, glossary, f"--output_dir={tmp_path}/set")
-    training = ("train", *SMALL, "--max_seq_len=96", "--steps=2", f"--data={tmp_path}/set", glossary)
+def test_a_prepared_set_trains_as_its_text_does_and_brings_the_memory_and_the_glossary(cli, home, run, tmp_path):
+    cli("preprocess", *DATA, f"--glossary={home}/terms.tsv", f"--output_dir={tmp_path}/set")
+    training = ("train", *SMALL, "--max_seq_len=96", "--steps=2", f"--data={tmp_path}/set")
     cli(*training, f"--output_dir={tmp_path}/run")
     assert losses(tmp_path / "run") == losses(run)
+    for name in ("training_pairs.jsonl", "glossary.jsonl"):
+        assert (tmp_path / "run" / name).read_bytes() == (run / name).read_bytes()
     train, valid = (gemma_keras.read_pairs(tmp_path / "set" / name) for name in ("train_ds", "valid_ds"))
-    assert memory_of(run).keys() == {pair.source for pair in train}
-    assert not memory_of(run).keys() & {pair.source for pair in valid}
+    assert memory_of(run).keys() == {pair.source for pair in train + valid}
+    vocabulary = Vocabulary((run / "tokenizer.model").read_bytes())
+    for name in ("train_ds", "valid_ds"):
+        shown = "".join(map(vocabulary.decode, datasets.load_from_disk(tmp_path / "set" / name)["input_tokens"]))
+        assert not any(f"\n{pair.source}\n{pair.target}\n\n" in shown for pair in valid)
     assert "--matches=1, not 2" in cli(*training, "--matches=2", f"--output_dir={tmp_path}/other", status=1).err
     leaky = write_tsv(tmp_path / "leaky.tsv", train[:3])
     assert "as matches" in cli(*training, f"--validation_data={leaky}", f"--output_dir={tmp_path}/other", status=1).err
+
+
+def test_a_later_run_keeps_the_earlier_ones_resources_and_adds_long_pairs_but_no_test_file(cli, run, tmp_path):
+    long = ("A zebra naps. " * 30).strip(), ("Un zèbre dort. " * 30).strip()
+    new = [("A zebra.", "Un zèbre."), ("Save", "Garder"), ("Save", "Garder"), ("Save", "Sauver"), long]
+    (tmp_path / "corpus").mkdir()
+    for name, pairs in {"train": new, "dev": [("An owl.", "Un hibou.")], "test": [("A yak.", "Un yak.")]}.items():
+        write_tsv(tmp_path / f"corpus/{name}.tsv", pairs)
+    flags = ("--max_seq_len=96", "--steps=1", "--sample_pairs=0", "--lora_rank=0", f"--output_dir={tmp_path}/run")
+    cli("train", f"--model={run}", f"--data={tmp_path}/corpus", *flags)
+    assert memory_of(tmp_path / "run").keys() - memory_of(run).keys() == {"A zebra.", "Save", long[0]}
+    assert memory_of(run).keys() < memory_of(tmp_path / "run").keys()
+    assert (tmp_path / "run/glossary.jsonl").read_bytes() == (run / "glossary.jsonl").read_bytes()
+    assert gemma_keras.load(tmp_path / "run").translate(["Save", long[0]]) == ["Garder", long[1]]
+
+
+def test_a_run_obeys_its_own_glossary_unless_given_another(cli, run, prompts, tmp_path):
+    (tmp_path / "in.txt").write_text("My old cat is asleep.")
+    command = ("translate", f"--model={run}", f"--input={tmp_path}/in.txt", *QUICK)
+    assert "matou" in cli(*command).out.lower()
+    assert "matou" in cli(*command, "--target_lang=fr-CA").out.lower()
+    options = {"max_new_tokens": 6, "decoding": "greedy", "beam_size": 2, "decode_batch_size": 8}
+    assert "matou" in gemma_keras.load(run).translate("My old cat is asleep.", target_lang="fr-CA", **options).lower()
+    swapped = write_tsv(tmp_path / "swapped.tsv", [(target, source) for source, target in memory_of(run).items()])
+    assert "The memory looks wrong" in cli(*command, f"--memory={swapped}", status=1).err
+    prompts.clear()
+    other = write_tsv(tmp_path / "other.tsv", [("en", "fr"), ("cat", "minet")])
+    assert "minet" in cli(*command, f"--glossary={other}").out.lower()
+    assert "matou" not in "".join(prompts)
 
 
 def test_the_command_and_python_reuse_the_memory_and_show_matches_and_terms(cli, home, run, prompts, tmp_path):
@@ -81,15 +115,29 @@ def test_the_command_and_python_reuse_the_memory_and_show_matches_and_terms(cli,
 
 def test_evaluate_counts_terms_never_reuses_and_gives_the_baseline_the_same(cli, home, run, prompts, tmp_path):
     test = write_tsv(tmp_path / "test.tsv", [("A cat and <b>a dog</b>.", "Un matou et <b>un chien</b>.")])
-    flags = (f"--glossary={home}/terms.tsv", f"--memory={test}", f"--output_dir={tmp_path}/e", "--shots=0")
-    done = cli("evaluate", f"--model={run}", f"--data={test}", *flags, *QUICK)
-    assert "1 of 1 test sources are in the memory" in done.err
+    flags = (f"--memory={test}", f"--output_dir={tmp_path}/e", "--shots=0")
+    cli("evaluate", f"--model={run}", f"--data={test}", *flags, *QUICK)
+    assert not any("Un matou et" in prompt for prompt in prompts)
     scores = json.loads((tmp_path / "e/scores.json").read_text())
     assert scores["tuned"]["terms"]["asked"] == scores["base"]["terms"]["asked"] == 2
     assert scores["tuned"]["chrf"] < 90
     assert scores["tuned"]["faults"]["lost_placeholders"] == 0
     assert prompts.count(prompts[0]) == 2
     assert "cat\nmatou\n\ndog\nchien\n\n" in prompts[0]
+
+
+def test_evaluate_shows_no_held_out_pair_and_gives_each_test_set_its_own_folder(
+    cli, run, prompts, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    _, held_out = gemma_keras.split_pairs("demo", max_pairs=200)
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        write_tsv(tmp_path / name / "test.tsv", held_out[:3])
+        cli("evaluate", f"--model={run}", f"--data={name}/test.tsv", "--baseline=none", *QUICK)
+    assert held_out[0].source in memory_of(run)
+    assert not any(pair.target in prompt for pair in held_out[:3] for prompt in prompts)
+    assert len(list(tmp_path.glob("evaluations/run-test-*/scores.json"))) == 2
 
 
 def test_an_export_holds_no_training_text(cli, run, tmp_path):
@@ -112,8 +160,9 @@ def test_wandb_gets_the_memory_only_when_asked(cli, home, run, tmp_path):
         for flags in ((), ("--upload_memory",)):
             (copy / "upload_pending").touch()
             cli(*command, *flags)
-            uploaded.append("training_pairs.jsonl" in server.artifact("demo_en_fr_model:latest").files)
-    assert uploaded == [False, True]
+            files = server.artifact("demo_en_fr_model:latest").files
+            uploaded.append(sorted(files.keys() & {"training_pairs.jsonl", "glossary.jsonl"}))
+    assert uploaded == [[], ["glossary.jsonl", "training_pairs.jsonl"]]
 
 
 def test_python_trains_with_matches_and_saves_its_memory(preset, tmp_path):

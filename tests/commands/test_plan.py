@@ -46,14 +46,6 @@ def test_bfloat16_halves_the_weights_and_counts_no_float32_copy_of_them(cli, tmp
     assert "those of float32" in half
 
 
-@pytest.mark.parametrize(("rate", "suggested"), [(3.2, True), (1.1, False)])
-def test_bfloat16_is_suggested_where_the_processor_is_faster_in_it(cli, monkeypatch, tmp_path, rate, suggested):
-    monkeypatch.setattr(plan.throughput, "matrix_rate", lambda _, dtype: {"bfloat16": rate, "float32": 1}[dtype])
-    shapes.write_weightless_preset("toy", tmp_path)
-    text = cli("plan", f"--model={tmp_path}", "--batch_size=1", "--max_seq_len=16", "--lora_targets=query").out
-    assert (f"{rate}x as fast in bfloat16" in text) == suggested
-
-
 def test_int8_never_holds_float_copies_of_all_the_weights(cli, tmp_path):
     shapes.write_weightless_preset("toy", tmp_path, num_layers=10, hidden_dim=2048, intermediate_dim=16384)
     flags = (f"--model={tmp_path}", "--batch_size=1", "--max_seq_len=16", "--lora_targets=query")

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from gemma_keras.config import DataConfig, ModelConfig, PromptConfig
-from gemma_keras.data import training_data
+from gemma_keras.data import loading as data_loading
 from gemma_keras.errors import UserError
 from gemma_keras.formats import loading
 from tests import tiny_models
-from tests.commands_run import finish, losses, snapshot, start_cold, write_tsv
+from tests.commands_run import finish, losses, snapshot, start_cold, texts, write_tsv
 from tests.servers import kaggle_server
 from tests.servers.hub_datasets import serve_dataset
 
@@ -36,7 +36,7 @@ def prepare(cli, preset, tmp_path):
 
 def load(preset, data, prompt=None, **options):
     stored = loading.open_model(ModelConfig(model=str(preset("gemma1"))))
-    return training_data.load(DataConfig(data=str(data), **options), prompt or PromptConfig(), stored)
+    return data_loading.load(DataConfig(data=str(data), **options), prompt or PromptConfig(), stored)
 
 
 def test_the_sets_open_with_datasets_and_what_was_dropped_is_written_down(prepare, tmp_path):
@@ -52,7 +52,7 @@ def test_the_sets_open_with_datasets_and_what_was_dropped_is_written_down(prepar
     assert vocabulary.spell(ids[mask == 1]) == f"{row['target']}<eos>"
     assert (row["source_lang"], row["target_lang"]) == ("en", "fr")
     manifest = json.loads((tmp_path / "set/train_ds/manifest.json").read_text())
-    assert (manifest["format_version"], manifest["counts"]["pairs"], manifest["counts"]["too_long"]) == (2, 54, 1)
+    assert (manifest["format_version"], manifest["counts"]["pairs"], manifest["counts"]["too_long"]) == (3, 54, 1)
     dropped = [json.loads(line) for line in (tmp_path / "set/dropped.jsonl").read_text().splitlines()]
     assert [(line["reason"], line["origin"][-3:]) for line in dropped] == [("duplicate", ":61"), ("too_long", ":62")]
 
@@ -89,7 +89,7 @@ def test_a_prepared_set_gives_the_same_tokens_as_its_text_wherever_it_is_moved(p
     assert len(load(preset, tmp_path / "moved", max_pairs=5).train) == 5
     leaky = load(preset, tmp_path / "moved", validation_data=str(write_tsv(tmp_path / "valid.tsv", PAIRS[:30])))
     assert len(leaky.validation) == 30
-    assert not {pair.source for pair in leaky.sample.candidates} & {pair.source for pair in PAIRS[:30]}
+    assert not {pair.source for pair in leaky.sample.pairs} & {pair.source for pair in PAIRS[:30]}
 
 
 def test_a_set_that_does_not_match_is_refused(cli, prepare, preset, tmp_path):
@@ -97,8 +97,8 @@ def test_a_set_that_does_not_match_is_refused(cli, prepare, preset, tmp_path):
     with pytest.raises(UserError, match=r"made with --prefix=.*, not 'Go:'"):
         load(preset, tmp_path / "set", PromptConfig(prefix="Go:"))
     manifest = tmp_path / "set/train_ds/manifest.json"
-    manifest.write_text(manifest.read_text().replace('"format_version": 2', '"format_version": 3'))
-    with pytest.raises(UserError, match=r"format version 3.*Upgrade"):
+    manifest.write_text(manifest.read_text().replace('"format_version": 3', '"format_version": 4'))
+    with pytest.raises(UserError, match=r"format version 4.*Upgrade"):
         load(preset, tmp_path / "set")
     cli("preprocess", "--model=tiny", "--data=demo", "--max_pairs=30", f"--output_dir={tmp_path}/other")
     with pytest.raises(UserError, match="prepared with another tokenizer"):
@@ -110,7 +110,8 @@ def test_a_set_made_by_hand_trains_on_the_same_tokens(prepare, preset, tmp_path,
     prepare(PAIRS, "--validation_fraction=0")
     ours = datasets.load_from_disk(tmp_path / "set/train_ds")
     columns = {
-        name: [row + [0] * (40 - len(row)) * padded for row in ours[name]] for name in ("input_tokens", "target_mask")
+        name: [row + [0] * (40 - len(row)) if padded else row for row in ours[name]]
+        for name in ("input_tokens", "target_mask")
     }
     columns["target_mask"] = [list(map(bool, row)) for row in columns["target_mask"]]
     if batched:
@@ -119,17 +120,43 @@ def test_a_set_made_by_hand_trains_on_the_same_tokens(prepare, preset, tmp_path,
 
     hand = load(preset, tmp_path / "hand")
     assert hand.train.fingerprint() == load(preset, tmp_path / "set").train.fingerprint()
-    assert [pair[:2] for pair in hand.sample.candidates] == [pair[:2] for pair in PAIRS]
+    assert texts(hand.sample.pairs) == texts(PAIRS)
     with pytest.raises(UserError, match="Pass the --prefix"):
         load(preset, tmp_path / "hand", PromptConfig(prefix="Translate into French: "))
 
 
-def test_a_second_bos_in_a_set_made_by_hand_is_warned_of(preset, tmp_path, caplog):
-    prompt = [2, *tiny_models.vocabulary().tokenizer.tokenize(["Translate this into French:\nHi\n"])[0]]
-    columns = {"input_tokens": [[*prompt, 2, 300, 1]], "target_mask": [[0] * len(prompt) + [1, 1, 1]]}
+@pytest.mark.parametrize("answer", [[2, 300, 1], [300], [2, 300]], ids=["second bos", "no stop", "both"])
+def test_a_set_made_by_hand_is_mended_as_it_is_read(preset, tmp_path, answer):
+    prompt = [2, *tiny_models.vocabulary().encode("Translate this into French:\nHi\n")]
+    columns = {"input_tokens": [prompt + answer], "target_mask": [[0] * len(prompt) + [1] * len(answer)]}
     datasets.Dataset.from_dict(columns).save_to_disk(tmp_path / "hand")
-    load(preset, tmp_path / "hand")
-    assert "second <bos>" in caplog.text
+    tokens = load(preset, tmp_path / "hand").train
+    assert (tokens.ids.tolist(), tokens.mask.tolist()) == ([*prompt, 300, 1], [0] * len(prompt) + [1, 1])
+
+
+def test_data_that_is_mostly_wrong_is_refused_before_anything_is_written_unless_forced(prepare, tmp_path):
+    swapped = [(pair.target, pair.source) for pair in PAIRS]
+    long = [(f"{pair.source} " * 9, f"{pair.target} " * 9) for pair in PAIRS[5:]]
+    assert "The sides look swapped" in prepare(swapped, status=1).err
+    assert "reads as en:fr, not en:de" in prepare(PAIRS, "--target_lang=de", status=1).err
+    assert "would keep 99%. To go on" in prepare([*PAIRS[:5], *long], "--max_seq_len=40", status=1).err
+    validation = write_tsv(tmp_path / "v.tsv", swapped[:30])
+    assert "The validation data looks wrong" in prepare(PAIRS[30:], f"--validation_data={validation}", status=1).err
+    assert not (tmp_path / "set/train_ds").exists()
+    assert "54 pairs" in prepare(swapped, "--force").out
+    assert "5 pairs" in prepare([*PAIRS[:5], *long], "--max_seq_len=40", "--validation_fraction=0", "--force").out
+
+
+def test_two_corpora_of_one_name_do_not_share_a_default_folder(cli, preset, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        write_tsv(tmp_path / name / "pairs.tsv", PAIRS[:9])
+    command = ("preprocess", f"--model={preset('gemma1')}")
+    cli(*command, "--data=a/pairs.tsv")
+    cli(*command, "--data=./a/pairs.tsv")
+    assert "holds the sets of" in cli(*command, "--data=b/pairs.tsv", status=1).err
+    cli(*command, "--data=b/pairs.tsv", "--overwrite")
 
 
 def test_inspect_shows_pairs_as_read_and_one_token_by_token(cli, preset, tmp_path):

@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 import gemma_keras
-from gemma_keras import storage
+from gemma_keras import runs, storage
 from tests import tiny_models
 from tests.commands_run import SMALL, TWO_EPOCHS, UPDATE, finish, metrics, snapshot, start, write_tsv
 from tests.servers import bucket, kaggle_server, wandb_server
@@ -29,7 +29,7 @@ def test_lineage_runs_from_data_to_model_to_scores(cli, wandb, tmp_path):
     data = ("--data=wandb://opus_en_fr_train:latest", "--validation_data=wandb://opus_en_fr_valid")
     training = ("train", *SMALL, *data, "--sample_pairs=2", online, f"--output_dir={run}")
     (tmp_path / "in.txt").write_text("A cat.\n")
-    test = write_tsv(tmp_path / "test.tsv", tiny_models.PAIRS[:2])
+    test = write_tsv(tmp_path / "test.tsv", [("A zebra.", "Un zèbre."), ("An owl.", "Un hibou.")])
     with wandb.in_process():
         cli("preprocess", *SMALL, "--artifact_name=opus", online, f"--output_dir={tmp_path}/set")
         cli(*training, "--steps=3")
@@ -67,6 +67,20 @@ def test_lineage_runs_from_data_to_model_to_scores(cli, wandb, tmp_path):
     assert not any(key in body for body in wandb.bodies)
 
 
+def test_a_saved_key_alone_sends_metrics_and_no_text(cli, wandb, tmp_path, monkeypatch):
+    data = f"--data={write_tsv(tmp_path / 'private.tsv', tiny_models.PAIRS[:30])}"
+    with wandb.in_process(), monkeypatch.context() as patch:
+        patch.delenv("WANDB_MODE")
+        cli("preprocess", *SMALL, data, f"--output_dir={tmp_path}/set")
+        said = cli("train", *SMALL, data, "--steps=2", "--sample_pairs=2", f"--output_dir={tmp_path}/run").err
+    assert "Logging settings and metrics, and no text" in said
+    assert [row["step"] for row in job(wandb, "train").history if "loss" in row] == [1, 2]
+    sent = b"".join(wandb.bodies)
+    assert not any(pair.source.encode() in sent for pair in tiny_models.PAIRS[:30])
+    assert not wandb._artifacts
+    assert not (tmp_path / "run/upload_pending").exists()
+
+
 def test_training_goes_on_when_wandb_goes_down_and_a_rerun_uploads_the_model(cli, wandb, tmp_path):
     env = wandb.env | {"WANDB_FINISH_TIMEOUT": "1"}
     command = ("train", *TWO_EPOCHS, "--wandb_mode=online", f"--output_dir={tmp_path}/run")
@@ -101,7 +115,17 @@ def test_the_wandb_callbacks_serve_a_users_own_fit(wandb, preset, tmp_path):
     assert [row["learning_rate"] for row in updates] == pytest.approx([0.5, 0.4, 0.3, 0.2])
     assert updates[-1]["loss"] == history["update_loss"][-1] != history["loss"][-1]
     assert [row["val_loss"] for row in run.history if "val_loss" in row] == history["val_loss"]
-    assert "weights.safetensors" in wandb.artifact("mine:latest", project="own").files
+    files = wandb.artifact("mine:latest", project="own").files
+    assert ("weights.safetensors" in files, json.loads(files["run.json"])["examples"]) == (True, [])
+
+
+def test_a_run_in_a_bucket_is_fetched_once_and_not_for_each_weight(unbroken, tmp_path, monkeypatch):
+    fetched, real = [], storage.local_copy
+    monkeypatch.setattr(storage, "local_copy", lambda location: fetched.append(location) or real(location))
+    with bucket.serve(tmp_path / "bucket") as remote:
+        runs.Run(f"{remote.url}/run").copy_model(runs.Run(str(unbroken())))
+        gemma_keras.load(f"{remote.url}/run")
+    assert fetched == [f"{remote.url}/run/weights.safetensors"]
 
 
 def test_a_licence_that_is_not_accepted_is_explained_before_the_data_is_read(cli, preset, tmp_path):

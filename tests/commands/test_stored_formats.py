@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import gemma_keras
-from tests.commands_run import ROOT, losses, metrics
+from gemma_keras.corpus.demo import demo_pairs
+from tests.commands_run import ROOT, losses, metrics, write_tsv
 
 SAMPLES = ROOT / "tests/samples/version_1"
 EXPECTED = json.loads((SAMPLES / "expected.json").read_text())
@@ -99,11 +100,21 @@ def test_a_version_2_run_that_was_stopped_halfway_resumes_from_its_text(cli, ver
     assert_losses("halfway", version_2["unbroken"])
 
 
-def test_a_version_2_keras_file_translates_as_it_did(version_2):
+def test_a_version_2_keras_file_translates_and_trains_on_as_it_did(version_2):
     model = gemma_keras.load("model.keras", base_model="base")
     assert model.translate("A new sentence.", **QUICK) == version_2["keras_translation"]
+    assert update_losses(model, 1) == pytest.approx(version_2["keras_goes_on"], rel=1e-5)
 
 
 def test_a_version_2_checkpoint_from_python_goes_on_with_the_optimizer_that_it_has(version_2):
     model, checkpoints = gemma_keras.load("base", lora_rank=2), gemma_keras.Checkpoints("checkpoints")
     assert update_losses(model, 2, checkpoints) == pytest.approx(version_2["second_epoch"], rel=1e-5)
+    # The checkpoint that this wrote is still of that optimizer.
+    assert len(update_losses(gemma_keras.load("base", lora_rank=2), 3, gemma_keras.Checkpoints("checkpoints"))) == 3
+
+
+def test_a_version_1_run_resumes_from_its_text(cli, stored):
+    run, unbroken = stored / "halfway", json.loads((SAMPLES / "halfway_unbroken.json").read_text())
+    text = write_tsv(stored / "pairs.tsv", demo_pairs(30, 0))
+    cli("train", f"--flagfile={run}/train.flags", f"--model={stored}/base", f"--data={text}", f"--output_dir={run}")
+    assert_losses(run, unbroken)

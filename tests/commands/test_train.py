@@ -73,29 +73,32 @@ def test_bad_input_to_translate_is_refused_before_any_output(cli, run, tmp_path)
 
 
 def test_evaluate_scores_its_outputs_against_the_base_or_another_run(cli, run, tmp_path):
-    pairs = [*UNSEEN, *demo_pairs(3, 0)]
+    seen = gemma_keras.split_pairs("demo", max_pairs=2000)[0]
+    pairs = [pair for pair in UNSEEN if pair.source not in {each.source for each in seen}]
     flags = (
         "evaluate",
         f"--model={run}",
-        f"--data={write_tsv(tmp_path / 'test.tsv', pairs)}",
+        f"--data={write_tsv(tmp_path / 'test.tsv', [*seen[:3], *pairs])}",
         f"--output_dir={tmp_path}/e",
     )
     result = cli(*flags, "--max_new_tokens=16")
     scores = json.loads((tmp_path / "e/scores.json").read_text())
     for side in ("tuned", "base"):
-        outputs = (tmp_path / f"e/{side}.txt").read_text().split("\n")[:-1]
+        lines = (tmp_path / f"e/{side}.txt").read_text().split("\n")[:-1]
+        outputs = lines[3:]
+        assert lines[:3] == ["", "", ""]
         assert scores[side]["chrf"] == pytest.approx(
             sacrebleu.corpus_chrf(outputs, [[pair.target for pair in pairs]]).score
         )
     model = gemma_keras.load(run)
-    model.compile()
-    assert scores["tuned"]["loss"] == pytest.approx(
-        model.evaluate(model.dataset(pairs, max_seq_len=48), verbose=0), rel=1e-4
-    )
+    assert scores["tuned"]["loss"] == pytest.approx(model.evaluate(pairs, verbose=0), rel=1e-4)
     assert scores["base"]["loss"] > 5
     assert result.out.splitlines()[-1].startswith("tuned is better than base")
-    assert "of 43 test sources are in the training data" in result.err
-    assert UNSEEN[0].source in (tmp_path / "e/report.html").read_text()
+    assert f"3 of {len(pairs) + 3} test sources are in the training data, and are not scored" in result.err
+    assert scores["sentences"] == len(pairs)
+    with pytest.raises(gemma_keras.UserError, match="nothing to judge by"):
+        model.compare(seen[:30])
+    assert pairs[0].source in (tmp_path / "e/report.html").read_text()
 
     cli(*flags, f"--baseline={run}")
     assert json.loads((tmp_path / "e/scores.json").read_text())["difference"]["chrf"]["value"] == 0

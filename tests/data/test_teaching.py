@@ -29,7 +29,7 @@ def test_the_layout_of_a_prompt():
 
 
 def test_a_pair_is_never_its_own_match_and_some_prompts_are_bare():
-    rendered, memory = prompts(), {pair[:2] for pair in PAIRS}
+    rendered, memory = prompts(), {(pair.source, pair.target) for pair in PAIRS}
     assert sum(len(parts) == 1 for parts in rendered) / len(PAIRS) == pytest.approx(0.15, abs=0.05)
     for pair, (*shown, _) in zip(PAIRS, rendered, strict=True):
         assert pair.source not in [left for left, _ in shown]

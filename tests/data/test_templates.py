@@ -1,5 +1,6 @@
 """Prompts that name their languages, and those of the ready-made translators."""
 
+import itertools
 import json
 
 import pytest
@@ -8,8 +9,10 @@ from gemma_keras import Pair, UserError
 from gemma_keras.config import PromptConfig
 from gemma_keras.data.encoder import Encoder
 from gemma_keras.data.template import Template
+from gemma_keras.data.text_model import TextModel
 from gemma_keras.data.tokens import tokenise
 from tests import tiny_models
+from tests.tiny_models import PAIRS
 
 TRANSLATEGEMMA = (
     "<bos><start_of_turn>user\nYou are a professional English (en) to Portuguese (pt-BR) translator. Your goal is to "
@@ -60,7 +63,7 @@ def test_each_pair_gets_its_directions_prompt_in_training_and_in_translating(fla
     assert own.prompt_lists([pairs[1].source], own.template.for_pair(pairs[1])) == [ids[mask == 0].tolist()]
     assert "French" in own.vocabulary.spell(tokens.ids[: tokens.offsets[1]])
     assert tokens.directions.tolist() == [0, 1]
-    assert Template(**json.loads(json.dumps(own.template.as_record()))) == own.template
+    assert Template.from_record(json.loads(json.dumps(own.template.as_record()))) == own.template
 
 
 def test_a_prefix_that_cannot_tell_the_targets_apart_is_refused():
@@ -70,6 +73,54 @@ def test_a_prefix_that_cannot_tell_the_targets_apart_is_refused():
 
 
 def test_a_plain_template_keeps_the_record_of_format_version_1():
-    assert list(encoder().template.as_record()) == [
+    assert list(encoder().template.prompt_record()) == [
         *("prefix", "suffix", "opening", "closing", "stop_token", "source_lang", "target_lang")
     ]
+
+
+SUMMARIES = [Pair(f"{one.source} {other.source}", one.source) for one, other in itertools.pairwise(PAIRS[:40])]
+WHOLE = [pair._replace(whole_prompt=True) for pair in PAIRS[:40]]
+
+
+@pytest.mark.parametrize(
+    ("flags", "pairs", "translates"),
+    [
+        ({}, PAIRS, True),
+        ({"prefix": "Traduis en français :\n"}, PAIRS, True),
+        ({"prefix": ""}, PAIRS, True),
+        ({"prefix": "Ɖo gbe mɛ: ", "target_lang": "fon"}, [Pair("The dog eats.", "Avun ɔ ɖu nǔ.")], True),
+        ({"prefix": "Summarise: "}, SUMMARIES, False),
+        ({"prefix": "Mood: "}, [Pair(pair.source, "positive") for pair in PAIRS], False),
+        ({"prefix": "Résume : "}, [Pair(pair.source * 9, pair.target) for pair in PAIRS], False),
+        ({}, WHOLE, False),
+        ({"prefix": "Traduis : ", "task": "other"}, PAIRS, False),
+        ({"prefix": "Simplify: ", "task": "translation"}, SUMMARIES, True),
+    ],
+)
+def test_the_data_decides_the_task_unless_a_flag_does_and_the_record_keeps_it(flags, pairs, translates):
+    model = TextModel(location="base", vocabulary=tiny_models.vocabulary())
+    template = model.template_for(
+        PromptConfig(**flags), [pair._replace(source_lang="", target_lang="") for pair in pairs]
+    )
+    assert template.translates == Template.from_record(template.as_record()).translates == translates
+
+
+def test_an_older_record_gets_its_task_from_its_prompt_and_its_examples():
+    record = {"prefix": "Traduis en français :\n", "suffix": "\n"}
+    assert Template.from_record(record, PAIRS[:16]).translates
+    assert not Template.from_record(record, SUMMARIES).translates
+    assert Template.from_record(record | {"prefix": "French: "}).translates
+
+
+def test_a_direction_that_was_not_trained_is_refused_unless_forced_or_regional():
+    template = encoder(target_lang="pt-BR,de").template
+    for other in ({"target_lang": "it"}, {"target_lang": "pt-PT"}, {"source_lang": "fr", "target_lang": "de"}):
+        with pytest.raises(UserError, match=r"was trained on en:pt-BR,en:de, and not on .*--force"):
+            template.directions_for(PromptConfig(**other), "It")
+    assert template.directions_for(PromptConfig(target_lang="it", force=True), "It") == (("en", "it"),)
+    assert template.directions_for(PromptConfig(target_lang="de-AT"), "It") == (("en", "de-AT"),)
+
+
+def test_a_whole_prompt_gets_one_bos():
+    own = encoder()
+    assert own.whole_prompt("<bos>Hi") == own.whole_prompt("Hi") == [own.vocabulary.bos, *own.vocabulary.encode("Hi")]

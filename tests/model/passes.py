@@ -12,7 +12,7 @@ from gemma_keras.model.kernels.tpu import TpuKernels
 from gemma_keras.model.lora import Lora
 from gemma_keras.model.network import Network
 from gemma_keras.model.stored import StoredModel
-from gemma_keras.training.memory import Memory, compile_step
+from gemma_keras.training.memory import DeviceMemory, compile_step
 from gemma_keras.training.trainer import Trainer
 from tests import tiny_models
 
@@ -59,4 +59,4 @@ def weightless(family, *, adapted=("query",), remat=False, **changes):
 
 
 def memory_of_a_step(model, rows, length):
-    return Memory.of(model, compile_step(model, rows, length))
+    return DeviceMemory.of(model, compile_step(model, rows, length))

@@ -17,10 +17,11 @@ import gemma_keras
 from gemma_keras.evaluation import scores
 from gemma_keras.training.memory import compile_step
 from tests import tiny_models
-from tests.commands_run import ROOT, metrics, write_tsv
+from tests.commands_run import ROOT, texts, write_tsv
 from tests.training.test_keras import plain_loss
 
-PAIRS = [pair[:2] for pair in tiny_models.PAIRS[:30]]
+PAIRS = texts(tiny_models.PAIRS[:30])
+HELD_OUT = texts(tiny_models.PAIRS[30:35])
 SOURCES, TARGETS = map(list, zip(*PAIRS, strict=True))
 QUICK = {"max_new_tokens": 3, "beam_size": 2, "decode_batch_size": 8}
 
@@ -48,26 +49,51 @@ def trained(model):
     return [variable.numpy().tobytes() for variable in model.trainable_variables]
 
 
-def test_pairs_give_real_epochs_in_new_orders_with_the_losses_of_the_command(fresh, preset, cli, tmp_path):
-    model = fresh()
-    history, losses = fit(model, PAIRS, validation_data=PAIRS[:5], epochs=3, batch_size=4)
+def test_pairs_give_real_epochs_in_new_orders(fresh):
+    history, losses = fit(fresh(), PAIRS, validation_data=HELD_OUT, epochs=3, batch_size=4)
     assert len(history["loss"]) == len(set(history["val_loss"])) == 3
-
-    flags = ("--lora_rank=2", "--max_seq_len=40", "--batch_size=4", "--epochs=3", "--validation_fraction=0")
-    flags += ("--learning_rate=1e-2", "--schedule=constant", "--warmup_fraction=0", "--weight_decay=0", "--clip_norm=0")
-    cli(
-        "train",
-        f"--model={preset('gemma1')}",
-        f"--data={write_tsv(tmp_path / 'a.tsv', PAIRS)}",
-        *flags,
-        f"--output_dir={tmp_path}/run",
-    )
-    assert losses == pytest.approx([line["loss"] for line in metrics(tmp_path / "run")], rel=1e-5)
 
     other = fresh()
     assert fit(other, other.dataset(PAIRS, max_seq_len=40).prefetch(1), epochs=3)[1] == losses
     other = fresh()
     assert fit(other, SOURCES, TARGETS, 4, 3, validation_data=[])[1] == losses
+
+
+def test_a_validation_source_is_not_trained_on(fresh):
+    _, losses = fit(fresh(), PAIRS + HELD_OUT, validation_data=HELD_OUT)
+    assert losses == fit(fresh(), PAIRS)[1]
+    with pytest.raises(gemma_keras.UserError, match="also in the validation data"):
+        fresh().fit(PAIRS, validation_data=PAIRS)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({"x": SOURCES, "y": TARGETS, "sample_weight": [1] * 30}, "sample_weight cannot weigh pairs"),
+        ({"x": PAIRS, "validation_data": (SOURCES, TARGETS, [1] * 30)}, "sample_weight cannot weigh pairs"),
+        ({"x": TARGETS, "y": SOURCES}, "sides look swapped"),
+        ({"x": pd.DataFrame({"en": SOURCES, "fr": TARGETS})}, "this one has en, fr"),
+        ({"x": pd.DataFrame({"source": ["A", "B"], "target": ["a", None]})}, "pair 1 is"),
+        ({"x": "pairs.tsv"}, "read_pairs reads a file"),
+        ({"x": [gemma_keras.Pair("Hund", "chien", "de", "fr")]}, "These pairs are de:fr"),
+    ],
+)
+def test_what_fit_cannot_do_as_meant_is_a_user_error(fresh, arguments, words):
+    with pytest.raises(gemma_keras.UserError, match=words):
+        fresh().fit(**arguments)
+
+
+def test_the_default_schedule_spans_each_fit_and_gives_way_to_a_callback_that_sets_the_rate(preset):
+    model, rates = gemma_keras.load(preset("gemma1"), lora_rank=2), []
+    listener = keras.callbacks.LambdaCallback(on_train_batch_end=lambda _, logs: rates.append(logs["learning_rate"]))
+    listener.async_safe = False
+    for _ in range(2):
+        fit(model, PAIRS, max_seq_len=40, callbacks=[listener])
+    first, second = np.split(np.array(rates), 2)
+    assert first.tolist() == second.tolist() == sorted(set(rates), reverse=True)
+    assert first[0] == pytest.approx(1e-3)
+    fit(model, PAIRS, max_seq_len=40, callbacks=[keras.callbacks.LearningRateScheduler(lambda _: 0.25), listener])
+    assert set(rates[2 * len(first) :]) == {0.25}
 
 
 def test_a_generator_of_text_is_refused_and_one_of_batches_loses_none(fresh):
@@ -81,11 +107,20 @@ def test_a_generator_of_text_is_refused_and_one_of_batches_loses_none(fresh):
 
 def test_text_in_any_form_is_evaluated_alike_and_trained_on(fresh):
     model = fresh(0.0)
-    wanted, texts = plain_loss(model, model.dataset(PAIRS, max_seq_len=40)), {"source": SOURCES, "target": TARGETS}
-    by_name, in_tuples = map(tf.data.Dataset.from_tensor_slices, (texts, (SOURCES, TARGETS)))
-    with_long = tf.data.Dataset.from_tensor_slices((["cat " * 50, *SOURCES], ["chat", *TARGETS])).batch(31)
-    tables = pd.DataFrame(texts), zip(SOURCES, TARGETS, strict=True), np.array(PAIRS)
-    for form in (PAIRS, texts, *tables, by_name.batch(6), in_tuples, with_long):
+    wanted, columns = plain_loss(model, model.dataset(PAIRS, max_seq_len=40)), {"source": SOURCES, "target": TARGETS}
+    by_name, in_tuples = map(tf.data.Dataset.from_tensor_slices, (columns, (SOURCES, TARGETS)))
+    spaced = [f" {target}\n" for target in TARGETS]
+    with_long = tf.data.Dataset.from_tensor_slices((["cat " * 50, "Hi", *SOURCES], ["chat", " ", *spaced])).batch(32)
+    tables = pd.DataFrame(columns), zip(SOURCES, TARGETS, strict=True), np.array(PAIRS)
+    for form in (
+        PAIRS,
+        columns,
+        *tables,
+        by_name.batch(6),
+        in_tuples,
+        with_long,
+        [("Hi", ""), *zip(SOURCES, spaced, strict=True)],
+    ):
         assert model.evaluate(form, batch_size=6 if form is in_tuples else None, verbose=0) == pytest.approx(
             wanted, rel=1e-5
         )
@@ -99,7 +134,7 @@ def test_text_in_any_form_is_evaluated_alike_and_trained_on(fresh):
     np.testing.assert_array_equal(logits, model.predict_on_batch(model.preprocessor.generate_preprocess(["Hello"])))
     assert model.predict(PAIRS[:1], verbose=0).shape == logits.shape
     with pytest.raises(gemma_keras.UserError, match="only sources"):
-        model.fit(by_name.map(lambda texts: texts["source"]))
+        model.fit(by_name.map(lambda pair: pair["source"]))
 
 
 def test_accuracy_and_perplexity_count_target_tokens_and_accuracy_needs_no_logits(fresh, caplog):
@@ -111,16 +146,10 @@ def test_accuracy_and_perplexity_count_target_tokens_and_accuracy_needs_no_logit
 
     assert 0 < model.evaluate(PAIRS, return_dict=True, verbose=0)["accuracy"] == pytest.approx(right / total, rel=1e-5)
     assert f"f32[16,40,{model.network.vocab_size}]" not in compile_step(model, 16, 40).as_text()
-    model.compile(metrics=[keras_hub.metrics.Perplexity(from_logits=True), "accuracy"])
+    model.compile(metrics=[keras_hub.metrics.Perplexity(), "accuracy"])
     logs = model.evaluate(PAIRS, return_dict=True, verbose=0)
     assert (logs["perplexity"], logs["accuracy"]) == pytest.approx((np.exp(logs["loss"]), right / total), rel=1e-4)
     assert not caplog.text
-
-    model.compile(
-        loss=keras.losses.SparseCategoricalCrossentropy(from_logits=True), metrics=[keras_hub.metrics.Perplexity()]
-    )
-    assert "pass gemma_keras.MaskedLoss()" in caplog.text
-    assert "perplexity expects probabilities" in caplog.text
 
 
 def test_generate_continues_as_a_stock_model_does(preset):
@@ -154,7 +183,9 @@ def test_a_keras_file_is_small_and_comes_back_with_its_optimizer(fresh, cli, tmp
     flags = (f"--{name}={value}" for name, value in QUICK.items())
     printed = cli("translate", f"--model={path}", f"--input={tmp_path}/in.txt", *flags).out
     assert printed.strip() == model.translate(SOURCES[0], **QUICK)
-    assert fit(again, PAIRS) == fit(model, PAIRS)
+    history, losses = fit(model, PAIRS)
+    assert fit(again, PAIRS) == (history, losses)
+    assert fit(gemma_keras.load(path), PAIRS)[1] == losses
     assert not keras.saving.load_model(path, compile=False).compiled
 
     model.save(tmp_path / "folder")
@@ -171,8 +202,32 @@ def test_importing_the_package_is_enough_for_load_model_and_a_file_needs_no_earl
         gemma_keras.load(tmp_path / "a.keras", lora_rank=2).save(tmp_path / "a.keras")
     first = trained(gemma_keras.load(tmp_path / "a.keras"))
     (tmp_path / "a.keras").unlink()
-    assert trained(gemma_keras.load(tmp_path / "b.keras")) == first
+    again = gemma_keras.load(tmp_path / "b.keras")
+    again.compile()
+    assert (trained(again), float(again.optimizer.learning_rate)) == (first, pytest.approx(2e-3))
     assert json.loads(zipfile.ZipFile(tmp_path / "b.keras").read("assets/run.json"))["base"] == "tiny"
+
+
+def test_a_keras_file_holds_text_only_when_asked(preset, tmp_path):
+    model = gemma_keras.load(preset("gemma1"), lora_rank=2, matches=1, glossary={"teapot": "théière"})
+    model.dataset(PAIRS, max_seq_len=96)
+    model.save(tmp_path / "run")
+
+    def leaks(path):
+        with zipfile.ZipFile(path) as archive:
+            content = b"".join(map(archive.read, archive.namelist()))
+        return sum(text.encode() in content for text in ["teapot", *SOURCES])
+
+    for saved in (model, gemma_keras.load(tmp_path / "run"), gemma_keras.load(tmp_path / "run", lora_rank=1)):
+        saved.save(tmp_path / "whole.keras", with_text=True)
+        saved.save(tmp_path / "shared.keras")
+        assert (leaks(tmp_path / "shared.keras"), leaks(tmp_path / "whole.keras")) == (0, 31)
+    assert gemma_keras.load(tmp_path / "whole.keras").translate(SOURCES) == TARGETS
+
+
+def test_the_package_lists_its_public_names():
+    assert dir(gemma_keras) == sorted(gemma_keras.__all__)
+    assert {"load", "Translator", "UserError"} <= set(dir(gemma_keras))
 
 
 def test_the_summary_sets_adapters_against_the_backbone(fresh, capsys):
@@ -193,7 +248,7 @@ def test_the_same_script_resumes_within_an_epoch(fresh, tmp_path, trained_before
             fit(model, PAIRS[:4])
         crash = keras.callbacks.LambdaCallback(on_train_batch_end=lambda batch, logs: 1 / (batch != crash_at))
         callbacks = [gemma_keras.Checkpoints(tmp_path / folder, every=1), crash]
-        return *fit(model, PAIRS, validation_data=PAIRS[:4], epochs=3, callbacks=callbacks), trained(model)
+        return *fit(model, PAIRS, validation_data=HELD_OUT, epochs=3, callbacks=callbacks), trained(model)
 
     history, losses, weights = script("unbroken")
     with pytest.raises(ZeroDivisionError):
@@ -207,20 +262,19 @@ def test_early_stopping_sees_the_translation_scores_wherever_they_are_listed(fre
     model = fresh(0.0)
     stopping = keras.callbacks.EarlyStopping("val_chrf", patience=1)
     callbacks = [stopping, gemma_keras.TranslationScores(**QUICK)]
-    history, _ = fit(model, PAIRS, validation_data=PAIRS[:3], epochs=5, callbacks=callbacks)
-    outputs = model.translate(SOURCES[:3], decoding="greedy", **QUICK)
-    assert history["val_chrf"] == [scores.chrf(outputs, TARGETS[:3])] * 2
+    history, _ = fit(model, PAIRS, validation_data=HELD_OUT, epochs=5, callbacks=callbacks)
+    sources, references = zip(*HELD_OUT, strict=True)
+    outputs = model.translate(sources, decoding="greedy", **QUICK)
+    assert history["val_chrf"] == pytest.approx([scores.chrf(outputs, references)] * 2)
     assert len(history["val_bleu"]) == 2
 
 
 def test_python_splits_trims_and_exports_as_the_commands_do(preset, cli, tmp_path, monkeypatch):
     data = write_tsv(tmp_path / "a.tsv", [*PAIRS, PAIRS[0], ("Same.", "Same.")])
     cli("preprocess", "--model=tiny", f"--data={data}", "--clean", f"--output_dir={tmp_path}/set")
-    wanted = [
-        [pair[:2] for pair in gemma_keras.read_pairs(tmp_path / "set" / name)] for name in ("train_ds", "valid_ds")
-    ]
+    wanted = [texts(gemma_keras.read_pairs(tmp_path / "set" / name)) for name in ("train_ds", "valid_ds")]
     for given in (data, gemma_keras.read_pairs(data)):
-        assert [[pair[:2] for pair in side] for side in gemma_keras.split_pairs(given, clean=True)] == wanted
+        assert list(map(texts, gemma_keras.split_pairs(given, clean=True))) == wanted
 
     monkeypatch.setattr("gemma_keras.model.trimming.MARGIN", 0)
     monkeypatch.setattr("gemma_keras.model.trimming.LEAST", 0)

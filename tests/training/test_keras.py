@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 
 import gemma_keras
+from gemma_keras.config import TrainConfig
 from gemma_keras.inference.generator import one_line
 from gemma_keras.model.network import Network
 from gemma_keras.training import optimizers
-from gemma_keras.training.memory import Memory, compile_step
+from gemma_keras.training.memory import DeviceMemory, compile_step
 from gemma_keras.training.trainer import Trainer
 from tests.commands_run import ROOT
 from tests.tiny_models import PAIRS
@@ -52,24 +53,38 @@ def test_the_reported_loss_is_per_target_token_over_uneven_batches(model):
     np.testing.assert_allclose([history["loss"][0], history["val_loss"][0]], plain_loss(model, dataset), rtol=1e-5)
 
 
+def doubled_crossentropy(labels, logits):
+    return 2 * keras.losses.sparse_categorical_crossentropy(labels, logits, from_logits=True)
+
+
 def test_other_losses_and_metrics_get_real_logits(model):
     dataset = model.dataset(PAIRS[:6], **ROWS)
-    [(_, _, weights)] = dataset.as_numpy_iterator()
     want, crossentropy = (
         plain_loss(model, dataset),
         keras.metrics.SparseCategoricalCrossentropy("own", from_logits=True),
     )
     model.compile(keras.optimizers.SGD(0.0), weighted_metrics=[crossentropy])
     np.testing.assert_allclose(model.fit(dataset, verbose=0).history["own"], want, rtol=1e-5)
-    model.compile(keras.optimizers.SGD(0.0), keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-    np.testing.assert_allclose(model.fit(dataset, verbose=0).history["loss"], want * weights.mean(), rtol=1e-5)
+    model.compile(keras.optimizers.SGD(0.0), doubled_crossentropy)
+    np.testing.assert_allclose(model.fit(dataset, verbose=0).history["loss"], 2 * want, rtol=1e-5)
+
+
+def test_the_usual_cross_entropy_is_taken_for_the_masked_loss_and_one_that_cannot_apply_is_refused(model):
+    stock = keras.losses.SparseCategoricalCrossentropy
+    for loss in ("sparse_categorical_crossentropy", stock(), stock(from_logits=True), [stock()]):
+        model.compile(loss=loss)
+        assert type(model.loss) is gemma_keras.MaskedLoss
+    model.compile(loss=stock(reduction="sum"))
+    assert (model.loss.reduction, model.loss.get_config()["from_logits"]) == ("sum", True)
+    with pytest.raises(gemma_keras.UserError, match="Leave it out"):
+        model.compile(loss="categorical_crossentropy")
 
 
 def test_the_fused_step_holds_no_logits(model):
     model.compile()
     logits = re.compile(rf"f32\[(16,40|640),{model.network.vocab_size}\]|f32\[{model.network.vocab_size},640\]")
     assert not logits.search(compile_step(model, 16, 40).as_text())
-    model.compile(loss="sparse_categorical_crossentropy")
+    model.compile(loss=doubled_crossentropy)
     assert logits.search(compile_step(model, 16, 40).as_text())
 
 
@@ -78,7 +93,7 @@ def test_remat_lowers_the_steps_memory(preset):
     for remat in (False, True):
         model = gemma_keras.load(preset("gemma3"), remat=remat)
         model.compile()
-        sizes.append(Memory.of(model, compile_step(model, 16, 128)).activations)
+        sizes.append(DeviceMemory.of(model, compile_step(model, 16, 128)).activations)
     assert sizes[1] < 0.6 * sizes[0]
 
 
@@ -89,7 +104,7 @@ def test_with_remat_a_block_costs_little_more_than_its_input(preset):
         stored = dataclasses.replace(whole.stored, config=config)
         model = Trainer(Network(stored, whole.template, lora=whole.lora, remat=True))
         model.compile()
-        sizes.append(Memory.of(model, compile_step(model, 16, 128)).activations)
+        sizes.append(DeviceMemory.of(model, compile_step(model, 16, 128)).activations)
     assert (sizes[1] - sizes[0]) / 2 < 3 * (16 * 128 * config["config"]["hidden_dim"] * 4)
 
 
@@ -124,19 +139,22 @@ def test_saved_adapters_come_back_and_go_on_learning(model, preset, tmp_path):
 
 
 def test_the_schedule_rises_then_falls_and_wastes_no_step():
-    rates = np.array(optimizers.Schedule(1.0, 10, 0.2, "linear")(np.arange(10)))
+    recipe = optimizers.Recipe.of(TrainConfig(warmup_fraction=0.2, schedule="linear"), 1.0)
+    rates = recipe.rate(1.0, np.arange(5, 15), recipe.span(5, 10))
     np.testing.assert_allclose(rates, [0.5, 1, *np.arange(8, 0, -1) / 9], rtol=1e-6)
-    assert optimizers.Schedule(1.0, 1, 0.05, "cosine")(0) == 1
+    assert recipe.rate(1.0, 0, recipe.span(0, 1)) == recipe.rate(1.0, 999, optimizers.Span()) == 1
 
 
 def test_adafactor_keeps_factors_only_and_steps_by_the_rate():
     weight = keras.Variable(np.zeros((30, 20), np.float32))
-    optimizer = optimizers.Recipe("adafactor", optimizers.Schedule(0.1, 5, 0, "constant"), 0.01, 1.0).create([weight])
+    optimizer = optimizers.Recipe.of(TrainConfig(optimizer="adafactor"), 0.1).create([weight])
     # The factors reproduce the square of a gradient of rank one exactly, so the step is its sign.
     gradient = np.outer(np.linspace(-1, 2, 30), np.linspace(1, 3, 20)).astype(np.float32)
     optimizer.apply([keras.ops.array(gradient)], [weight])
     np.testing.assert_allclose(weight.numpy(), -0.1 * np.sign(gradient), rtol=1e-5)
-    assert sum(np.prod(variable.shape, dtype=int) for variable in optimizer.variables) == 1 + 30 + 20
+    assert (
+        sum(np.prod(variable.shape, dtype=int) for variable in optimizer.variables) == 2 + 30 + 20
+    )  # With the step and the rate.
 
 
 def test_a_users_own_fit_resumes_exactly(preset, tmp_path):
@@ -164,7 +182,7 @@ def test_a_users_own_fit_resumes_exactly(preset, tmp_path):
     same.compile(keras.optimizers.Adam(1e-2))
     checkpoints = gemma_keras.Checkpoints(tmp_path / "broken")
     step = checkpoints.restore(same)
-    with pytest.raises(gemma_keras.UserError, match=r"pairs was '30 .* and is now '29 "):
+    with pytest.raises(gemma_keras.UserError, match="pairs was 30 and is now 29"):
         same.fit(same.dataset(PAIRS[:29], steps=9, start_step=step, **ROWS).prefetch(2), callbacks=[checkpoints])
     with pytest.raises(gemma_keras.UserError, match="at step 7, and this data set starts at step 0"):
         same.fit(same.dataset(PAIRS[:30], steps=9, **ROWS), callbacks=[checkpoints])

@@ -9,7 +9,15 @@ from pathlib import Path
 from gemma_keras import runs
 from gemma_keras.storage import receipts
 
-_RUN_FILES = (*runs.MODEL_FILES, *runs.VERDICT_FILES, runs.MEMORY, runs.CHECKPOINTS, runs.UPLOAD_PENDING, "wandb")
+_RUN_FILES = (
+    *runs.MODEL_FILES,
+    *runs.VERDICT_FILES,
+    runs.MEMORY,
+    runs.GLOSSARY,
+    runs.CHECKPOINTS,
+    runs.UPLOAD_PENDING,
+    "wandb",
+)
 # Each marker file, the JSON keys near its start that tell it from a user's file of that name, and what it marks in
 # its folder. None marks everything: a run or an evaluation may share its folder with the data, and the others do not.
 _MARKERS = (

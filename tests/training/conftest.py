@@ -1,0 +1,1 @@
+from tests.shared_steps import _shared_steps  # noqa: F401
