@@ -43,6 +43,7 @@ test-peers: $(INSTALLED) $(PEERS) $(if $(shell command -v micromamba),$(LLAMA))
 lint: $(INSTALLED)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	$(BIN)/python tests/plain_code.py
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
