@@ -2,6 +2,7 @@
 
 import functools
 
+import jax
 import keras_hub
 import numpy as np
 
@@ -94,6 +95,11 @@ def stock_inputs(model, token_ids):
     if "position_ids" in model.input:
         x["position_ids"] = np.broadcast_to(np.arange(token_ids.shape[1]), token_ids.shape)
     return x
+
+
+def stock_logits(model, x):
+    """Compiled as one program. For some models, `predict_on_batch` would compile each operation apart."""
+    return np.asarray(jax.jit(lambda x: model(x))(x))
 
 
 def save_preset(family, folder, backbone=None):

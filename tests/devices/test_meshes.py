@@ -83,8 +83,9 @@ def test_a_model_trains_translates_and_saves_sharded(preset, tmp_path, family, o
     assert min(map(share, sharded.trainable_variables)) <= 1 / 4
     sharded.save(tmp_path / "run")
     keras.distribution.set_distribution(None)
+    want = plain.network.trained_on_host()
     for name, value in gemma_keras.load(tmp_path / "run").network.trained_on_host().items():
-        np.testing.assert_allclose(value, plain.network.trained_on_host()[name], atol=1e-5)
+        np.testing.assert_allclose(value, want[name], atol=1e-5)
 
 
 # Shapes that eight devices divide, with a vocabulary whose size no other axis has.

@@ -49,8 +49,7 @@ def test_stock_keras_gives_our_logits_and_prompts_without_our_package(tuned, nam
     prompt = exports.SOURCES[0].join(chat_templates.around(model.network.template))
     [ours] = model.network.encoder.prompt_lists(exports.SOURCES[:1])
     assert np.asarray(stock.preprocessor.tokenizer(prompt)).tolist() == ours[1:]
-    stock.preprocessor = None
-    logits = stock.predict_on_batch(tiny_models.stock_inputs(stock, exports.token_ids()))
+    logits = tiny_models.stock_logits(stock, tiny_models.stock_inputs(stock, exports.token_ids()))
     np.testing.assert_allclose(logits, tuned(name).logits(), rtol=0, atol=1e-4)
 
 

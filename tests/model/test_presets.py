@@ -103,7 +103,7 @@ def test_a_multimodal_preset_gives_the_stock_text_logits(preset, tmp_path, famil
 
     got = model.predict_on_batch({"token_ids": IDS, "padding_mask": np.ones_like(IDS)})
 
-    np.testing.assert_allclose(got, stock.predict_on_batch(text_only_inputs(stock)), atol=1e-4)
+    np.testing.assert_allclose(got, tiny_models.stock_logits(stock, text_only_inputs(stock)), atol=1e-4)
     assert model.network.backbone.count_params() < backbone.count_params()
 
 

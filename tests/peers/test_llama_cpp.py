@@ -72,3 +72,18 @@ def test_llama_cpp_prompts_and_predicts_as_we_do(trained, tmp_path, name, precis
             assert len(top) == 100
             got = [each["logprob"] for each in top]
             np.testing.assert_allclose(got, log_probabilities[[each["id"] for each in top]], rtol=0, atol=tolerance)
+
+
+def test_a_system_message_chooses_the_direction_in_llama_cpp(preset, tmp_path):
+    exports.nudged_run(preset("gemma1"), tmp_path / "run", directions="en:fr,fr:en")
+
+    with serving(exports.export(tmp_path / "run", "gguf", tmp_path / "model.gguf")) as post:
+
+        def prompt(system):
+            messages = [{"role": "system", "content": system}, {"role": "user", "content": "x"}]
+            return post("apply-template", messages=messages)["prompt"]
+
+        assert prompt("fr:en") == "Translate this into English:\nx\n"
+        assert prompt("You are a helpful assistant.") == "Translate this into French:\nx\n"
+        with pytest.raises(requests.HTTPError):
+            prompt("en:de")
