@@ -65,9 +65,8 @@ def ours(
     if profile:
         from gemma_keras.training import memory
 
-        result["planned_gib"] = (
-            memory.DeviceMemory.of(model, memory.compile_step(model, rows, workload.ROW)).total / 2**30
-        )
+        planned = memory.DeviceMemory.of(model, memory.compile_step(model, rows, workload.ROW))
+        result["planned_gib"] = planned.total / 2**30
         with jax.profiler.trace(f"{folder}/profile"):
             model.train_on_batch(*jax.tree.map(lambda array: array[:rows], (x, labels, weights)))
         result["kernels"] = _top_kernels(max(Path(folder, "profile").rglob("*.xplane.pb")))

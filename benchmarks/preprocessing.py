@@ -48,13 +48,12 @@ def per_example(*, model: str, data: str, count: int) -> dict[str, Any]:
 def pipeline(*, model: str, data: str) -> dict[str, Any]:
     """Row tokens a second out of the tf.data pipeline, as Keras reads it, planning included."""
     from gemma_keras.config import DataConfig, ModelConfig, PromptConfig
-    from gemma_keras.data import training_data
+    from gemma_keras.data import loading as data_loading
     from gemma_keras.data.pipeline import PackedRows
     from gemma_keras.formats import loading
 
-    tokens = training_data.load(
-        DataConfig(data=data), PromptConfig(), loading.open_model(ModelConfig(model=model))
-    ).train
+    stored = loading.open_model(ModelConfig(model=model))
+    tokens = data_loading.load(DataConfig(data=data), PromptConfig(), stored).train
     rates = {}
     for rows in (4, 64):
         began = time.perf_counter()

@@ -16,7 +16,7 @@ class CpuKernels(Kernels):
     default_dtype = "float32"
     head_tiles = Tiles(columns=1024, tokens=768, step=64)  # A block of logits and its embeddings stay in the cache.
     decoding = DecodingSizes(rows=64, pack=128, keys=32, slots_a_row=192, steps=1, screens=True)
-    query_block, matrix_size = 128, 1024
+    query_block = 128
     # The default schedule holds a third more memory, and is no faster.
     training_compiler_options: ClassVar = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
 

@@ -44,7 +44,6 @@ class Kernels:
     decoding: ClassVar = DecodingSizes(rows=4096, pack=2048, keys=256, slots_a_row=1024, steps=8, screens=False)
     # Rows of `long_row` tokens or more attend in blocks of `query_block` queries.
     long_row, query_block = 2048, 512
-    matrix_size = 8192  # A square product of this size runs at the device's full rate.
     training_compiler_options: ClassVar[dict[str, str]] = {}
 
     def loops(self, depth: int, saves_memory: bool) -> bool:
