@@ -50,6 +50,7 @@ class RunRecord:
     translation: bool = True
     decoding: str = "greedy"
     long_source: int = 0
+    low_confidence: float | None = None
     data: dict[str, Any] = dataclasses.field(default_factory=dict)
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)
     checkpoint_dir: str | None = None

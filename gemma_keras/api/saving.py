@@ -19,7 +19,9 @@ def describe(model: TextTrainer) -> runs.RunRecord:
         record = dataclasses.replace(
             record, base=earlier.record().base, base_fingerprint=earlier.record().base_fingerprint
         )
-    return dataclasses.replace(record, decoding=loaded.decoding, long_source=loaded.long_source)
+    return dataclasses.replace(
+        record, decoding=loaded.decoding, long_source=loaded.long_source, low_confidence=loaded.low_confidence
+    )
 
 
 def write_run(model: TextTrainer, run: runs.Run, *, with_text: bool, overwrite: bool = True) -> None:

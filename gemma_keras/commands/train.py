@@ -20,8 +20,8 @@ def train(settings: TrainSettings) -> None:
         with run_state.start(claim, job, model.network) as run:
             if run:
                 loop.fit(job, model, run)
-                loop.judge(job, model.network, run)
-                run_state.finish(run)
+                low_confidence = loop.judge(job, model.network, run)
+                run_state.finish(run, low_confidence)
     if sharding.is_leader():
         _print_result(claim.folder, job)
 

@@ -34,6 +34,8 @@ class System:
     terms_asked: int | None = None  # None with no glossary
     missed_terms: Sequence[tuple[int, Term]] = ()  # each with the index of its output
     tokens: float = 1  # the number of target tokens that the loss is a mean over
+    confidences: Sequence[float] = ()  # for each output
+    with_a_problem: Sequence[bool] = ()  # for each output
 
     @property
     def terms_met(self) -> int:

@@ -45,6 +45,8 @@ def _pooled_result(results: Sequence[ScoredSystem]) -> ScoredSystem:
             for index, term in each.missed_terms
         ],
         tokens=tokens,
+        confidences=[each for system in systems for each in system.confidences],
+        with_a_problem=[mark for system in systems for mark in system.with_a_problem],
     )
     return ScoredSystem(
         system=system,

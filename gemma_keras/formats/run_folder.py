@@ -94,6 +94,7 @@ def as_trained(network: Network, record: runs.RunRecord, resources: Resources) -
         long_source=long_source or LONG_SOURCE,
         resources=resources,
         decoding=record.decoding,
+        low_confidence=record.low_confidence,
     )
 
 

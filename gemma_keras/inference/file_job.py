@@ -114,7 +114,8 @@ class FileJob:
                 tally.add(results)
                 self._note(self._text.input or "-", "", results, direction)
         tally.warn_by_number("line", start=1)
-        logger.info(f"Translated {tally.total:,} lines: {tally.summary()}")
+        if tally.remembered or tally.needing_a_look or not self._streams:  # A filter with nothing to say is silent.
+            logger.info(f"Translated {tally.total:,} lines: {tally.summary()}")
         return tally
 
     def _read(self, stream: BinaryIO) -> Iterator[Segment]:

@@ -217,7 +217,7 @@ class Pipeline:
             (direction, list(model.resources.memory(direction).entries()), model.resources.glossary(direction).targets)
             for direction in model.directions
         ]
-        return repr((searching, limits, prompting, known, model.network.decoder.dtype))
+        return repr((searching, limits, prompting, known, model.network.decoder.dtype, model.unsure_under))
 
     def _key(self, pair: Pair, request: Request) -> Hashable:
         """Equal for pieces that would get the same translation."""
@@ -279,15 +279,17 @@ class Pipeline:
             problems.add(Problem.MISSED_TERMS)
         if self._checker.translates(pair) and plural_categories.are_missing(text, self._direction(pair)):
             problems.add(Problem.PLURAL_FORMS)
+        confidence = _confidence(task.outputs)
         task.result = Checked(
             text=text,
             made_by="memory" if parts and not task.outputs else "model",
-            confidence=_confidence(task.outputs),
+            confidence=confidence,
             problems=[problem for problem in Problem if problem in problems],
             segment=Segment(pair.source, pair.context, pair.origin),
             terms=terms,
             missed=missed,
             alternatives=[each for each in others if each != text],
+            unsure=confidence < self.model.unsure_under,
         )
         self._finished.append(task)
 

@@ -12,6 +12,8 @@ from gemma_keras.text.languages import Direction
 
 # For a model whose training text is unknown.
 LONG_SOURCE = 400
+# For a model that no verdict has set its own for.
+LOW_CONFIDENCE = 0.6
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -26,6 +28,7 @@ class LoadedModel:
         long_source: the characters from which a source is cut into sentences.
         resources: its memory and its glossary.
         decoding: the search to use where the settings name none.
+        low_confidence: the confidence under which a translation needs a look, if its run's verdict has set one.
         asked: the directions that it was loaded for, if they are not just those of its template.
     """
 
@@ -37,11 +40,16 @@ class LoadedModel:
     long_source: int = LONG_SOURCE
     resources: Resources = dataclasses.field(default_factory=Resources)
     decoding: str = "greedy"
+    low_confidence: float | None = None
     asked: Sequence[Direction] = ()
 
     @property
     def directions(self) -> Sequence[Direction]:
         return self.asked or self.network.template.directions
+
+    @property
+    def unsure_under(self) -> float:
+        return LOW_CONFIDENCE if self.low_confidence is None else self.low_confidence
 
     def with_own_search(self, config: DecodeConfig) -> DecodeConfig:
         return dataclasses.replace(config, decoding=config.decoding or self.decoding)

@@ -1,6 +1,7 @@
 """The `fit` of a training job, with its callbacks, from the newest checkpoint to the end, and its verdict."""
 
 import contextlib
+import dataclasses
 import functools
 import logging
 import math
@@ -56,8 +57,11 @@ def fit(job: Job, model: Trainer, run: OpenRun) -> None:
             run.folder.write_weights(runs.WEIGHTS, weights, step=job.steps)
 
 
-def judge(job: Job, network: Network, run: OpenRun) -> None:
-    """Compares the run's saved weights with its base model, on validation pairs."""
+def judge(job: Job, network: Network, run: OpenRun) -> float | None:
+    """Compares the run's saved weights with its base model, on validation pairs.
+
+    Returns the confidence that those pairs show to be low, if there are enough of them.
+    """
     folder, record = run.folder, run.record
     trained_on = run_folder.trained_sources(network, job.data.sample)
     pairs = verdict.unseen(job.data.validation_pairs, trained_on)[: job.sample_pairs]
@@ -66,7 +70,7 @@ def judge(job: Job, network: Network, run: OpenRun) -> None:
             logger.warning(
                 "The run that this one started from was trained on every validation pair, so there is no verdict."
             )
-        return
+        return None
     step = hosts.from_leader(folder.weights_facts)["step"]
     logger.info("Comparing the weights of step %d with the base model on %d validation pairs.", step, len(pairs))
     read = folder.weight_reader()
@@ -80,9 +84,13 @@ def judge(job: Job, network: Network, run: OpenRun) -> None:
     model = run_folder.as_trained(network, record, job.data.validation_resources)
     metrics = hosts.from_leader(folder.metrics)
     found = verdict.judge(model, pairs, DecodeConfig(), trained_on, base, verdict.training_of(record, metrics))
+    low_confidence = found.own_low_confidence()
+    if low_confidence is not None:
+        found = dataclasses.replace(found, low_confidence=low_confidence)
     if sharding.is_leader():
         about = {"Model": folder.location, "Test data": f"{len(pairs):,} validation pairs of {record.data['name']}"}
         found.write(folder, about | {"Base model": record.base}, run.tracker)
+    return low_confidence
 
 
 def _restore(job: Job, model: Trainer, run: OpenRun, checkpoints: Checkpoints) -> int:

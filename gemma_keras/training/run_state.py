@@ -105,13 +105,13 @@ def write_start(run: OpenRun, job: Job, network: Network) -> None:
             (staged / runs.DROPPED).write_bytes(job.data.dropped)
 
 
-def finish(run: OpenRun) -> None:
+def finish(run: OpenRun, low_confidence: float | None) -> None:
     """Marks the run as finished, and uploads its model if a W&B flag asks for that."""
     if not sharding.is_leader():
         return
     if run.tracker.uploads:
         run.folder.write_text(runs.UPLOAD_PENDING, "Run the training command again to upload this model to W&B.\n")
-    run.folder.write_record(dataclasses.replace(run.record, finished=True))
+    run.folder.write_record(dataclasses.replace(run.record, low_confidence=low_confidence, finished=True))
     _upload(run.folder, run.settings, run.tracker)
 
 

@@ -19,6 +19,7 @@ from gemma_keras.data.sample import source_hashes
 from gemma_keras.data.template import Template
 from gemma_keras.data.tokens import Tokens, tokenise
 from gemma_keras.errors import UserError
+from gemma_keras.evaluation import flagging
 from gemma_keras.evaluation.comparison import Comparison, System, compare
 from gemma_keras.evaluation.diagnosis import Training
 from gemma_keras.evaluation.pooling import pooled
@@ -112,6 +113,8 @@ class Trial:
                     terms_asked=sum(len(result.terms) for result in results) if glossary else None,
                     missed_terms=[(index, term) for index, result in enumerate(results) for term in result.missed],
                     tokens=float(tokens.mask.sum(dtype=float)),
+                    confidences=[result.confidence for result in results],
+                    with_a_problem=[bool(result.problems) for result in results],
                 )
         return systems
 
@@ -138,10 +141,24 @@ class Trial:
 class Verdict:
     comparison: Comparison
     trial: Trial
+    low_confidence: float
+
+    def flags(self) -> flagging.Flagging | None:
+        """None for another task than translation, where a low chrF does not make an output bad."""
+        comparison = self.comparison
+        return flagging.Flagging.of(comparison.tuned, self.low_confidence) if comparison.translation else None
+
+    def own_low_confidence(self) -> float | None:
+        """What these pairs show to be a low confidence, if they can."""
+        return flagging.low_confidence(self.comparison.tuned) if self.comparison.translation else None
 
     def scores(self) -> dict[str, Any]:
         """The content of scores.json."""
-        return self.comparison.as_json() | {"warnings": self.trial.warnings}
+        flags = self.flags()
+        return self.comparison.as_json() | {
+            "review": flags.as_json() if flags else None,
+            "warnings": self.trial.warnings,
+        }
 
     def write(self, folder: runs.Run, about: Mapping[str, str], tracker: tracking.Tracker) -> None:
         """Writes the outputs, the scores and the report into `folder`. A pair that did not count gets an empty line."""
@@ -149,7 +166,7 @@ class Verdict:
         facts = {name: secrets.redact(value) for name, value in about.items()}
         facts["Decoding"] = str(trial.decoding.decoding)
         metrics = comparison.training.metrics if comparison.training else []
-        report = render_report(comparison, metrics=metrics, facts=facts, warnings=trial.warnings)
+        report = render_report(comparison, metrics=metrics, facts=facts, warnings=trial.warnings, flagging=self.flags())
         texts = {runs.REPORT: report, runs.SCORES: json.dumps(scores, indent=2, ensure_ascii=False) + "\n"}
         for name, result in ((runs.TUNED_TEXT, comparison.tuned), (runs.BASE_TEXT, comparison.base)):
             if result:
@@ -182,6 +199,7 @@ def judge(
     for warning in trial.warnings:
         logger.warning("%s", warning)
     tuned, base = trial.translate(dataclasses.replace(model, resources=trial.resources), tuned_name), None
+    low_confidence = model.unsure_under
     del model
     if baseline:
         if not trial.adapted:
@@ -189,7 +207,7 @@ def judge(
         other = baseline(trial)
         resources = other.resources.without(pair.source for pair in pairs)
         base = trial.translate(dataclasses.replace(other, resources=resources), base_name)
-    return Verdict(trial.compare(tuned, base, training), trial)
+    return Verdict(trial.compare(tuned, base, training), trial, low_confidence)
 
 
 def unseen(pairs: Sequence[Pair], trained_on: np.ndarray) -> list[Pair]:

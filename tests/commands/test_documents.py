@@ -62,7 +62,8 @@ def test_a_catalogue_is_filled_from_the_memory_by_context_and_from_the_model(tra
     catalogue("a.in", menu, status, {"msgid": "%s runs"}, {"msgid": "Shut", "msgstr": "Fermé", "flags": ["fuzzy"]})
     done = translate("--input=a.in", "--input_format=po", "--memory=old.po", "--strict")
     assert [entry.msgstr for entry in polib.pofile(done.out)] == ["Ouvrir", "Ouvert", "%s runs!", "Fermé"]
-    assert "3 segments in 1 file: 2 from the memory, 1 from the model; 0 need a look" in done.err
+    assert "3 segments in 1 file: 2 from the memory, 1 from the model" in done.err
+    assert done.err.endswith("; 1 need a look (0 for a problem, 1 for a low confidence).\n")
     assert "Left 1 fuzzy entries" in done.err
 
 
@@ -72,7 +73,12 @@ def test_a_folder_is_mirrored_and_only_our_own_output_is_replaced(translate, doc
     assert asked == ["A cat", "A `dog` runs", "A hen", "A hen"]
     assert (docs / "fr/a.md").read_text() == "# A cat!\n\nA `dog` runs!\n"
     assert (docs / "fr/sub/b.html").read_text() == "<p>A cat!<p>A hen"
-    for words in ("Passed over 3 files", "3 from the model; 1 need a look", "docs/sub/b.html", '"A hen"'):
+    for words in (
+        "Passed over 3 files",
+        "3 from the model; 3 need a look (1 for a problem",
+        "docs/sub/b.html",
+        '"A hen"',
+    ):
         assert words in done.err
 
     assert "1 of 3 segments have a problem" in translate(*command, "--strict", status=1).err

@@ -11,6 +11,7 @@ import sacrebleu
 
 import gemma_keras
 from gemma_keras.corpus.demo import demo_pairs
+from gemma_keras.model.loaded import LOW_CONFIDENCE
 from tests import tiny_models
 from tests.commands_run import SMALL, finish, losses, metrics, snapshot, start, weights, write_tsv
 
@@ -20,7 +21,7 @@ UNSEEN = demo_pairs(2040, 0)[2000:]
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained") / "run"
-    flags = ("--max_pairs=2000", "--epochs=3", "--sample_pairs=16", "--validate_every=150", f"--output_dir={folder}")
+    flags = ("--max_pairs=2000", "--epochs=3", "--sample_pairs=24", "--validate_every=150", f"--output_dir={folder}")
     result = finish(start("train", *SMALL, *flags, env={"JAX_DISABLE_MOST_OPTIMIZATIONS": "0"}))
     assert "tuned is better than base (5 examples)" in result.out
     return folder
@@ -60,7 +61,16 @@ def test_translate_answers_a_pipe_before_it_closes(run):
     process.stdin.write(f"{UNSEEN[0].source}\n")
     process.stdin.flush()
     assert process.stdout.readline().strip() == gemma_keras.load(run).translate(UNSEEN[0].source)
-    assert finish(process).err == ""
+    assert all("need a look" in line for line in finish(process).err.splitlines())
+
+
+def test_the_verdict_sets_what_counts_as_low_and_a_saved_model_keeps_it(run, tmp_path):
+    low = json.loads((run / "run.json").read_text())["low_confidence"]
+    review = json.loads((run / "scores.json").read_text())["review"]
+    assert review["low_confidence"] == low != LOW_CONFIDENCE
+    assert f"are flagged ({review['flagged']} of 24)" in (run / "report.html").read_text()
+    gemma_keras.load(run).save(tmp_path / "saved")
+    assert json.loads((tmp_path / "saved/run.json").read_text())["low_confidence"] == low
 
 
 def test_bad_input_to_translate_is_refused_before_any_output(cli, run, tmp_path):

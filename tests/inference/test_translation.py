@@ -175,6 +175,15 @@ def test_the_model_s_translations_are_proofread_and_left_as_they_are(network, mo
     assert (results[0].text, len(asked)) == ("Ajoutez 4 (nœuds.", 2)
 
 
+@pytest.mark.parametrize(("low", "unsure"), [(None, [True, False]), (0.0, [False, False]), (1.0, [True, True])])
+def test_a_confidence_under_the_model_s_own_low_needs_a_look(network, scripted, low, unsure):
+    scripted(*(Translation("Un chat.", new_tokens=4, log_prob=log_prob) for log_prob in (-9.0, -0.1)))
+    resources = Resources().extended(Direction(), memory={"Yes.": "Oui."})
+    model = LoadedModel(network=network, resources=resources, low_confidence=low)
+    results = Pipeline(model, DecodeConfig(decode_batch_size=8)).translate(["A cat.", "One cat.", "Yes."])
+    assert [each.needs_a_look for each in results] == [*unsure, False]
+
+
 def test_a_shared_search_outlives_a_task_that_is_cancelled(network, scripted):
     scripted("Un chat.")
     shared = pipeline(network)

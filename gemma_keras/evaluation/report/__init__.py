@@ -5,6 +5,7 @@ from typing import Any
 
 from gemma_keras.evaluation.comparison import COPY_LABELS, METRIC_LABELS, Comparison, signed
 from gemma_keras.evaluation.faults import Kind
+from gemma_keras.evaluation.flagging import BAD_CHRF, Flagging
 from gemma_keras.evaluation.lengths import quality_by_length
 from gemma_keras.evaluation.report.curves import PLOT_AREA, training_charts
 from gemma_keras.evaluation.report.examples import MAX_SHOWN, choose_examples
@@ -27,7 +28,12 @@ _FAULT_MEANINGS = {
 
 
 def render_report(
-    comparison: Comparison, *, metrics: Sequence[Mapping[str, Any]], facts: Mapping[str, str], warnings: Sequence[str]
+    comparison: Comparison,
+    *,
+    metrics: Sequence[Mapping[str, Any]],
+    facts: Mapping[str, str],
+    warnings: Sequence[str],
+    flagging: Flagging | None = None,
 ) -> str:
     """The page as text, to be written as UTF-8. `metrics` is the lines of metrics.jsonl; `facts` is label to value."""
     environment = pages.environment("gemma_keras.evaluation.report")
@@ -50,6 +56,8 @@ def render_report(
         shown=sum(len(group.examples) for group in groups),
         facts=facts,
         warnings=warnings,
+        flagging=flagging,
+        bad_chrf=BAD_CHRF,
     )
     return pages.writable(page)
 
