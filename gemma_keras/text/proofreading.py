@@ -22,7 +22,7 @@ _IDENTIFIER = re.compile(r"[a-z][A-Z]|[A-Z]{3}[a-z]{2}|[A-Za-z0-9]_[A-Za-z0-9]|[
 _FILE_NAME = re.compile(r"(?<!\w)\w++(?:\.[a-z][a-z0-9]{1,5}+(?!\w))+", re.ASCII)
 _LONE_SNAKE_CASE = re.compile(r"[a-z_]+")
 
-_PARTNERS = ("()", "[]", "{}", "«»", "「」", "『』")
+_PARTNERS = {"(": ")", "[": "]", "{": "}", "«": "»", "「": "」", "『": "』"}
 # Languages differ in which of these opens a quotation, so they are only counted.
 _DOUBLE_QUOTE = re.compile('["“”„]')
 # Within a word, or between a word and a code or a quotation, it is an apostrophe.
@@ -81,5 +81,5 @@ def _loses_balance(source: str, translation: str) -> bool:
 def _is_balanced(text: str) -> bool:
     text = unicodedata.normalize("NFKC", text)
     counts = collections.Counter(text)
-    paired = all(counts[opening] == counts[closing] for opening, closing in _PARTNERS)
+    paired = all(counts[opening] == counts[closing] for opening, closing in _PARTNERS.items())
     return paired and len(_DOUBLE_QUOTE.findall(text)) % 2 == 0
