@@ -3,11 +3,11 @@
 import csv
 import io
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from gemma_keras.corpus.pairs import json_line
-from gemma_keras.text import pages
+from gemma_keras.text import codes, pages
 from gemma_keras.text.languages import Direction
 from gemma_keras.text.segment import Checked
 
@@ -65,11 +65,22 @@ def as_page(rows: Sequence[Row]) -> str:
     return pages.writable(
         page.render(
             groups=groups,
+            cut_at_codes=_cut_at_codes,
             total=len(rows),
             doubtful=sum(row.checked.needs_a_look for row in rows),
             files=list(dict.fromkeys(row.file for row in rows)),
         )
     )
+
+
+def _cut_at_codes(text: str) -> Iterator[tuple[str, str]]:
+    """Each stretch of words, with the code that follows it."""
+    done = 0
+    for code in codes.find(text):
+        if code.start >= done:  # One code may lie within another, as a plural's skeleton can within a tag.
+            yield text[done : code.start], text[code.start : code.end]
+            done = code.end
+    yield text[done:], ""
 
 
 def _fields(row: Row) -> dict[str, Any]:

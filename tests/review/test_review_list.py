@@ -80,7 +80,8 @@ def test_text_stays_text_in_every_form():
     for record in (first, table(rows)[0]):
         assert {record[name] for name in fields} == {HOSTILE}
     page = lxml.html.fromstring(written("list.html", rows))
-    assert page.xpath("//tbody/tr[1]//*[self::bdi or @class='text']/text()") == [HOSTILE] * 5
+    shown = page.xpath("//tbody/tr[1]//*[self::bdi or @class='text']")
+    assert [each.text_content() for each in shown] == [HOSTILE] * 5
     assert not page.xpath("//script | //*[@src or @href]")
 
 
@@ -91,9 +92,10 @@ def test_no_cell_becomes_a_formula(text):
 
 
 def test_the_page_runs_right_to_left_where_the_language_does():
-    arabic = row("key", "Godot Engine رائع", "Godot Engine is great")._replace(direction=Direction("en", "ar"))
+    arabic = row("key", "Godot Engine %s رائع", "Godot Engine %s is great")._replace(direction=Direction("en", "ar"))
     texts = lxml.html.fromstring(written("list.html", [arabic])).find_class("text")
     assert [(each.get("lang"), each.get("dir")) for each in texts] == [("en", "ltr"), ("ar", "rtl")]
+    assert texts[1].xpath("*[@dir='ltr']/text()") == ["%s"]
 
 
 def test_only_our_own_unedited_list_is_replaced_and_its_translations_are_no_training_data():
