@@ -341,6 +341,13 @@ class TextConfig(Settings):
     review: str = setting("", "A .jsonl, .csv or .html file to list the model's translations in, the doubtful first.")
 
 
+class SyncConfig(Settings):
+    """How translations are kept up to date. In --output and --model, {lang} stands for each of --target_lang."""
+
+    check: bool = setting(False, "Write nothing; list what is missing, out of date or has wrong codes, and exit 1.")
+    lock: str = setting("gemma-keras.lock", "The file that records whose each translation is. Commit it.")
+
+
 class ServeConfig(Settings):
     """Where the server listens, who may use it, and how much it takes on."""
 

@@ -24,6 +24,7 @@ class Format(NamedTuple):
         magic, pattern: its first bytes, or a pattern in its first text.
         flag: its name for `--input_format`, if it can be translated.
         rewrite: the function under `documents/` that translates its text, or its bytes if it is `binary`.
+        update: the class under `documents/updating/` that brings a translation up to date.
         entries: the function under `documents/` that gives its texts as training data.
         languages: how many languages each of those entries has.
         read: the function under `corpus/formats/` that gives the pairs of a table or of records.
@@ -40,6 +41,7 @@ class Format(NamedTuple):
     flag: str = ""
     rewrite: str = ""
     binary: bool = False
+    update: str = "keyless.KeylessUpdate"
     entries: str = ""
     languages: Literal["one", "two", "many"] = "one"
     read: str = ""
@@ -69,6 +71,7 @@ FORMATS = (
         "xliff",
         flag="xliff",
         rewrite="xml.xliff.rewrite",
+        update="xliff.XliffUpdate",
         entries="xml.xliff.entries",
         languages="two",
         declaration=XML_ENCODING,
@@ -79,6 +82,7 @@ FORMATS = (
         "ts",
         flag="qt",
         rewrite="xml.qt.rewrite",
+        update="qt.QtUpdate",
         entries="xml.qt.entries",
         languages="two",
         declaration=XML_ENCODING,
@@ -90,6 +94,7 @@ FORMATS = (
         "resources",
         flag="android",
         rewrite="xml.android.rewrite",
+        update="android.AndroidUpdate",
         entries="xml.android.entries",
         declaration=XML_ENCODING,
         is_catalogue=True,
@@ -102,6 +107,7 @@ FORMATS = (
         pattern=r'\A\s*(\[\s*)?\{\s*"[^"\n]*"\s*:',
         flag="json",
         rewrite="locale_json.rewrite",
+        update="locale_json.JsonUpdate",
         entries="locale_json.entries",
         read="json_records.read",
         is_catalogue=True,
@@ -114,6 +120,7 @@ FORMATS = (
         pattern=r'(?m)^msgid ".*\n(".*\n)*msgstr',
         flag="po",
         rewrite="po.rewrite",
+        update="po.CatalogueUpdate",
         entries="po.entries",
         languages="two",
         declaration=PO_CHARSET,
@@ -144,7 +151,7 @@ FORMATS = (
     Format("Markdown", ".md .markdown", flag="markdown", rewrite="markdown.rewrite"),
     Format("MDX", ".mdx", flag="mdx", rewrite="markdown.rewrite_mdx"),
     Format("HTML", ".html .htm .xhtml", flag="html", rewrite="html.rewrite", declaration=HTML_CHARSET),
-    Format("Word", ".docx", flag="docx", rewrite="xml.docx.rewrite", binary=True),
+    Format("Word", ".docx", flag="docx", rewrite="xml.docx.rewrite", binary=True, update="docx.WordUpdate"),
     # These are listed so that they are never taken for lines of text. No suffix here is also a language's code.
     Format(
         "other locale files", ".json5 .yml .yaml .toml .ini .properties .strings .stringsdict .xcstrings .resx .ftl"

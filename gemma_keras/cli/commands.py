@@ -14,6 +14,7 @@ from gemma_keras.config import (
     PlanConfig,
     PromptConfig,
     ServeConfig,
+    SyncConfig,
     TextConfig,
     TrainSettings,
     WandbConfig,
@@ -26,6 +27,7 @@ class Command:
 
     That module is imported only once the flags are good, so that help and mistakes are answered at once.
     `unused` are the groups' settings that mean nothing to this command, which its help leaves out.
+    A command that only `may_compile` is also given the function that prepares for that.
     """
 
     summary: str
@@ -34,6 +36,7 @@ class Command:
     unused: tuple[str, ...] = ()
     compiles: bool = False
     only_decodes: bool = False
+    may_compile: bool = False
 
 
 _OF_TRAINING_DATA = ("validation_data", "validation_fraction", "clean", "data_weights")
@@ -70,6 +73,14 @@ COMMANDS = {
         unused=("directions", "max_seq_len", "artifact_name", "upload_memory"),
         compiles=True,
         only_decodes=True,
+    ),
+    "sync": Command(
+        "Bring a project's translations up to date with their source, and keep what people wrote.",
+        (SyncConfig, TextConfig, ModelConfig, PromptConfig, DecodeConfig, DeviceConfig, WandbConfig),
+        required=("input", "output"),
+        unused=("directions", "max_seq_len", "artifact_name", "upload_memory"),
+        only_decodes=True,
+        may_compile=True,
     ),
     "serve": Command(
         "Answer LibreTranslate's API, for Weblate and other tools, with a page to try the model on.",

@@ -41,6 +41,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
     if command.compiles:
         process.prepare_to_compile()
+    elif command.may_compile:
+        settings.append(process.prepare_to_compile)
     try:
         getattr(importlib.import_module(f"gemma_keras.commands.{name}"), name)(*settings)
         sys.stdout.flush()

@@ -20,7 +20,7 @@ GROUPS = (
     *(config.DataConfig, config.PromptConfig, config.ModelConfig, config.TuningConfig, config.TrainConfig),
     *(config.MonitorConfig, config.DeviceConfig, config.DecodeConfig, config.BaselineConfig, config.OutputConfig),
     *(config.InspectConfig, config.PlanConfig, config.TextConfig, config.ExportConfig, config.WandbConfig),
-    config.ServeConfig,
+    *(config.ServeConfig, config.SyncConfig),
 )
 _FIELDS = {field.name: field for group in GROUPS for field in dataclasses.fields(group)}
 # Flags that another flag can leave with nothing to do: their names, that flag, and which of its values do so.

@@ -2,17 +2,18 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 
 import filetype
 
 from gemma_keras.corpus import formats, keys, names, strays
 from gemma_keras.corpus.context import MismatchError, Reading, listing
-from gemma_keras.corpus.files import archives
+from gemma_keras.corpus.files import archives, own_output
 from gemma_keras.corpus.files.input_file import InputFile
 from gemma_keras.corpus.formats import LINES, TABLE, WORKBOOK, CorpusFormat, aligned, delimited, entries
 from gemma_keras.corpus.names import FileGroup, Sides
 from gemma_keras.corpus.pairs import Pair
+from gemma_keras.documents.entries import SUGGESTIONS
 from gemma_keras.errors import UserError
 
 Reader = Callable[[Reading], Iterator[Pair]]
@@ -141,7 +142,18 @@ def _no_pairs(name: str, kinds: dict[InputFile, CorpusFormat], reading: Reading)
 
 def _read(file: InputFile, kind: CorpusFormat, reading: Reading) -> Iterator[Pair]:
     pairs = reading.unless_all_stale(file.name, functools.partial(kind.read or _refuse, file))
+    if not reading.has_old_rules and own_output.is_review_list(file.path):
+        pairs = _corrected(pairs, own_output.suggestions(file.path), reading)
     yield from keys.refused(file.name, reading.in_our_languages(file.name, pairs), reading)
+
+
+def _corrected(pairs: Iterator[Pair], by_model: Container[str], reading: Reading) -> Iterator[Pair]:
+    """The rows of a review list that its receipt shows a person to have changed."""
+    for pair in pairs:
+        if by_model and pair.source not in by_model and pair.target not in by_model:
+            yield pair
+        else:
+            reading.leave_out(SUGGESTIONS, pair.origin)
 
 
 def _format(file: InputFile, reading: Reading) -> CorpusFormat:

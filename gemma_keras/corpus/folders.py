@@ -6,6 +6,7 @@ import hashlib
 import itertools
 import logging
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,22 +28,43 @@ class Found(NamedTuple):
     name: str
     content: bytes
     place: str = ""
+    location: str = ""
 
 
 def find(text: TextConfig) -> list[Found]:
     """The input's documents, each checked. The list is empty if the input is a stream of lines."""
     if text.input in ("", "-"):
         return [] if text.input_format in (None, "lines") else [_checked("the input", text.input, text)]
-    if not storage.exists(text.input) and not storage.is_remote(text.input) and glob.has_magic(text.input):
-        pattern = disk.path_of(text.input)
-        root = Path(*itertools.takewhile(lambda part: not glob.has_magic(part), pattern.parts))
-        return _in_folder(root, list(map(Path, glob.glob(str(pattern), recursive=True))), text)
+    if listed := _listed(text):
+        root, paths = listed
+        output = Path(os.path.realpath(disk.path_of(text.output or str(root))))
+        if root.resolve() in output.parents:
+            paths = [path for path in paths if output not in path.resolve().parents]
+        return _in_folder(root, paths, text, documents.check)
     path = storage.local_copy(text.input)
-    if path.is_dir():
-        return _in_folder(path, [file for file in path.rglob("*") if not is_hidden(file.relative_to(path))], text)
     start = storage.read_start(str(path), 512)[0] if not disk.is_stream(path) else b""
     is_lines = text.input_format == "lines" if text.input_format else not documents.is_structured(text.input, start)
     return [] if is_lines else [_checked(text.input, str(path), text)]
+
+
+def for_sync(text: TextConfig, is_output: Callable[[Path], bool]) -> list[Found]:
+    """The same for `sync`, which parses each document itself, and takes a file of lines for one too."""
+    if listed := _listed(text):
+        root, paths = listed
+        return _in_folder(root, [path for path in paths if not is_output(path)], text, documents.check_kind)
+    return [_checked(text.input, text.input, text, check=documents.check_kind)]
+
+
+def _listed(text: TextConfig) -> tuple[Path, list[Path]] | None:
+    """The root of a folder or a glob, and the paths in it. None for one file."""
+    if not storage.exists(text.input) and not storage.is_remote(text.input) and glob.has_magic(text.input):
+        pattern = disk.path_of(text.input)
+        root = Path(*itertools.takewhile(lambda part: not glob.has_magic(part), pattern.parts))
+        return root, list(map(Path, glob.glob(str(pattern), recursive=True)))
+    path = storage.local_copy(text.input)
+    return (
+        (path, [file for file in path.rglob("*") if not is_hidden(file.relative_to(path))]) if path.is_dir() else None
+    )
 
 
 def mirror(text: TextConfig, found: list[Found]) -> outputs.OwnedFiles:
@@ -61,23 +83,22 @@ def mirror(text: TextConfig, found: list[Found]) -> outputs.OwnedFiles:
     )
 
 
-def _checked(name: str, location: str, text: TextConfig, place: str = "") -> Found:
+def _checked(
+    name: str, location: str, text: TextConfig, place: str = "", check: Callable[..., None] = documents.check
+) -> Found:
     with lines.open_input(location) as stream:
-        found = Found(printable(name), stream.read(), place)
-    documents.check(found.content, found.name, form=text.input_format, encoding=text.encoding)
+        found = Found(printable(name), stream.read(), place, location)
+    check(found.content, found.name, form=text.input_format, encoding=text.encoding)
     return found
 
 
-def _in_folder(root: Path, paths: list[Path], text: TextConfig) -> list[Found]:
+def _in_folder(root: Path, paths: list[Path], text: TextConfig, check: Callable[..., None]) -> list[Found]:
     files = without_own_output(sorted(path for path in paths if path.is_file()))
-    output = Path(os.path.realpath(disk.path_of(text.output or str(root))))
-    if root.resolve() in output.parents:
-        files = [file for file in files if output not in file.resolve().parents]
     found, others = [], []
     for file in files:
         if not documents.is_settings(file.name) and (text.input_format or documents.format_of(file.name)):
             with contextlib.suppress(documents.MismatchError):
-                found.append(_checked(str(file), str(file), text, os.path.relpath(file, root)))
+                found.append(_checked(str(file), str(file), text, os.path.relpath(file, root), check))
                 continue
         others.append(file.name)
     if outside := [each.name for each in found if each.place.startswith("../")]:

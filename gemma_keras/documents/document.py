@@ -2,13 +2,12 @@
 
 import collections
 import contextlib
-import re
 from collections.abc import Sequence
 
-from gemma_keras import plaintext
 from gemma_keras.documents import formats
 from gemma_keras.documents.files import InMemory
-from gemma_keras.documents.filling import Filler, LanguageError, spliced
+from gemma_keras.documents.filling import Filler, LanguageError
+from gemma_keras.documents.saving import Decoded
 from gemma_keras.file_formats import Format
 from gemma_keras.text.languages import Direction
 from gemma_keras.text.segment import Checked, Problem, Segment
@@ -56,20 +55,12 @@ class Document:
         return self._rewritten(fill)
 
     def _rewritten(self, fill: Filler) -> bytes:
-        """A file keeps its line ends, and its encoding if it has a byte-order mark. Any other becomes UTF-8."""
         file, form = self._file, self._form
         rewrite = formats.function(form.rewrite)
         if form.binary:
             return rewrite(file.content, fill)
-        text = "".join(file.text(form.declaration))
-        line_ends = set(re.findall(r"\r\n|\r|\n", text))
-        line_end = line_ends.pop() if len(line_ends) == 1 else "\n"
-        text = rewrite(text.replace(line_end, "\n"), fill).replace("\n", line_end)
-        with_mark = plaintext.marked_encoding(file.content)
-        declared = re.search(form.declaration, text) if form.declaration and with_mark in (None, "utf-8") else None
-        if declared and declared[1].lower() not in ("utf-8", "utf8"):
-            text = spliced(text, [(*declared.span(1), "UTF-8")])
-        return ("\ufeff" + text).encode(with_mark) if with_mark else text.encode()
+        decoded = Decoded(file, form)
+        return decoded.as_unicode(rewrite(decoded.text, fill))
 
 
 def parse(
@@ -78,6 +69,11 @@ def parse(
     """The document in `content`, in the format `form` or else in that of its `name`."""
     file = InMemory(name, content, encoding)
     return Document(file, formats.choose(file, form), direction.normalised())
+
+
+def check_kind(content: bytes, name: str, *, form: str | None = None, encoding: str | None = None) -> None:
+    """Refuses a file of a kind that cannot be translated, without parsing it."""
+    formats.choose(InMemory(name, content, encoding), form)
 
 
 def check(content: bytes, name: str, *, form: str | None = None, encoding: str | None = None) -> None:

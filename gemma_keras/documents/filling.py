@@ -31,6 +31,7 @@ class Filler:
         line: where the texts stand, or 0 if that is not known.
         problems_of: what is wrong with a segment's translation.
         problems: those of the entry's texts so far, for a format that has notes.
+        trace: puts marks around a passage of a document with no keys. See `traced`.
     """
 
     file: File
@@ -41,6 +42,7 @@ class Filler:
     context: str = ""
     problems_of: Callable[[Segment], Sequence[Problem]] = lambda _: ()
     problems: list[Problem] = dataclasses.field(default_factory=list)
+    trace: Callable[[str, Marked, Sequence[Marked]], str] | None = None
 
     def at(self, line: int, context: str = "") -> "Filler":
         """The filler for the texts of one entry."""
@@ -71,6 +73,20 @@ class Filler:
             if translation is not part:
                 changes.append((core, marked.tidied(translation)))
         return changes
+
+    def traced(self, markup: str, whole: Marked, texts: Sequence[Marked] | None = None) -> str:
+        """The `markup` of a passage, such as a paragraph, which `trace` may mark so that its place can be found.
+
+        `whole` is the passage before it was translated, and `texts` what there was to translate in it. By default
+        those are the parts that `in_parts` translates.
+        """
+        if self.trace is None:
+            return markup
+        if texts is not None:
+            return self.trace(markup, whole, texts)
+        texts = [marked.tidied(whole[core]) for core in marked.cores(whole)]
+        inner = markup.strip()
+        return markup.replace(inner, self.trace(inner, whole, texts), 1) if texts else markup
 
     def relabels(self, source: str | None, target: str | None, *, translated: bool) -> bool:
         """Whether a bilingual file that names these languages needs its target language changed to ours.

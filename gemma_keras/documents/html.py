@@ -59,11 +59,12 @@ def translated(tokens: Iterable[Token], fill: Filler, write: Callable[[Marked], 
     parts = []
     for is_prose, group in itertools.groupby(tokens, key=lambda token: token.piece is not None):
         run = list(group)
-        changes = fill.in_parts([token.piece or "" for token in run]) if is_prose else []
+        text = [token.piece or "" for token in run] if is_prose else []
+        changes = fill.in_parts(text)
         raws = [piece.raw if changes and isinstance(piece, Markup) else raw for raw, piece in run]
         for core, translation in reversed(changes):
             raws[core] = [write(translation)]
-        parts += raws
+        parts.append(fill.traced("".join(raws), text))
     return "".join(parts)
 
 
@@ -105,12 +106,13 @@ def _with_attributes(raw: str, name: str, fill: Filler) -> str:
         prose.add("value")
     for found in _ATTRIBUTE.finditer(raw):
         value = new = _value(found[2])
-        if found[1].lower() in prose and not found[2].startswith("{"):
+        is_prose = found[1].lower() in prose and not found[2].startswith("{")
+        if is_prose:
             new = fill.text(value)
         elif name == "html" and found[1].lower() in ("lang", "xml:lang"):
-            new = fill.direction.target_lang
-        if new != value:
-            edits.append((*found.span(2), '"{}"'.format(_escape(new).replace('"', "&quot;"))))
+            new = fill.direction.target_lang or value
+        quoted = found[2] if new == value else '"{}"'.format(_escape(new).replace('"', "&quot;"))
+        edits.append((*found.span(2), fill.traced(quoted, [value]) if is_prose else quoted))
     return spliced(raw, edits)
 
 

@@ -11,6 +11,7 @@ from gemma_keras.documents.files import File
 from gemma_keras.documents.filling import Filler, spliced
 from gemma_keras.errors import UserError
 from gemma_keras.text import languages
+from gemma_keras.text.languages import Direction
 
 _TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?|[\[\]{},]')
 # In an object that has one of the first keys, the second keys hold notes for the translator.
@@ -43,7 +44,19 @@ def entries(file: File) -> Iterator[Entry]:
 def rewrite(text: str, fill: Filler) -> str:
     strings = list(_strings(text, fill.file.name))
     new = {string: fill.at(string.line, string.context).text(string.text) for string in _messages(strings)}
-    new |= {string: fill.direction.target_lang.replace("-", "_") for string in strings if string.path == ("@@locale",)}
+    return _replaced(text, new | _locale(strings, fill.direction))
+
+
+def with_locale(text: str, name: str, direction: Direction) -> str:
+    """The file with the target language as its ARB locale, if it has one."""
+    return _replaced(text, _locale(list(_strings(text, name)), direction))
+
+
+def _locale(strings: list[_String], direction: Direction) -> dict[_String, str]:
+    return {string: direction.target_lang.replace("-", "_") for string in strings if string.path == ("@@locale",)}
+
+
+def _replaced(text: str, new: dict[_String, str]) -> str:
     return spliced(
         text, [(*old.span, json.dumps(value, ensure_ascii=False)) for old, value in new.items() if value != old.text]
     )
@@ -77,6 +90,11 @@ def _fields(messages: list[_String]) -> set[_String]:
     if any(string.context.lower() in _LANGUAGE_FIELDS and languages.recognise(string.text) for string in at_top):
         return {string for string in at_top if string.context.lower() in _LANGUAGE_FIELDS | _OTHER_FIELDS}
     return set()
+
+
+def message_paths(text: str, name: str) -> set[Path]:
+    """The paths of the strings that an app shows. A file that is not valid JSON is refused."""
+    return {string.path for string in _messages(list(_strings(text, name)))}
 
 
 def _strings(text: str, name: str) -> Iterator[_String]:

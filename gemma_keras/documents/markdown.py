@@ -53,9 +53,12 @@ def _front_matter(text: str, fill: Filler) -> str:
         start, end = value.start_mark.index, value.end_mark.index
         # An anchor's text may be used under other keys.
         is_prose = key.value in _PROSE_KEYS and value.tag.endswith(":str") and not text.startswith("&", start)
-        if is_prose and (translation := fill.text(value.value)) != value.value:
-            quoted = regex.sub(r"[\p{Cc}\p{Zl}\p{Zp}]", _as_number, json.dumps(translation, ensure_ascii=False))
-            edits.append((start, len(text[:end].rstrip()), quoted))
+        if not is_prose:
+            continue
+        scalar = old = text[start:end].rstrip()
+        if (translation := fill.text(value.value)) != value.value:
+            scalar = regex.sub(r"[\p{Cc}\p{Zl}\p{Zp}]", _as_number, json.dumps(translation, ensure_ascii=False))
+        edits.append((start, start + len(old), fill.traced(scalar, [value.value])))
     return spliced(text, edits)
 
 
@@ -136,7 +139,7 @@ def _closing(raw: str, opening: Event, text: str, fill: Filler) -> Token:
     def title(found: re.Match[str]) -> str:
         source = re.sub(r"\\(\W)", r"\1", found[0])
         new = fill.text(source)
-        return found[0] if new == source else re.sub(r'["\\&|]', r"\\\g<0>", new)
+        return fill.traced(found[0] if new == source else re.sub(r'["\\&|]', r"\\\g<0>", new), [source])
 
     raw = markup = _TITLE.sub(title, raw)
     # A link such as `[guide]` finds its address by its text, which is about to change.

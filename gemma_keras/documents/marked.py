@@ -181,6 +181,15 @@ class Spelt:
         """The translation with the codes in place of their spellings. Codes that it got wrong are placed anew."""
         return self._restored(translation) or self._restored(codes.place(self.source, translation)) or self._text
 
+    def tags(self) -> dict[str, Marked]:
+        """Each numbered tag that opens a pair or stands alone, with the code or the two halves that it stands for."""
+        closing = partners(self._text)
+        return {
+            part: [self._text[at] for at in dict.fromkeys([place, closing.get(place, place)])]
+            for place, part in enumerate(self._parts)
+            if isinstance(self._text[place], Markup) and _TAG.fullmatch(part) and not part.startswith("</")
+        }
+
     def _spell(self, text: Marked) -> None:
         taken = (int(tag.strip("</gx>")) for tag in _TAG.findall(words(text)))
         self._parts = list(Speller(taken=taken).pieces(text))

@@ -14,7 +14,7 @@ from gemma_keras.errors import UserError
 from gemma_keras.file_formats import PO_CHARSET
 from gemma_keras.text import codes, languages
 
-_STRING = re.compile(r'(msgctxt|msgid_plural|msgid|msgstr(?:\[\d\d?\])?)?\s*"((?:[^"\\]++|\\.)*+)"')
+STRING = re.compile(r'(msgctxt|msgid_plural|msgid|msgstr(?:\[\d\d?\])?)?\s*"((?:[^"\\]++|\\.)*+)"')
 _ESCAPE = re.compile(r"(?:\\(?:[0-3]?[0-7]{1,2}|x[0-9a-fA-F]{1,2}))+|\\.")
 _LETTERS = dict(zip('ntrabfv"\\', '\n\t\r\a\b\f\v"\\', strict=True))
 _ESCAPES = str.maketrans({character: f"\\{letter}" for letter, character in _LETTERS.items()})
@@ -31,7 +31,7 @@ NOTE = f"# {AUTHOR}: "
 
 
 @dataclasses.dataclass
-class _Message:
+class Message:
     """An entry of a catalogue. For each keyword, `strings` has its text and `spans` the indices of its lines."""
 
     start: int
@@ -59,9 +59,13 @@ class _Message:
     def forms(self) -> list[str]:
         return [keyword for keyword in self.strings if keyword.startswith("msgstr")]
 
+    @property
+    def is_translated(self) -> bool:
+        return any(self.strings[form] for form in self.forms)
+
 
 def entries(file: File) -> Iterator[Entry]:
-    return _entries(_messages(file.lines(PO_CHARSET), file))
+    return _entries(messages_in(file.lines(PO_CHARSET), file))
 
 
 def compiled_entries(file: File) -> Iterator[Entry]:
@@ -80,10 +84,10 @@ def compiled_entries(file: File) -> Iterator[Entry]:
         | {f"msgstr[{form}]": text for form, text in each.msgstr_plural.items()}
         for each in catalogue
     )
-    return _entries(itertools.starmap(_Message, [(0, {"msgid": "", "msgstr": header}), *enumerate(strings)]))
+    return _entries(itertools.starmap(Message, [(0, {"msgid": "", "msgstr": header}), *enumerate(strings)]))
 
 
-def _entries(messages: Iterable[_Message]) -> Iterator[Entry]:
+def _entries(messages: Iterable[Message]) -> Iterator[Entry]:
     named: list[str | None] = [None, None]
     rule = plurals.ENGLISH
     for message in messages:
@@ -111,12 +115,12 @@ def _entries(messages: Iterable[_Message]) -> Iterator[Entry]:
 def rewrite(text: str, fill: Filler) -> str:
     """Fills the empty translations, and marks their entries as fuzzy."""
     lines = text.split("\n")
-    messages = [message for message in _messages(lines, fill.file) if not message.obsolete]
+    messages = [message for message in messages_in(lines, fill.file) if not message.obsolete]
     first = next((message for message in messages if message.is_header), None)
     messages = [message for message in messages if not message.is_header]
     old = first.strings.get("msgstr", "") if first else ""
-    header = _header(old, messages, fill)
-    rule = plurals.parse(_field(header, "Plural-Forms")) or plurals.ENGLISH
+    header = filled_header(old, messages, fill, translated=any(each.is_translated for each in messages))
+    rule = plural_rule(header)
     changes = {} if header == old or not first else _replacing(first, {"msgstr": header})
     for message in messages:
         if not all(message.strings[form] for form in message.forms):
@@ -128,13 +132,13 @@ def rewrite(text: str, fill: Filler) -> str:
         elif "fuzzy" in message.flags:
             fill.left["fuzzy entries, which hold a guess for a person to confirm or clear"] += 1
     kept = (changes.get(index, line) for index, line in enumerate(lines))
-    opening = "" if first else f'msgid ""\n{_spelt("msgstr", header)}\n\n'
+    opening = "" if first else f'msgid ""\n{spelt("msgstr", header)}\n\n'
     return opening + "\n".join(line for line in kept if line is not None)
 
 
-def _header(header: str, messages: list[_Message], fill: Filler) -> str:
+def filled_header(header: str, messages: list[Message], fill: Filler, *, translated: bool) -> str:
+    """The header with the language, the plural forms and the charset that these messages need."""
     language, fields = fill.direction.target_lang, {}
-    translated = any(each.strings[form] for each in messages for form in each.forms)
     has_plurals = any("msgid_plural" in each.strings for each in messages)
     if fill.relabels(_field(header, "X-Source-Language"), _field(header, "Language"), translated=translated):
         fields["Language"] = language.replace("-", "_")
@@ -149,12 +153,24 @@ def _header(header: str, messages: list[_Message], fill: Filler) -> str:
     return header
 
 
+def plural_rule(header: str) -> plurals.Plurals:
+    return plurals.parse(_field(header, "Plural-Forms")) or plurals.ENGLISH
+
+
 def _field(header: str, name: str) -> str:
     found = re.search(rf"(?mi)^{name}:(.*)", header)
     return found[1].strip() if found else ""
 
 
-def _translations(message: _Message, rule: plurals.Plurals, fill: Filler) -> dict[str, str]:
+def _translations(message: Message, rule: plurals.Plurals, fill: Filler) -> dict[str, str]:
+    return {
+        form: message.strings.get(form) or as_format(message, source, fill.text(source))
+        for form, source in sources_of(message, rule).items()
+    }
+
+
+def sources_of(message: Message, rule: plurals.Plurals) -> dict[str, str]:
+    """For each `msgstr` that the message needs, the text that it translates."""
     strings = message.strings
     sources = {"msgstr": strings["msgid"]}
     if plural := strings.get("msgid_plural"):
@@ -163,33 +179,35 @@ def _translations(message: _Message, rule: plurals.Plurals, fill: Filler) -> dic
         only_one = rule.form(1) not in map(rule.form, range(2, 200))
         if only_one or (rule.size > 1 and not codes.disagree(strings["msgid"], plural)):
             sources[f"msgstr[{rule.form(1)}]"] = strings["msgid"]
+    return sources
+
+
+def as_format(message: Message, source: str, translation: str) -> str:
+    """A model's translation as the kind of format string that the message's flags name."""
     signs = "".join(_DOUBLED.get(flag.removesuffix("-format"), "") for flag in message.flags)
-    return {
-        form: strings.get(form) or codes.with_signs_doubled(source, fill.text(source), signs)
-        for form, source in sources.items()
-    }
+    return codes.with_signs_doubled(source, translation, signs)
 
 
-def _replacing(message: _Message, forms: dict[str, str]) -> dict[int, str | None]:
+def _replacing(message: Message, forms: dict[str, str]) -> dict[int, str | None]:
     """The lines that change when these become the message's translations. None is for a line that goes."""
     places = [index for form in message.forms for index in message.spans[form]]
-    return dict.fromkeys(places) | {places[0]: "\n".join(itertools.starmap(_spelt, forms.items()))}
+    return dict.fromkeys(places) | {places[0]: "\n".join(itertools.starmap(spelt, forms.items()))}
 
 
-def _mark_fuzzy(message: _Message, lines: list[str]) -> None:
+def _mark_fuzzy(message: Message, lines: list[str]) -> None:
     at = message.flags_at or 0
     if "fuzzy" not in message.flags:
         lines[at] = lines[at].replace("#,", "#, fuzzy,", 1) if message.flags else f"#, fuzzy\n{lines[at]}"
 
 
-def _spelt(keyword: str, text: str) -> str:
+def spelt(keyword: str, text: str) -> str:
     parts = re.findall(r"[^\n]*\n|[^\n]+", text)
     if len(parts) != 1:
         parts.insert(0, "")
     return f"{keyword} " + "\n".join(f'"{part.translate(_ESCAPES)}"' for part in parts)
 
 
-def _messages(lines: Iterable[str], file: File) -> Iterator[_Message]:
+def messages_in(lines: Iterable[str], file: File) -> Iterator[Message]:
     encoding = file.named_encoding(PO_CHARSET)
     message, keyword = None, ""
     for line, text, span in _statements(lines, file.name):
@@ -198,10 +216,10 @@ def _messages(lines: Iterable[str], file: File) -> Iterator[_Message]:
         if message and keyword.startswith("msgstr") and starts_one:
             yield message
             message, keyword = None, ""
-        message = message or _Message(index)
+        message = message or Message(index)
         if line.startswith("#~"):
             if re.match(r"#~\s*msgid\s", line):
-                yield _Message(message.start, obsolete=True)
+                yield Message(message.start, obsolete=True)
             message = None
         elif line.startswith("#,") and line[2:].strip():
             message.flags += map(str.strip, line[2:].split(","))
@@ -226,7 +244,7 @@ def _statements(lines: Iterable[str], name: str) -> Iterator[tuple[str, str, ran
     for index, line in enumerate(itertools.chain(map(str.strip, lines), ["#"])):
         if not line:
             continue
-        found = _STRING.fullmatch(line)
+        found = STRING.fullmatch(line)
         if not line.startswith("#") and not (found and (found[1] or keyword)):
             raise _broken(name, index)
         if keyword and (not found or found[1]):

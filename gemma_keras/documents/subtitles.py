@@ -55,7 +55,7 @@ class _Turn(NamedTuple):
 def entries(file: File) -> Iterator[Entry]:
     for sentence in _sentences("\n".join(file.lines()), file.name):
         times = Times(sentence[0].times.start, sentence[-1].times.end)
-        yield Entry(sentence[0].line, [_joined(sentence)], key=times)
+        yield Entry(sentence[0].line, [_joined(sentence)], key=times, passages=[turn.text for turn in sentence])
 
 
 def rewrite(text: str, fill: Filler) -> str:
@@ -64,12 +64,14 @@ def rewrite(text: str, fill: Filler) -> str:
     for sentence in _sentences(text, fill.file.name):
         source = _joined(sentence)
         if (translation := fill.at(sentence[0].line).marked(source)) is source:
+            edits += [(*turn.span, fill.traced(text[slice(*turn.span)], turn.text, [source])) for turn in sentence]
             continue
         shares = _shared(translation, [len(marked.words(turn.text)) + 1 for turn in sentence])
         for turn, share in zip(sentence, shares, strict=True):
             is_long = len(marked.words(share)) > _LINE and sum(each.times == turn.times for each in sentence) == 1
             lines = _shared(share, [1, 1]) if is_long and turn.follows and len(_words(share)) > 1 else [share]
-            edits.append((*turn.span, "\n".join(written(line, escape) for line in lines)))
+            markup = "\n".join(written(line, escape) for line in lines)
+            edits.append((*turn.span, fill.traced(markup, turn.text, [source])))
     return spliced(text, edits)
 
 

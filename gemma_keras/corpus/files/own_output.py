@@ -3,11 +3,14 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Container
+import re
+from collections.abc import Container, Sequence
 from pathlib import Path
 
 from gemma_keras import runs
-from gemma_keras.storage import receipts
+from gemma_keras.documents.marked import Marked, Speller
+from gemma_keras.documents.updating import units
+from gemma_keras.storage import receipts, sync_lock
 
 _RUN_FILES = (
     *runs.MODEL_FILES,
@@ -27,10 +30,14 @@ _MARKERS = (
     ("manifest.json", ("format_version", "tokenizer_sha256"), None),
     ("gemma_keras_export.json", (), None),
 )
+# The first fields of a review list, as JSON or as a table.
+_REVIEW_LIST = re.compile(
+    rb'\{"file": .*"key": .*"source": .*"translation": |\W*file\W+key\W+source\W+translation\W+confidence'
+)
 
 
 def without_own_output(paths: list[Path]) -> list[Path]:
-    """`paths` without the files of our runs, evaluations, prepared sets and exports."""
+    """`paths` without the files of our runs, evaluations, prepared sets and exports, and our locks and review lists."""
 
     @functools.cache
     def is_ours(path: Path) -> bool:
@@ -41,7 +48,53 @@ def without_own_output(paths: list[Path]) -> list[Path]:
     def marked_in(folder: Path) -> list[tuple[str, ...] | None]:
         return [names for marker, keys, names in _MARKERS if _has_keys(folder / marker, keys)]
 
-    return [path for path in paths if not is_ours(path)]
+    return [path for path in paths if not (is_ours(path) or is_review_list(path) or _is_lock(path))]
+
+
+def is_review_list(path: Path) -> bool:
+    if path.suffix.lower() not in (".jsonl", ".csv") or not os.access(path, os.R_OK):
+        return False
+    with path.open("rb") as file:
+        return _REVIEW_LIST.match(file.read(2**14)) is not None
+
+
+def _is_lock(path: Path) -> bool:
+    return path.suffix == ".lock" and sync_lock.is_lock(path)
+
+
+class Unconfirmed:
+    """Tells which texts in a local file no person has written or approved, by the lock of `sync` or else by receipts.
+
+    This is for formats that have no mark for a suggestion.
+    """
+
+    def __init__(self, path: Path | None) -> None:
+        """With no `path`, nothing is known."""
+        synced = sync_lock.about(path) if path else None
+        self._suggestions = suggestions(path) if path and not synced else ()
+        self._words: set[tuple[str, str]] = set()
+        self._sources: dict[tuple[str, str], set[tuple[str, ...]]] = {}
+        for key, record in synced.records.items() if synced else ():
+            context = "" if record.place else key if record.context is None else record.context
+            words = context, units.words_of(record.digest)
+            if record.owner is not sync_lock.Owner.PERSON:
+                self._words.add(words)
+            elif not record.place:
+                self._sources.setdefault(words, set()).add(record.source.parts)
+
+    def __bool__(self) -> bool:
+        return bool(self._words or self._sources or self._suggestions)
+
+    def holds(self, text: Marked, context: str = "", passages: Sequence[Marked] = ()) -> bool:
+        """`passages` are the text's parts, if the lock has a record for each."""
+        if self._words:
+            return any((context, units.words_hash([each])) in self._words for each in passages or [text])
+        return Speller().text(text).strip() in self._suggestions
+
+    def is_outdated(self, source: Marked, text: Marked, context: str) -> bool:
+        """Whether a person's text translates an earlier version of this source."""
+        sources = self._sources.get((context, units.words_hash([text]))) if self._sources else None
+        return sources is not None and (units.spelling(source),) not in sources
 
 
 def suggestions(path: str | Path) -> Container[str]:

@@ -24,7 +24,9 @@ def read(sides: Sequence[Sides], reading: Reading) -> Iterator[Pair]:
     by_model = [suggestions_in(file, reading) for file in files]
     for number, row in enumerate(_rows(files), 1):
         for first, second, name, uses in places:
-            if any(row[side].strip() and row[side].strip() in by_model[side] for side in (first, second)):
+            if any(
+                by_model[side] and row[side].strip() and by_model[side].holds([row[side]]) for side in (first, second)
+            ):
                 reading.leave_out(SUGGESTIONS, f"{name}:{number}")
                 continue
             yield from reading.pairs(row[first], row[second], f"{name}:{number}", uses)

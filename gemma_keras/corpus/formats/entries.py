@@ -4,7 +4,7 @@ import collections
 import contextlib
 import functools
 import itertools
-from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from gemma_keras.corpus import keys, unnamed
@@ -86,9 +86,11 @@ def multilingual(kind: str, entries: Entries, file: InputFile, reading: Reading)
 def joined(entries: Entries, sides: Sequence[Sides], reading: Reading) -> Iterator[Pair]:
     """The pairs of files in one language each. Where a file has sources too, those are its keys."""
 
+    unconfirmed = functools.cache(functools.partial(suggestions_in, reading=reading))
+
     @functools.cache
     def read(file: InputFile) -> list[Entry]:
-        every = _without_suggestions(_read(entries, file, reading), suggestions_in(file, reading))
+        every = _without_suggestions(_read(entries, file, reading), unconfirmed(file))
         fit = (entry for entry in every if _is_fit(entry, f"{file.name}:{entry.line}", reading))
         return [each._replace(key=marked.words(each.texts[0]).strip()) if each.key is None else each for each in fit]
 
@@ -99,7 +101,15 @@ def joined(entries: Entries, sides: Sequence[Sides], reading: Reading) -> Iterat
         used: set[int] = set()
         for ours, theirs in _by_times(sources, targets) if by_time else _by_keys(sources, targets):
             used.update(map(id, [*ours, *theirs]))
-            yield from _pairs(_text_of(ours), _text_of(theirs), source.name, ours[0], [use], reading)
+            first, second, context = _text_of(ours), _text_of(theirs), ours[0].context
+            is_outdated = len(ours[0].texts) == 1 and (
+                unconfirmed(target).is_outdated(first, second, context)
+                or unconfirmed(source).is_outdated(second, first, context)
+            )
+            if is_outdated:
+                reading.leave_out("translations of a source that has changed since", f"{target.name}:{theirs[0].line}")
+            else:
+                yield from _pairs(first, second, source.name, ours[0], [use], reading)
         for file in (source, target):
             for entry in (entry for entry in read(file) if id(entry) not in used):
                 reading.leave_out("texts that only one of two files has", f"{file.name}:{entry.line}")
@@ -114,9 +124,9 @@ def has_keys(entries: Entries, file: InputFile) -> bool:
     return _have_keys(sample)
 
 
-def suggestions_in(file: InputFile, reading: Reading) -> Container[str]:
-    """The texts that `translate` wrote into a file of one language, as its receipt lists them."""
-    return () if reading.has_old_rules or file.member else own_output.suggestions(file.path)
+def suggestions_in(file: InputFile, reading: Reading) -> own_output.Unconfirmed:
+    """The texts that `translate` or `sync` wrote into a file of one language."""
+    return own_output.Unconfirmed(None if reading.has_old_rules or file.member else file.path)
 
 
 def _read(entries: Entries, file: InputFile, reading: Reading) -> Iterator[Entry]:
@@ -125,10 +135,10 @@ def _read(entries: Entries, file: InputFile, reading: Reading) -> Iterator[Entry
     return entries(file)
 
 
-def _without_suggestions(entries: Iterable[Entry], by_model: Container[str]) -> Iterator[Entry]:
+def _without_suggestions(entries: Iterable[Entry], by_model: own_output.Unconfirmed) -> Iterator[Entry]:
     """Marks the model's texts as unfit. An entry with two texts is from a format that has its own mark for them."""
     for entry in entries:
-        if by_model and len(entry.texts) == 1 and marked.Speller().text(entry.texts[0]).strip() in by_model:
+        if by_model and len(entry.texts) == 1 and by_model.holds(entry.texts[0], entry.context, entry.passages):
             yield entry._replace(unfit=SUGGESTIONS)
         else:
             yield entry

@@ -12,6 +12,7 @@ from gemma_keras.corpus.pairs import Pair
 from gemma_keras.corpus.tables.records import record_pairs
 from gemma_keras.documents import limits, locale_json
 from gemma_keras.errors import UserError
+from gemma_keras.storage import kept_texts
 
 _DECODER = json.JSONDecoder()
 _VALUE_START = re.compile(r"[^\s,\ufeff]")
@@ -21,12 +22,28 @@ _CHAT_KEYS = frozenset({"role", "from", "author"})
 
 def read(file: InputFile, reading: Reading) -> Iterator[Pair]:
     reading.note(file.name, "JSON records")
-    for pair in record_pairs(file.name, _records(file), reading):
+    records = _records(file)
+    start = list(itertools.islice(records, 1))
+    read_records = _kept_pairs if any(kept_texts.is_one(record) for _, record in start) else record_pairs
+    for pair in read_records(file.name, itertools.chain(start, records), reading):
         try:
             (pair.source + pair.target).encode()
         except UnicodeEncodeError:
             raise UserError(f"{pair.origin}: a \\uD800-\\uDFFF escape is half of a character. Remove it.") from None
         yield pair
+
+
+def _kept_pairs(name: str, records: Iterable[tuple[str, Any]], reading: Reading) -> Iterator[Pair]:
+    """The pairs of the memory file of `sync`."""
+    for origin, record in records:
+        kept = kept_texts.parsed(record, origin)
+        uses = reading.uses(kept.source_lang, kept.target_lang, name)
+        if not uses:
+            reading.leave_out("records in other languages", origin, (kept.source_lang, kept.target_lang))
+        elif not kept.pairs():
+            reading.leave_out("drafts, guesses and notes that sync has kept", origin)
+        for source, target in kept.pairs():
+            yield from reading.pairs(source, target, origin, uses, kept.context)
 
 
 def is_one_object(file: InputFile) -> bool:

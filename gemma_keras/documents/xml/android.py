@@ -13,7 +13,7 @@ from gemma_keras.documents.xml.editor import Editor
 from gemma_keras.documents.xml.nodes import Node
 from gemma_keras.text import codes
 
-_UNITS = ("string", "string-array", "plurals")
+UNITS = ("string", "string-array", "plurals")
 _REFERENCE = re.compile(r"\s*[@?][\w.:/+]+\s*")
 _SYNTAX = re.compile(r'(?s)(?:\\u[0-9a-fA-F]{4})+|\\.|"|[ \t\n\r]+')
 _ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", '"': '\\"', "\n": "\\n", "\t": "\\t"})
@@ -22,30 +22,34 @@ _AS_NUMBERS = re.compile(r"(?<= ) |[\x01-\x1f]")
 
 
 def entries(file: File) -> Iterator[Entry]:
-    for key, string in _strings(nodes.read(file, *_UNITS)):
-        yield Entry(string.line, [_text(string)], key=key, context=_context(string))
+    for key, string in strings_in(nodes.read(file, *UNITS)):
+        yield Entry(string.line, [text_of(string)], key=key, context=context_of(string))
 
 
 def rewrite(text: str, fill: Filler) -> str:
-    edit = Editor(text, fill.file.name, *_UNITS)
-    for _, string in _strings(edit.units):
-        source = _text(string)
-        if (translation := fill.at(string.line, _context(string)).marked(source)) is source:
-            continue
-        plain = marked.Speller().text(source)
-        # In a string that takes arguments, a lone % stops the app.
-        formats = string.get("formatted") != "false" and any(code.text[0] == "%" for code in codes.find(plain))
-        signs = "%" if formats else ""
-        pieces = [
-            codes.with_signs_doubled(plain, piece, signs) if isinstance(piece, str) else piece for piece in translation
-        ]
-        markup = re.sub(r"\A | \Z", r"\\u0020", written(pieces, _escape))
-        # A string that begins with one of these would be a reference.
-        edit.fill(string, f"\\{markup}" if markup.startswith(("@", "?")) else markup)
+    edit = Editor(text, fill.file.name, *UNITS)
+    for _, string in strings_in(edit.units):
+        source = text_of(string)
+        if (translation := fill.at(string.line, context_of(string)).marked(source)) is not source:
+            edit.fill(string, markup_of(as_format(string, translation)))
     return edit.text()
 
 
-def _strings(units: Iterable[Node]) -> Iterator[tuple[tuple[object, ...], Node]]:
+def as_format(string: Node, translation: Marked) -> Marked:
+    """A model's translation with its % doubled if the string takes arguments, where a lone one stops the app."""
+    plain = marked.Speller().text(text_of(string))
+    formats = string.get("formatted") != "false" and any(code.text[0] == "%" for code in codes.find(plain))
+    signs = "%" if formats else ""
+    return [codes.with_signs_doubled(plain, piece, signs) if isinstance(piece, str) else piece for piece in translation]
+
+
+def markup_of(text: Marked) -> str:
+    markup = re.sub(r"\A | \Z", r"\\u0020", written(text, _escape))
+    # A string that begins with one of these would be a reference.
+    return f"\\{markup}" if markup.startswith(("@", "?")) else markup
+
+
+def strings_in(units: Iterable[Node]) -> Iterator[tuple[tuple[object, ...], Node]]:
     """Each element that holds text to translate, with its key."""
     for unit in units:
         for index, string in enumerate([unit] if unit.tag == "string" else unit.children("item")):
@@ -53,12 +57,12 @@ def _strings(units: Iterable[Node]) -> Iterator[tuple[tuple[object, ...], Node]]
                 yield (unit.tag, unit.get("name"), unit.get("product"), string.get("quantity", index)), string
 
 
-def _context(string: Node) -> str:
+def context_of(string: Node) -> str:
     """The resource's name, and a plural's quantity, as `files.other`."""
     return ".".join(filter(None, [string.inherited("name"), string.get("quantity")]))
 
 
-def _text(string: Node) -> Marked:
+def text_of(string: Node) -> Marked:
     """What the app shows: escapes undone, and white space collapsed except between double quotes."""
     pieces, quoted = list(_pieces(string)), False
 

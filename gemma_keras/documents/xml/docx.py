@@ -17,7 +17,7 @@ from gemma_keras.documents.xml.editor import Editor
 from gemma_keras.documents.xml.nodes import Node
 from gemma_keras.errors import UserError
 
-_PARTS = re.compile(r"word/(document|header|footer|footnotes|endnotes|comments)\d*\.xml")
+PARTS = re.compile(r"word/(document|header|footer|footnotes|endnotes|comments)\d*\.xml")
 _CONTAINERS = ("hyperlink", "ins", "moveto", "smarttag", "customxml", "sdt", "dir", "bdo")
 # Word makes these anew, and they would cut sentences and words into pieces.
 _NOISE = ("rpr", "prooferr", "lastrenderedpagebreak", "softhyphen")
@@ -33,40 +33,49 @@ class _Style(str):
 
 def rewrite(content: bytes, fill: Filler) -> bytes:
     name, result = fill.file.name, io.BytesIO()
+    with zipfile.ZipFile(result, "w") as translated:
+        for member, data in members(content, name):
+            if PARTS.fullmatch(member.filename):
+                part = InMemory(f"{name}/{member.filename}", data)
+                text = "".join(part.text())
+                if (new := rewrite_part(text, part.name, fill)) != text:
+                    data = encoded_part(new)
+            translated.writestr(copy.copy(member), data)
+    return result.getvalue()
+
+
+def members(content: bytes, name: str) -> Iterator[tuple[zipfile.ZipInfo, bytes]]:
     if not content.startswith(b"PK"):
         raise UserError(f"{name} is not a DOCX file, or has a password. Save it from Word as a plain .docx.")
-    with files.open_zip(name, io.BytesIO(content)) as archive, zipfile.ZipFile(result, "w") as translated:
-        if not any(map(_PARTS.fullmatch, archive.namelist())):
+    with files.open_zip(name, io.BytesIO(content)) as archive:
+        if not any(map(PARTS.fullmatch, archive.namelist())):
             raise UserError(f"{name} is a zip, but holds no Word document. Save it from Word as a .docx.")
         for member in archive.infolist():
             try:
                 data = archive.read(member)
             except files.READ_ERRORS as error:
                 raise files.damaged(name, error) from error
-            if _PARTS.fullmatch(member.filename):
-                data = _part(InMemory(f"{name}/{member.filename}", data), fill)
-            translated.writestr(copy.copy(member), data)
-    return result.getvalue()
+            yield member, data
 
 
-def _part(file: InMemory, fill: Filler) -> bytes:
-    text = "".join(file.text())
-    edit = Editor(text, file.name, "p")
+def rewrite_part(text: str, name: str, fill: Filler) -> str:
+    """Translates the XML of a member that has paragraphs."""
+    edit = Editor(text, name, "p")
     for paragraph in edit.units:
         edit.replace(paragraph, paragraph, _paragraph(paragraph, fill))
-    if edit.text() == text:
-        return file.content
-    return re.sub(r'\A(<\?xml[^>]*encoding=")[^"]*', r"\1UTF-8", edit.text()).encode()
+    return edit.text()
+
+
+def encoded_part(text: str) -> bytes:
+    return re.sub(r'\A(<\?xml[^>]*encoding=")[^"]*', r"\1UTF-8", text).encode()
 
 
 def _paragraph(paragraph: Node, fill: Filler) -> str:
-    text = _with_fields(list(_content(paragraph, fill)), paragraph.prefix)
-    parts = fill.in_parts(text)
-    if not parts:
-        return _markup(paragraph, fill)
+    source = _with_fields(list(_content(paragraph, fill)), paragraph.prefix)
+    text, parts = list(source), fill.in_parts(source)
     for core, translation in reversed(parts):
         text[core] = translation
-    return _runs(text, paragraph.prefix)
+    return fill.traced(_runs(text, paragraph.prefix) if parts else _markup(paragraph, fill), source)
 
 
 def _markup(node: Node, fill: Filler) -> str:

@@ -58,11 +58,14 @@ class Editor:
 
 
 def _with(opening: str, attributes: Mapping[str, str]) -> str:
-    """A start tag with these attributes set."""
+    """A start tag with these attributes set. An empty value removes its attribute."""
     for name, value in attributes.items():
         present = {found[1]: found for found in re.finditer(r"""([^\s=]+)\s*=\s*("[^"]*"|'[^']*')""", opening)}
         attribute = f"{name}={saxutils.quoteattr(value)}"
-        if name in present:
+        if not value:
+            if name in present:
+                opening = opening[: present[name].start()].rstrip() + opening[present[name].end() :]
+        elif name in present:
             opening = spliced(opening, [(*present[name].span(), attribute)])
         else:
             end = len(opening.removesuffix(">").removesuffix("/").rstrip())

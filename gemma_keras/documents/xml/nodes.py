@@ -166,7 +166,8 @@ class Parser:
         self._open, self._depth, self._elements = node, self._depth + 1, self._elements + 1
         if self._depth > limits.NESTING:
             raise limits.too_deep(self._origin)
-        if self._elements > limits.UNIT_ELEMENTS:
+        is_whole_file = self._unit is not None and self._unit.parent is None
+        if self._elements > limits.UNIT_ELEMENTS and not is_whole_file:
             raise UserError(
                 f"{self._origin}: a unit has more than the limit of {limits.UNIT_ELEMENTS:,} tags. Split it."
             )

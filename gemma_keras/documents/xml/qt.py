@@ -12,22 +12,22 @@ from gemma_keras.documents.xml.editor import Editor
 from gemma_keras.documents.xml.nodes import Node
 
 _UNITS = ("name", "message")
-_UNFINISHED = {"type": "unfinished"}
+UNFINISHED = {"type": "unfinished"}
 # Qt Linguist shows a translator's comment beside the message, and lupdate keeps it.
 _MARK = "Suggested by gemma-keras."
 _OUR_LINE = re.compile(rf"\n?{re.escape(_MARK)}(?: Check: [^\n]*?\.)?")
 
 
 def entries(file: File) -> Iterator[Entry]:
-    for message, context in _messages(nodes.read(file, *_UNITS)):
-        named, forms = _languages(message), _forms(message)
-        if _state(message) in ("vanished", "obsolete"):
+    for message, context in messages_in(nodes.read(file, *_UNITS)):
+        named, forms = languages_of(message), _forms(message)
+        if state_of(message) in ("vanished", "obsolete"):
             yield Entry(message.line, (), named, unfit="obsolete entries")
         elif not forms:
             yield Entry(message.line, (), named, unfit="untranslated entries")
         else:
             texts = [inline.marked(side, message) for side in (message.child("source"), forms[0])]
-            stale = _state(message) == "unfinished"
+            stale = state_of(message) == "unfinished"
             entry = Entry(message.line, texts, named, context=context, stale=stale)
             is_ours = stale and _MARK in message.findtext("translatorcomment", "")
             yield entry.revised(unfit=SUGGESTIONS) if is_ours else entry
@@ -38,15 +38,15 @@ def rewrite(text: str, fill: Filler) -> str:
     edit, language = Editor(text, fill.file.name, *_UNITS), fill.direction.target_lang
     if not edit.units:
         return text
-    relabel = fill.relabels(*_languages(edit.units[0]), translated=any(map(_forms, edit.units)))
+    relabel = fill.relabels(*languages_of(edit.units[0]), translated=any(map(_forms, edit.units)))
     if relabel:
         edit.set(list(edit.units[0].lineage())[-1], {"language": language.replace("-", "_")})
-    for message, context in _messages(edit.units):
+    for message, context in messages_in(edit.units):
         source = message.child("source")
-        if source is None or _state(message) in ("vanished", "obsolete"):
+        if source is None or state_of(message) in ("vanished", "obsolete"):
             continue
         if _forms(message):
-            if _state(message) == "unfinished":
+            if state_of(message) == "unfinished":
                 fill.left["unfinished translations, which hold a guess for a person to confirm or clear"] += 1
             continue
         entry = fill.at(message.line, context)
@@ -56,11 +56,11 @@ def rewrite(text: str, fill: Filler) -> str:
             laid_out = 0 if relabel else len(message.descendants("numerusform"))
             count = laid_out or plurals.of(language).size
             content = editor.element("numerusform", content) * count
-        _suggest(edit, message, content, note_on(entry.problems))
+        suggest(edit, message, content, note_on(entry.problems))
     return edit.text()
 
 
-def _suggest(edit: Editor, message: Node, content: str, note: str) -> None:
+def suggest(edit: Editor, message: Node, content: str, note: str) -> None:
     """Sets the message's translation, and puts our mark and the `note` in the translator's comment."""
     comment, target = message.child("translatorcomment"), message.child("translation")
     ours = f"{_MARK} Check: {note}." if note else _MARK
@@ -68,9 +68,9 @@ def _suggest(edit: Editor, message: Node, content: str, note: str) -> None:
     if comment is not None:
         edit.fill(comment, f"{editor.escape(own_comment(message))}\n{ours}".lstrip())
     if target is None:
-        edit.add_after(message.children()[-1], new_comment + editor.element("translation", content, _UNFINISHED))
+        edit.add_after(message.children()[-1], new_comment + editor.element("translation", content, UNFINISHED))
         return
-    edit.fill(target, content, _UNFINISHED)
+    edit.fill(target, content, UNFINISHED)
     if new_comment:
         edit.add_before(target, new_comment)
 
@@ -80,7 +80,7 @@ def own_comment(message: Node) -> str:
     return _OUR_LINE.sub("", message.findtext("translatorcomment", ""))
 
 
-def _messages(units: Iterable[Node]) -> Iterator[tuple[Node, str]]:
+def messages_in(units: Iterable[Node]) -> Iterator[tuple[Node, str]]:
     """Each message with its context: the name of its `<context>`, and then its disambiguation, as `Dialog|verb`."""
     name = ""
     for unit in units:
@@ -91,11 +91,11 @@ def _messages(units: Iterable[Node]) -> Iterator[tuple[Node, str]]:
             yield unit, f"{name}|{disambiguation}" if disambiguation else name
 
 
-def _languages(message: Node) -> tuple[str | None, str | None]:
+def languages_of(message: Node) -> tuple[str | None, str | None]:
     return message.inherited("sourcelanguage"), message.inherited("language")
 
 
-def _state(message: Node) -> str | None:
+def state_of(message: Node) -> str | None:
     return next((translation.get("type") for translation in message.children("translation")), None)
 
 

@@ -13,14 +13,14 @@ from gemma_keras.documents.xml.editor import Editor
 from gemma_keras.documents.xml.nodes import Node
 from gemma_keras.text.segment import Problem
 
-_UNITS = ("trans-unit", "unit")
+UNITS = ("trans-unit", "unit")
 # Tools fill a new target with a copy of the source.
 _NOT_STARTED = frozenset({"new", "needs-translation", "initial", "NotStarted"})
 _FINISHED = frozenset({"final", "signed-off", "reviewed"})
 _GUESSES = frozenset({"fuzzy-match", "mt-suggestion", "leveraged-mt", "tm-suggestion"})
 _MACHINE_1 = {"state": "needs-review-translation", "state-qualifier": "mt-suggestion"}
 _MACHINE_2 = {"state": "translated", "subState": "gemma-keras:mt-suggestion"}
-_TRANSLATED = {"state": "translated"}
+_TRANSLATED = {"state": "translated", "state-qualifier": "", "subState": ""}
 # A tool's own status of a segment: Trados's `conf`, memoQ's `mq:status` and Phrase's `m:confirmed`.
 _CONFIRMED = re.compile(r"Translated|Approved\w+|\w+Confirmed|Proofread|[1-9]\d*|true")
 _DRAFT = re.compile(r"Draft|Rejected\w*")
@@ -29,7 +29,7 @@ _LOCKS = frozenset({"locked", "mq:locked", "m:locked"})
 _INDENTATION = re.compile(r"(?<![ \t])[ \t]*\n[ \t]+|\n[ \t]+")
 
 
-class _Sentence(NamedTuple):
+class Sentence(NamedTuple):
     """A sentence of a `unit`.
 
     Attributes:
@@ -46,7 +46,7 @@ class _Sentence(NamedTuple):
     status: str
 
     def texts(self) -> tuple[Marked, Marked]:
-        return _unwrapped(self.source, self.unit), _unwrapped(self.target, self.unit)
+        return text_of(self.source, self.unit), text_of(self.target, self.unit)
 
     @property
     def context(self) -> str:
@@ -109,9 +109,9 @@ class _Sentence(NamedTuple):
 
 def entries(file: File) -> Iterator[Entry]:
     """An entry for each segment. Suggestions (`alt-trans`, `mtc:matches`) are not translations."""
-    for unit in nodes.read(file, *_UNITS):
+    for unit in nodes.read(file, *UNITS):
         named = _languages(unit)
-        if not _is_for_translation(unit) or not (segments := list(_segments(unit))):
+        if not is_for_translation(unit) or not (segments := list(sentences_of(unit))):
             yield Entry(unit.line, (), named, unfit="units not meant for translation")
             continue
         for segment in segments:
@@ -125,30 +125,37 @@ def entries(file: File) -> Iterator[Entry]:
 
 def rewrite(text: str, fill: Filler) -> str:
     """Fills the empty targets, and marks them as a machine's."""
-    edit = Editor(text, fill.file.name, *_UNITS)
+    edit = Editor(text, fill.file.name, *UNITS)
+    for unit, language in relabel(edit, fill).items():
+        contents, problems = _translations(unit, fill)
+        if contents:
+            set_targets(edit, contents, language)
+            add_note(edit, unit, note_on(problems))
+    return edit.text()
+
+
+def relabel(edit: Editor, fill: Filler, *, keeps_targets: bool = True) -> dict[Node, str]:
+    """Names the target language where the file names none or another. Gives each unit to translate, with its own."""
     by_file: dict[Node, list[Node]] = {}
-    for unit in filter(_is_for_translation, edit.units):
+    unit_languages: dict[Node, str] = {}
+    for unit in filter(is_for_translation, edit.units):
         lineage = list(unit.lineage())
         files = [node for node in lineage if node.tag == "file" and unit.tag == "trans-unit"]
         by_file.setdefault([*files, lineage[-1]][0], []).append(unit)
     for file, units in by_file.items():
-        translated = any(segment.is_translated for unit in units for segment in _segments(unit))
+        translated = keeps_targets and any(segment.is_translated for unit in units for segment in sentences_of(unit))
         source, language = _languages(units[0])
         if fill.relabels(source, language, translated=translated) or not language:
             language = fill.direction.target_lang
             edit.set(file, {"trgLang" if units[0].tag == "unit" else "target-language": language})
-        for unit in units:
-            contents, problems = _translations(unit, fill)
-            if contents:
-                set_targets(edit, contents, language)
-                add_note(edit, unit, note_on(problems))
-    return edit.text()
+        unit_languages |= dict.fromkeys(units, language)
+    return unit_languages
 
 
-def _translations(unit: Node, fill: Filler) -> tuple[dict[_Sentence, str], list[Problem]]:
+def _translations(unit: Node, fill: Filler) -> tuple[dict[Sentence, str], list[Problem]]:
     """The markup of a new target for each segment that is empty and not locked, and what is wrong with them."""
     contents, problems = {}, []
-    for segment in _segments(unit):
+    for segment in sentences_of(unit):
         if segment.is_translated:
             if segment.is_stale or segment.objection:
                 fill.left["stale or unconfirmed targets, which hold a guess for a person to confirm or clear"] += 1
@@ -163,7 +170,7 @@ def _translations(unit: Node, fill: Filler) -> tuple[dict[_Sentence, str], list[
     return contents, problems
 
 
-def set_targets(edit: Editor, contents: dict[_Sentence, str], language: str, *, by_machine: bool = True) -> None:
+def set_targets(edit: Editor, contents: dict[Sentence, str], language: str, *, by_machine: bool = True) -> None:
     """Gives sentences of one unit their targets, marked as a machine's or as translated."""
     if next(iter(contents)).unit.tag == "unit":
         _fill_2(edit, contents, language, _MACHINE_2 if by_machine else _TRANSLATED)
@@ -172,29 +179,30 @@ def set_targets(edit: Editor, contents: dict[_Sentence, str], language: str, *, 
 
 
 def add_note(edit: Editor, unit: Node, note: str) -> None:
-    """Adds our note, unless it is empty, at a place that the standard allows."""
-    if not note:
-        return
-    name = f"{unit.prefix}note"
+    """Adds our note, unless it is empty."""
+    if note:
+        author = {"category" if unit.tag == "unit" else "from": AUTHOR}
+        place_note(edit, unit, editor.element(f"{unit.prefix}note", editor.escape(note), author))
+
+
+def place_note(edit: Editor, unit: Node, markup: str) -> None:
+    """Adds a `note` element at a place that the standard allows."""
     if unit.tag != "unit":
-        last = unit.children("source", "seg-source", "target")[-1]
-        edit.add_after(last, editor.element(name, editor.escape(note), {"from": AUTHOR}))
-        return
-    markup = editor.element(name, editor.escape(note), {"category": AUTHOR})
-    if others := unit.descendants("note"):
+        edit.add_after(unit.children("source", "seg-source", "target")[-1], markup)
+    elif others := unit.descendants("note"):
         edit.add_after(others[-1], markup)
     else:
         first = unit.children("originaldata", "segment", "ignorable")[0]
         edit.add_before(first, editor.element(f"{unit.prefix}notes", markup))
 
 
-def _fill_2(edit: Editor, contents: dict[_Sentence, str], language: str, state: dict[str, str]) -> None:
+def _fill_2(edit: Editor, contents: dict[Sentence, str], language: str, state: dict[str, str]) -> None:
     for segment, content in contents.items():
         edit.set(segment.holder, state)
         _set_target(edit, segment.source, segment.target, content, {}, language)
 
 
-def _fill_1(edit: Editor, contents: dict[_Sentence, str], language: str, state: dict[str, str]) -> None:
+def _fill_1(edit: Editor, contents: dict[Sentence, str], language: str, state: dict[str, str]) -> None:
     first = next(iter(contents))
     source, target = first.unit.children("source", "seg-source")[-1], first.unit.child("target")
     for notes in (notes for segment in contents for notes in segment.trados_notes):
@@ -224,7 +232,7 @@ def _set_target(
         edit.fill(target, content, attributes | ({"xml:lang": language} if target.get("xml:lang") else {}))
 
 
-def _is_for_translation(unit: Node) -> bool:
+def is_for_translation(unit: Node) -> bool:
     return unit.inherited("translate") != "no" and unit.get("restype") != "x-gettext-domain-header"
 
 
@@ -236,7 +244,7 @@ def _languages(unit: Node) -> tuple[str | None, str | None]:
     return of("source", "srcLang"), of("target", "trgLang")
 
 
-def _segments(unit: Node) -> Iterator[_Sentence]:
+def sentences_of(unit: Node) -> Iterator[Sentence]:
     for parent in unit.children("segment") if unit.tag == "unit" else [unit]:
         target = parent.child("target")
         holder = target if parent is unit and target is not None else parent
@@ -247,10 +255,10 @@ def _segments(unit: Node) -> Iterator[_Sentence]:
             yield _sentence(unit, source, target, holder)
 
 
-def _sentence(unit: Node, source: Node, target: Node | None, holder: Node) -> _Sentence:
+def _sentence(unit: Node, source: Node, target: Node | None, holder: Node) -> Sentence:
     notes = tuple(each for each in unit.descendants("sdl:seg") if each.get("id") == source.get("mid"))
     status = (notes[0].get("conf") if notes else None) or unit.get("mq:status") or unit.get("m:confirmed")
-    return _Sentence(unit, source, target, holder, notes, status or "")
+    return Sentence(unit, source, target, holder, notes, status or "")
 
 
 def _marked(element: Node | None) -> dict[str | int, Node]:
@@ -259,7 +267,7 @@ def _marked(element: Node | None) -> dict[str | int, Node]:
     return {mark.get("mid", index): mark for index, mark in enumerate(marks)}
 
 
-def _unwrapped(element: Node | None, unit: Node) -> Marked:
+def text_of(element: Node | None, unit: Node) -> Marked:
     """A segment's text without the line breaks and indentation that only lay out the file."""
     text = inline.marked(element, unit)
     if element is None or element.inherited("xml:space") == "preserve":

@@ -1,0 +1,319 @@
+"""Updating a document with no keys: Markdown, HTML, subtitles, lines of text and Word.
+
+Three lists of passages are aligned: the target's, the lock's records, and the source's. The new file has the source's
+passages in their order, each in the target's own markup where that stays. A gap between passages comes from the source,
+unless a person has changed it or added to it. Where both have, the file is left alone.
+"""
+
+import bisect
+import dataclasses
+import itertools
+import re
+from collections.abc import Collection, Mapping
+
+from rapidfuzz import fuzz, process
+
+from gemma_keras.documents import formats, marked
+from gemma_keras.documents.filling import Filler
+from gemma_keras.documents.updating import matching, passages, units
+from gemma_keras.documents.updating.passages import Cut, Passage
+from gemma_keras.documents.updating.units import NewText, Unaligned, Unit, Update, Updated
+from gemma_keras.storage.sync_lock import Original, Owner, Place, Record
+from gemma_keras.text import codes
+
+_END, _GONE = "end", "gone "
+_LEAST_SIMILARITY = 60
+# How much longer or shorter than its source a passage can be, and still be taken for its translation.
+_LONGEST_RATIO = 4
+# What kind of passage follows a gap: a heading of some level, or the element that was opened last.
+_KIND = re.compile(r"(?:(#{1,6})[ \t]+|<(\w+)[^<>]*>\s*)\Z")
+
+
+class KeylessUpdate(Update):
+    """Indices count the passages of the target (`own`), the records (`old`) or the source (`new`).
+
+    In each list, -1 is the start of the document and the number of its passages is the end.
+    """
+
+    def rewrite(self, text: str, fill: Filler) -> str:
+        return formats.function(self.form.rewrite)(text, fill)
+
+    def steady(self, markup: str) -> str:
+        """The markup without what an editor changes whenever it saves."""
+        return markup
+
+    def read(self, target: str | None) -> list[Unit]:
+        self._source = passages.cut(self.source_text, self.rewrite, self.filler(self.source_file))
+        self._wanted = self._source_units()
+        self._target = Cut("", []) if target is None else self._as_it_is(target)
+        self._own_of: dict[int, int] = {}
+        self._gaps: dict[int, str] = {}
+        if target is None:
+            self.records = {}
+            return self._wanted
+        is_adopted = not self.records
+        self._old = self._adopted() if is_adopted else self._in_order()
+        self._new_of = self._follow_source()
+        old_of = self._follow_target()
+        self._keep_gaps(old_of)
+        by_key = {self._wanted[new].key: self._old[old] for old, new in self._new_of.items() if old >= 0}
+        gone = {old: own for own, old in old_of.items() if old not in self._new_of}
+        records = {f"{_GONE}{old}": self._old[old] for old in gone}
+        self.records = {} if is_adopted else by_key | records
+        found = self._with_translations(self._wanted, self._target, self._own_of)
+        leaving = [Unit(key, "", record.source) for key, record in records.items()]
+        leaving = self._with_translations(leaving, self._target, dict(enumerate(gone.values())))
+        return found + [unit._replace(source=Original()) for unit in leaving]
+
+    def merged(self, new: Mapping[str, NewText], removed: Collection[str]) -> str:
+        wanted = {index: new[unit.key] for index, unit in enumerate(self._wanted) if unit.key in new}
+        rendered = self._rendered(wanted) if wanted else self._source
+        markups = [
+            self._target.markup(self._own_of[index])
+            if index in self._own_of and index not in wanted
+            else rendered.markup(index)
+            for index in range(len(self._source.passages))
+        ]
+        text, lost = self._composed(markups)
+        # A translation such as "42" would not be found again, so its source stands in for it.
+        if lost and lost <= wanted.keys():
+            text, lost = self._composed(
+                [self._source.markup(at) if at in lost else each for at, each in enumerate(markups)]
+            )
+        if lost:
+            raise Unaligned(f"its passage for line {self._wanted[min(lost)].line} of the source would not stay one")
+        return text
+
+    def written(self, new: Mapping[str, NewText], removed: Collection[str]) -> Updated:
+        text = self.merged(new, removed)
+        return Updated(self.encode(text), self._with_translations(self._wanted, self._result, self._result_of), [])
+
+    def _as_it_is(self, text: str) -> Cut:
+        fill = dataclasses.replace(self.filler(self.target_file), direction=self.direction._replace(target_lang=""))
+        found = passages.cut(text, self.rewrite, fill)
+        if found.text != text:
+            raise Unaligned("it cannot be taken apart and put together unchanged")
+        return found
+
+    def _markup(self, passage: Passage) -> str:
+        """All that a passage holds, but not how its lines are wrapped."""
+        return re.sub(" +", " ", self.steady(units.as_markup(passage.whole))).strip(" ")
+
+    def _digest(self, passage: Passage) -> str:
+        return units.digest_of([passage.whole], self._markup(passage))
+
+    def _gap_digest(self, gap: str) -> str:
+        gap = self.steady(gap)
+        return f"{units.short_hash(''.join(gap.split()), 8)}.{units.short_hash(gap, 4)}"
+
+    def _source_units(self) -> list[Unit]:
+        """A unit for each passage, and an empty one for the end, which carries the last gap."""
+        source = self._source
+        originals = [units.original_of_parts(passage.texts, self._markup(passage)) for passage in source.passages]
+        keys = [*units.numbered(units.short_hash("\0".join(each.parts)) for each in originals), _END]
+        found, line, counted = [], 1, 0
+        for index, original in enumerate([*originals, Original(("",))]):
+            start = source.passages[index].start if index < len(originals) else len(source.text)
+            line, counted = line + source.text.count("\n", counted, start), start
+            place = Place(keys[index - 1] if index else "", self._gap_digest(source.gap(index)))
+            found.append(Unit(keys[index], "", original, original.parts, line=line, place=place))
+        return found
+
+    def _with_translations(self, wanted: list[Unit], target: Cut, own_of: Mapping[int, int]) -> list[Unit]:
+        found = list(wanted)
+        for index, own in own_of.items():
+            if index in range(len(wanted)) and own in range(len(target.passages)):
+                unit, passage = wanted[index], target.passages[own]
+                digest, texts = self._digest(passage), [passage.whole] if self._is_subtitles else passage.texts
+                source = units.translated_source(unit.source, self.records.get(unit.key), digest)
+                found[index] = unit._replace(
+                    translation=tuple(units.spelling(text, source, part) for part, text in enumerate(texts)),
+                    digest=digest,
+                    markup=target.markup(own) if units.has_codes(passage.whole) else "",
+                )
+        return _as_sentences(found) if self._is_subtitles else found
+
+    @property
+    def _is_subtitles(self) -> bool:
+        return self.form.rewrite.startswith("subtitles")
+
+    def _adopted(self) -> list[Record]:
+        """With no records, the target has to have the source's passages one for one."""
+        source, target = self._source, self._target
+        if len(source.passages) != len(target.passages):
+            raise Unaligned(f"it has {len(target.passages):,} passages, and its source has {len(source.passages):,}")
+        for index in range(len(source.passages)):
+            if _kind(source.gap(index)) != _kind(target.gap(index)):
+                raise self._unaligned(index, "is another kind of passage than the source has there")
+        digests = [*map(self._digest, target.passages), ""]
+        return [
+            Record(Owner.PERSON, unit.source, digest, "", unit.place)
+            for unit, digest in zip(self._wanted, digests, strict=True)
+        ]
+
+    def _in_order(self) -> list[Record]:
+        following = {record.place.after: key for key, record in self.records.items() if record.place}
+        key, found = "", []
+        while key in following:
+            key = following.pop(key)
+            found.append(self.records[key])
+        if key != _END or len(found) != len(self.records):
+            raise Unaligned(
+                "the lock has lost the order of its passages. Take the file and its records from one branch"
+            )
+        return found
+
+    def _follow_source(self) -> dict[int, int]:
+        """From each record to the passage that the source has for it now, changed or not."""
+        old, new = ([each.source for each in listed[:-1]] for listed in (self._old, self._wanted))
+        new_of, stretches = matching.matched(old, new)
+        for olds, news in stretches:
+            if len(olds) == len(news):
+                new_of.update(zip(olds, news, strict=True))
+        paired = set(new_of.values())
+        choices = {index: " ".join(source.parts) for index, source in enumerate(new) if index not in paired}
+        for index, source in enumerate(old):
+            if index not in new_of:
+                text = " ".join(source.parts)
+                if best := process.extractOne(text, choices, scorer=fuzz.ratio, score_cutoff=_LEAST_SIMILARITY):
+                    _, _, new_of[index] = best
+                    del choices[new_of[index]]
+        return new_of | {-1: -1, len(old): len(new)}
+
+    def _follow_target(self) -> dict[int, int]:
+        """From the target's passages to their records. Fills `_own_of`. A passage in neither is a person's addition."""
+        digests = list(map(self._digest, self._target.passages))
+        old_of, stretches = matching.matched(digests, [record.digest for record in self._old[:-1]])
+        old_of |= {-1: -1, len(digests): len(self._old) - 1}
+        added_to_both: dict[int, int] = {}
+        for owns, olds in stretches:
+            if len(owns) == len(olds):
+                old_of.update(zip(owns, olds, strict=True))
+            elif owns and (news := self._written_with(owns, old_of)):
+                added_to_both.update(zip(news, owns, strict=True))
+            elif owns and olds:
+                raise self._unaligned(owns[0], "has been merged with another passage, or split")
+        self._own_of = {self._new_of[old]: own for own, old in old_of.items() if old in self._new_of} | added_to_both
+        if not _is_ascending(old_of) and not _is_ascending(self._own_of):
+            raise Unaligned("its passages have been put in another order than the source's")
+        return old_of
+
+    def _written_with(self, owns: list[int], old_of: Mapping[int, int]) -> range | None:
+        """The source's passages that these translate, if a person has made the same change in both files."""
+        left, right = (self._new_of.get(old_of.get(own, -2)) for own in (owns[0] - 1, owns[-1] + 1))
+        if left is None or right is None or right - left - 1 != len(owns):
+            return None
+        news = range(left + 1, right)
+        taken = {self._new_of.get(old) for old in old_of.values()}
+        if taken.intersection(news):
+            return None
+        for own, new in zip(owns, news, strict=True):
+            source, text = (
+                marked.Speller().text(each.passages[at].whole)
+                for each, at in ((self._source, new), (self._target, own))
+            )
+            shorter, longer = sorted([len(source), len(text)])
+            is_alike = _kind(self._source.gap(new)) == _kind(self._target.gap(own)) and not codes.disagree(source, text)
+            if not is_alike or longer > _LONGEST_RATIO * shorter:
+                return None
+        return news
+
+    def _keep_gaps(self, old_of: Mapping[int, int]) -> None:
+        """Finds a place in the new file for each gap of the target that a person has changed or added to."""
+        new_of = {own: new for new, own in self._own_of.items()}
+        for left, right in itertools.pairwise(sorted(old_of.keys() | new_of.keys())):
+            gap = self._target.between(left, right)
+            digest = self._gap_digest(gap)
+            # The gap is the one before its right passage, and the one after its left passage.
+            sides = [(old_of.get(right), new_of.get(right))]
+            sides.append((old_of[left] + 1 if left in old_of else None, new_of[left] + 1 if left in new_of else None))
+            was = [_gap_of(self._old[old]) for old, _ in sides if old is not None]
+            now = {new: _gap_of(self._wanted[new]) for _, new in sides if new is not None}
+            if same := [new for new in now if now[new] == digest]:
+                self._gaps.setdefault(same[0], gap)
+                continue
+            if digest in was or self._is_emptied(gap, new_of.get(left), new_of.get(right)):
+                continue
+            homes = [
+                new for old, new in sides if old is not None and new in now and now[new] == _gap_of(self._old[old])
+            ]
+            if free := [
+                new
+                for new in homes
+                if new is not None and self._gaps.get(new, self._source.gap(new)) == self._source.gap(new)
+            ]:
+                self._gaps[free[0]] = gap
+            elif not any(units.has_same_words(digest, other) for other in (*was, *now.values())):
+                raise self._unaligned(
+                    right, "comes after markup or a note of your own, where the source has changed too"
+                )
+
+    def _is_emptied(self, gap: str, left: int | None, right: int | None) -> bool:
+        """Whether a gap is only what is left around passages whose text was deleted."""
+        if left is None or right is None or right - left < 2:
+            return False
+        around = "".join(map(self._source.gap, range(left + 1, right + 1)))
+        return units.has_same_words(self._gap_digest(gap), self._gap_digest(around))
+
+    def _rendered(self, wanted: Mapping[int, NewText]) -> Cut:
+        """The source with the new translations. Where two passages share a text, a person's translation wins."""
+        given: dict[str, str] = {}
+        for index, new in sorted(wanted.items(), key=lambda each: each[1].is_verbatim):
+            for source, text in zip(self._wanted[index].forms, new.texts, strict=True):
+                given[source.strip()] = (text or source).strip()
+        fill = dataclasses.replace(
+            self.filler(self.source_file), translate=lambda each: given.get(each.text, each.text)
+        )
+        rendered = passages.cut(self.source_text, self.rewrite, fill)
+        if len(rendered.passages) != len(self._source.passages):
+            raise Unaligned("the translation would not have its source's passages")
+        return rendered
+
+    def _composed(self, markups: list[str]) -> tuple[str, set[int]]:
+        """The new text, and the passages that do not read back from it as one. Fills `_result` and `_result_of`."""
+        parts, spans, size = [], [], 0
+        for index, markup in enumerate([*markups, ""]):
+            parts += [self._gaps.get(index, self._source.gap(index)), markup]
+            size += len(parts[-2])
+            spans.append(range(size, size + max(len(markup), 1)))
+            size += len(markup)
+        text = "".join(parts)
+        self._result = self._target if text == self._target.text and text else self._as_it_is(text)
+        starts = [passage.start for passage in self._result.passages]
+        inside = [
+            range(bisect.bisect_left(starts, span.start), bisect.bisect_left(starts, span.stop)) for span in spans[:-1]
+        ]
+        self._result_of = {index: owns[0] for index, owns in enumerate(inside) if len(owns) == 1}
+        return text, set(range(len(markups))) - self._result_of.keys()
+
+    def _unaligned(self, own: int, reason: str) -> Unaligned:
+        if own >= len(self._target.passages):
+            return Unaligned(f"its end {reason}")
+        words = marked.words(self._target.passages[own].whole).strip()
+        return Unaligned(f"the passage {words[:50]!r} {reason}")
+
+
+def _gap_of(holder: Unit | Record) -> str:
+    return holder.place.gap if holder.place else ""
+
+
+def _kind(gap: str) -> str:
+    found = _KIND.search(gap[-300:])
+    return (found[1] or found[2]) if found else ""
+
+
+def _is_ascending(mapping: Mapping[int, int]) -> bool:
+    values = [mapping[key] for key in sorted(mapping)]
+    return values == sorted(values)
+
+
+def _as_sentences(cues: list[Unit]) -> list[Unit]:
+    """Gives each cue of a sentence the translation of the whole sentence, as it has the whole source."""
+    found: list[Unit] = []
+    for _, group in itertools.groupby(cues, key=lambda cue: cue.source.parts):
+        sentence = list(group)
+        if len({cue.source.markup for cue in sentence}) > 1:
+            whole = " ".join(text for cue in sentence for text in cue.translation)
+            sentence = [cue._replace(translation=(whole,)) if cue.translation else cue for cue in sentence]
+        found += sentence
+    return found

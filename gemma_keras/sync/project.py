@@ -1,0 +1,139 @@
+"""From the flags to a project: its sources, its languages, and each language's output files."""
+
+import dataclasses
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from gemma_keras import runs, storage
+from gemma_keras.config import PromptConfig, TextConfig
+from gemma_keras.corpus import folders
+from gemma_keras.corpus.folders import Found
+from gemma_keras.errors import UserError
+from gemma_keras.storage import disk, kept_texts, outputs
+from gemma_keras.storage.sync_lock import LockFile
+from gemma_keras.text import languages
+from gemma_keras.text.languages import Direction
+
+LANG = "{lang}"
+
+
+class Language(NamedTuple):
+    """A target language. `tag` is as it was typed, and `output` is `--output` with that in it."""
+
+    tag: str
+    direction: Direction
+    output: str
+
+    def file_for(self, source: Found) -> str:
+        if not source.place:
+            return self.output
+        return os.path.join(self.output, re.sub(r"\.pot\Z", ".po", source.place))
+
+
+@dataclasses.dataclass(frozen=True)
+class Project:
+    text: TextConfig
+    sources: list[Found]
+    languages: list[Language]
+
+    @property
+    def files(self) -> list[str]:
+        """Every output."""
+        return [language.file_for(source) for language in self.languages for source in self.sources]
+
+
+def find(text: TextConfig, prompt: PromptConfig, model: str, lock: LockFile) -> Project:
+    """Refuses flags that would make two files of one, or replace an input."""
+    for flag, value in (("input", text.input), ("output", text.output)):
+        if value in ("", "-") or storage.is_remote(value) or disk.is_stream(disk.path_of(value)):
+            raise UserError(f"sync works on a project's own files. Pass --{flag} with a path on this machine.")
+    chosen = _languages(text, prompt, model, lock)
+    if len(chosen) > 1 and LANG not in text.output:
+        raise UserError(f"With several languages, --output needs {LANG} in it, as in --output='locales/{LANG}.json'.")
+    ours = [lock.path, kept_texts.beside(lock.path), *([real(text.review)] if text.review else [])]
+    is_output = _OutputTest(text, chosen, lock)
+    project = Project(text, folders.for_sync(text, lambda path: real(path) in ours or is_output(path)), chosen)
+    taken = dict.fromkeys(ours, "the lock, its memory file or the review list")
+    taken |= {real(source.location): "an input" for source in project.sources}
+    for file in project.files:
+        if real(file) in taken:
+            raise UserError(f"The output {file} is also {taken[real(file)]}. Check --output and --target_lang.")
+        taken[real(file)] = "the output of another input or language"
+        runs.check_not_in_a_run(file)
+    outputs.check_not_inputs(project.files, [source.location for source in project.sources])
+    return project
+
+
+def real(location: str | Path) -> Path:
+    return Path(os.path.realpath(disk.path_of(str(location))))
+
+
+def _normalised(tag: str) -> str:
+    """Android names a folder `pt-rBR`."""
+    return languages.normalise(re.sub(r"-r([A-Z]{2})\Z", r"-\1", tag))
+
+
+def _languages(text: TextConfig, prompt: PromptConfig, model: str, lock: LockFile) -> list[Language]:
+    """The flags decide. What they leave out comes from the run, or from the lock where there is no run to read."""
+    known = {
+        synced.language: synced.source_lang
+        for name, synced in lock.outputs.items()
+        if lock.path_of(name).is_relative_to(real(text.output.replace(LANG, synced.language)))
+    }
+    tags = [tag.strip() for tag in (prompt.target_lang or "").split(",") if tag.strip()]
+    if not tags:
+        own = [each for each in _directions_of(model) if each.source_lang == _source(prompt, each.source_lang)]
+        tags = [each.target_lang for each in own] or list(known)
+    if not tags:
+        raise UserError("Pass --target_lang with the languages to keep up to date, such as fr,de-DE.")
+    found = []
+    for tag in dict.fromkeys(tags):
+        target_lang = _normalised(tag)
+        source_lang = _source(prompt, known.get(tag, "")) or _source_for(target_lang, model.replace(LANG, tag))
+        found.append(Language(tag, Direction(source_lang, target_lang), text.output.replace(LANG, tag)))
+    return found
+
+
+def _source(prompt: PromptConfig, otherwise: str) -> str:
+    return languages.normalise(prompt.source_lang) if prompt.source_lang else otherwise
+
+
+def _source_for(target_lang: str, model: str) -> str:
+    own = _directions_of(model)
+    serving = [each for each in own if languages.primary(each.target_lang) == languages.primary(target_lang)]
+    sources = list(dict.fromkeys(each.source_lang for each in serving or own))
+    if len(sources) > 1:
+        raise UserError(
+            f"{model} translates from {' and '.join(sources)}. Name the input's language with --source_lang."
+        )
+    return sources[0] if sources else Direction().source_lang
+
+
+def _directions_of(model: str) -> tuple[Direction, ...]:
+    """Those of a run folder. Any other model has none that can be known without loading it."""
+    is_folder = model and (model.startswith("gs://") or not storage.is_remote(model))
+    if not is_folder or not runs.Run(model).exists():
+        return ()
+    template = runs.Run(model).record().template
+    others = template.get("other_directions")
+    first = Direction(template["source_lang"], template["target_lang"])
+    return (first, *(languages.parse_directions(others) if others else ()))
+
+
+class _OutputTest:
+    """Whether a file in the input's folder is a translation, as `docs/de/a.md` is with `--output=docs/{lang}`."""
+
+    def __init__(self, text: TextConfig, chosen: list[Language], lock: LockFile) -> None:
+        first, *rest = map(re.escape, str(real(text.output)).split(LANG))
+        pattern = f"{first}(?P<tag>[^/]+){'(?P=tag)'.join(rest)}" if rest else first
+        self._pattern, self._input = re.compile(f"{pattern}(?=/)"), real(text.input)
+        self._tags = {each.tag for each in chosen} | {synced.language for synced in lock.outputs.values()}
+
+    def __call__(self, path: Path) -> bool:
+        found = self._pattern.match(str(real(path)))
+        if not found or self._input.is_relative_to(found[0]):
+            return False
+        tag = found.groupdict().get("tag")
+        return tag is None or tag in self._tags or languages.recognise(tag) is not None
