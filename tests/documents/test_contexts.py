@@ -3,6 +3,7 @@
 import pytest
 
 import gemma_keras
+from gemma_keras.text.segment import Segment
 from tests.documents.samples import parse
 
 XLIFF_1 = '<xliff><file source-language="en" target-language="fr"><body>\n%s\n%s</body></file></xliff>'
@@ -62,8 +63,8 @@ def test_a_key_is_the_context(suffix, tmp_path):
 
 
 def test_prose_has_no_contexts_so_a_repeated_text_is_one_segment():
-    assert parse("a.txt", "\nOpen\nOpen").segments == [("Open", "", "a.txt:2")]
-    assert parse("a.md", "# Open\n\nOpen").segments == [("Open", "", "a.md")]
+    assert parse("a.txt", "\nOpen\nOpen").segments == [Segment("Open", "", "a.txt:2")]
+    assert parse("a.md", "# Open\n\nOpen").segments == [Segment("Open", "", "a.md")]
 
 
 @pytest.mark.parametrize(
