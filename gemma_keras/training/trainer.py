@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import logging
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,10 +15,12 @@ from gemma_keras.config import TrainConfig
 from gemma_keras.errors import UserError
 from gemma_keras.model.loss import MaskedLoss
 from gemma_keras.model.network import Network
-from gemma_keras.training.batches import Batches
 from gemma_keras.training.metrics import as_outcomes, is_accuracy, on_targets, over_targets
 from gemma_keras.training.optimizers import Recipe, Span
 from gemma_keras.training.updates import Overlapping
+
+if TYPE_CHECKING:  # It imports TensorFlow, which a model that is fed NumPy batches does without.
+    from gemma_keras.training.batches import Batches
 
 logger = logging.getLogger(__name__)
 Arrays = Sequence[jax.Array]
@@ -101,7 +103,7 @@ class Trainer(keras.Model):
         others = {name: value for name, value in config.items() if name not in ("optimizer", "recipe")}
         self.compile(optimizer_from_config(config), **keras.saving.deserialize_keras_object(others))
 
-    def fit_batches(self, batches: Batches, *, start: int, end: int, **options: Any) -> keras.callbacks.History:
+    def fit_batches(self, batches: "Batches", *, start: int, end: int, **options: Any) -> keras.callbacks.History:
         """Trains on the updates from `start` to `end`, where the schedule ends. `train` and `fit` both call this."""
         return self.fit_with_schedule(batches.dataset(start, end), done=start, steps=end, **options)
 
