@@ -22,6 +22,7 @@ def planned_and_held(*, shape: str, rank: int, remat: bool) -> dict[str, Any]:
     from gemma_keras.model.lora import Lora
     from gemma_keras.model.network import Network
     from gemma_keras.training import memory
+    from gemma_keras.training.optimizers import Span
     from gemma_keras.training.trainer import Trainer
 
     def resident(key: str = "VmRSS") -> int:
@@ -47,7 +48,8 @@ def planned_and_held(*, shape: str, rank: int, remat: bool) -> dict[str, Any]:
     changing = jax.block_until_ready(tuple([variable.value for variable in group] for group in groups))
     resident()
     Path("/proc/self/clear_refs").write_text("5")  # The peak counts from here.
-    jax.block_until_ready(step(changing, [variable.value for variable in model.non_trainable_variables], data))
+    frozen = [variable.value for variable in model.non_trainable_variables]
+    jax.block_until_ready(step(changing, frozen, data, Span()))
     return {"planned": planned / 2**30, "held": (resident("VmHWM") - before) / 2**30}
 
 
