@@ -33,7 +33,12 @@ class Decoded:
         if text == self.text:
             return self._file.content
         code_page = self._file.named_encoding(self._declaration)
-        if code_page and not plaintext.marked_encoding(self._file.content):
+        is_declared = self._declared(text) == self._declared(self.text)
+        if code_page and is_declared and not plaintext.marked_encoding(self._file.content):
             with contextlib.suppress(UnicodeEncodeError):
                 return text.replace("\n", self._line_end).encode(code_page)
         return self.as_unicode(text)
+
+    def _declared(self, text: str) -> str | None:
+        found = re.search(self._declaration, text) if self._declaration else None
+        return found[1] if found else None

@@ -138,9 +138,9 @@ def about(file: Path) -> Synced | None:
     candidates = [file.parent / name for name in pointers_in(file.parent)]
     for folder in file.parents:
         if os.access(folder, os.R_OK):
-            candidates += sorted(folder.glob("*.lock"))
+            candidates += _locks_in(folder, folder.stat().st_mtime_ns)
     for path in filter(is_lock, candidates):
-        lock = _cached(path, path.stat().st_mtime_ns, path.stat().st_ino)
+        lock = _cached(path, path.stat().st_mtime_ns, path.stat().st_ino, path.stat().st_size)
         if synced := (read(path) if lock.interrupted else lock).outputs.get(lock.name_of(file)):
             return synced
     return None
@@ -158,6 +158,11 @@ def is_lock(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         return path.name == NAME or _FIRST_LINE.encode() in file.read(256)
+
+
+@functools.lru_cache(maxsize=64)
+def _locks_in(folder: Path, _changed_at: int) -> list[Path]:
+    return sorted(folder.glob("*.lock"))
 
 
 @functools.lru_cache(maxsize=8)

@@ -91,7 +91,8 @@ class SyncJob:
 
     def _review(self, found: Project, plans: list[LanguagePlan]) -> Callable[[Language, list[Change]], None]:
         """A list that a person has edited stands in the way only of a run that would replace it."""
-        if not self._text.review or not any(plan.segments for plan in plans):
+        path = self._text.review
+        if not path or (storage.exists(path) and not any(plan.segments for plan in plans)):
             return lambda *_: None
         from gemma_keras.sync.listing import GrowingList  # Not at the top, where it would slow every run.
 

@@ -102,8 +102,15 @@ def survey(project: Project, language: Language, lock: LockFile) -> Survey:
     for file in found.files:
         update = file.update
         records = _relocated(update, displaced)
-        if file.name not in lock.outputs and file.content:
+        if file.content and file.name not in lock.outputs:
             records = _from_receipt(file) | records
+        elif file.content and own_output.is_as_translated(file.path):
+            # `translate --overwrite` may have replaced the file since the last sync.
+            records |= {
+                key: new
+                for key, new in _from_receipt(file).items()
+                if key not in records or records[key].digest != new.digest
+            }
         for unit in update.units:
             record = records.get(unit.key)
             owner = table.owner_of(unit, record, has_marks=update.has_marks)

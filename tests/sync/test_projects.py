@@ -154,6 +154,15 @@ def test_what_translate_wrote_is_the_machines(project):
     assert project.kept() == [("Two", "Deux")]
 
 
+def test_so_is_what_translate_wrote_over_a_synced_file(synced):
+    hashes = TextHashes()
+    with TranslatedOutput("fr.json", overwrite=True).publish(hashes) as staged:
+        staged.write_text('{"a": "Une", "b": "Deusse {count}"}')
+        hashes.add("Une", by_model=True)
+    synced.sync()
+    assert "person" not in synced.read(LOCK)
+
+
 def test_check_lists_the_keys_and_writes_nothing(synced, capsys):
     synced.job("en.json", "{lang}.json", None).check()
     synced.write("en.json", {"a": "Not one", "b": "Two {count}", "c": "Three", "d": "<none> or `x`", "n_one": "One"})

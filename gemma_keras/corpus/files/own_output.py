@@ -71,6 +71,8 @@ class Unconfirmed:
     def __init__(self, path: Path | None) -> None:
         """With no `path`, nothing is known."""
         synced = sync_lock.about(path) if path else None
+        if path and is_as_translated(path):
+            synced = None
         self._suggestions = suggestions(path) if path and not synced else ()
         self._words: set[tuple[str, str]] = set()
         self._sources: dict[tuple[str, str], set[tuple[str, ...]]] = {}
@@ -95,6 +97,11 @@ class Unconfirmed:
         """Whether a person's text translates an earlier version of this source."""
         sources = self._sources.get((context, units.words_hash([text]))) if self._sources else None
         return sources is not None and (units.spelling(source),) not in sources
+
+
+def is_as_translated(path: Path) -> bool:
+    """Whether a local file is just as `translate` wrote it."""
+    return any(written.is_unedited(str(path)) for written in receipts.of_translation(path))
 
 
 def suggestions(path: str | Path) -> Container[str]:

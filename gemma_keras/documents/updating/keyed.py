@@ -1,6 +1,7 @@
 """Files of one language, with a text under each key. A format only outlines a file, and reads and escapes a value."""
 
 import abc
+import functools
 import re
 from collections.abc import Collection, Iterator, Mapping
 
@@ -33,9 +34,11 @@ class KeyedUpdate(Update):
     def escaped(self, text: Marked, source: Item, *, is_verbatim: bool) -> str:
         """The value that spells a translation of `source`."""
 
+    @functools.cached_property
+    def source(self) -> Outline:
+        return self.outline(self.source_text, self.source_file.name, ())
+
     def read(self, target: str | None) -> list[Unit]:
-        if not hasattr(self, "source"):
-            self.source = self.outline(self.source_text, self.source_file.name, ())
         self.target = None if target is None else self.outline(target, self.target_file.name, self.source.entries)
         present = self.target.entries if self.target else {}
         for item in self.target.root.entries() if self.target else ():

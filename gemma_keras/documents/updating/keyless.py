@@ -39,8 +39,8 @@ class KeylessUpdate(Update):
         return formats.function(self.form.rewrite)(text, fill)
 
     def steady(self, markup: str) -> str:
-        """The markup without what an editor changes whenever it saves."""
-        return markup
+        """The markup without what may change whenever a file is saved, such as the name of its encoding."""
+        return re.sub(self.form.declaration, "", markup) if self.form.declaration else markup
 
     def read(self, target: str | None) -> list[Unit]:
         self._source = passages.cut(self.source_text, self.rewrite, self.filler(self.source_file))

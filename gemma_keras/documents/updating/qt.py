@@ -1,5 +1,6 @@
 """Updating Qt Linguist's `.ts` files."""
 
+import functools
 from collections.abc import Collection, Hashable, Mapping
 
 from gemma_keras.documents import plurals
@@ -25,9 +26,11 @@ class QtUpdate(Update):
 
     has_marks = True
 
+    @functools.cached_property
+    def _source(self) -> Outline:
+        return self._outline(self.source_text, self.source_file, is_source=True)
+
     def read(self, target: str | None) -> list[Unit]:
-        if not hasattr(self, "_source"):
-            self._source = self._outline(self.source_text, self.source_file, is_source=True)
         self._target = None if target is None else self._outline(target, self.target_file, is_source=False)
         wanted, present = self._source.entries, self._target.entries if self._target else {}
         has_no_locations = bool(present) and "<location" not in (target or "")

@@ -23,9 +23,11 @@ _COMMENT = re.compile(r"(?s)<!--.*?-->")
 class XliffUpdate(Update):
     has_marks = True
 
+    @functools.cached_property
+    def _source(self) -> Outline:
+        return self._outline(self.source_text, self.source_file, is_source=True)
+
     def read(self, target: str | None) -> list[Unit]:
-        if not hasattr(self, "_source"):
-            self._source = self._outline(self.source_text, self.source_file, is_source=True)
         self._target = None if target is None else self._outline(target, self.target_file, is_source=False)
         wanted, present = self._source.entries, self._target.entries if self._target else {}
         found = [_unit(key, item, present.get(key)) for key, item in wanted.items()]
@@ -46,13 +48,14 @@ class XliffUpdate(Update):
             text = edit.text()
         found, items = elements.outline(text, file.name, "xliff", _GROUPS, _name)
         files = found.root.node.children("file")
-        if files and is_source:
-            self._has_one_file = len(files) == 1
-        if len(files) == 1 and getattr(self, "_has_one_file", False):
+        # An only file may change its name, and its units need only their ids.
+        has_one_file = len(files if is_source else self._source.root.node.children("file")) == 1
+        if has_one_file and files:
             items[files[0]].name = "file"
         every = [node for node in items if node.tag in xliff.UNITS]
         to_translate = [node for node in every if xliff.is_for_translation(node) and any(xliff.sentences_of(node))]
-        for node, key in zip(to_translate, units.numbered(node.get("id", "") for node in to_translate), strict=True):
+        keys = units.numbered(node.get("id", "") if has_one_file else _long_key(node) for node in to_translate)
+        for node, key in zip(to_translate, keys, strict=True):
             items[node].key = key
         for node in every:
             items[node].follows = is_source and items[node].key is None
@@ -88,6 +91,11 @@ class XliffUpdate(Update):
 
 def _name(node: Node) -> Hashable:
     return node.tag, node.get("original") or node.get("id")
+
+
+def _long_key(unit: Node) -> str:
+    names = (node.get("original") or node.get("id") for node in unit.lineage() if node.tag == "file")
+    return f"{next(names, '')}.{unit.get('id', '')}"
 
 
 def _whole_source(unit: Node) -> Marked:
