@@ -138,7 +138,8 @@ class Corpus:
 
     def remarks(self) -> list[str]:
         """How far the language check went, and why the corpus would be refused for translating, if it would."""
-        return [*self._language_coverage(), *plausibility.faults(sample_of(self.train()))]
+        read = self._spool.select(self._findings & ALWAYS_DROPPED == 0)
+        return [*self._language_coverage(), *plausibility.faults(sample_of(read))]
 
     def _language_coverage(self) -> list[str]:
         if not self.language_checked:

@@ -1,7 +1,6 @@
-"""The tf.data pipeline: it gathers, pads, masks, batches and prefetches the planned rows."""
+"""The tf.data pipeline: the planned rows, padded, masked, batched and prefetched."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -10,7 +9,8 @@ from gemma_keras.data.packing import DEFAULT_TEMPERATURE, PADDING, SHARED, RowPl
 from gemma_keras.data.tokens import Tokens
 from gemma_keras.errors import UserError
 
-# Many steps are built by one call of each op, which keeps tf.data's cost for a call out of the rate.
+Rows = tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]
+# Many steps are built at once, which keeps tf.data's cost for a call out of the rate.
 _TOKENS_A_CALL = 1 << 16
 
 
@@ -63,27 +63,28 @@ class PackedRows:
         `share` is `(index, count)`: this host feeds only that part of each step's rows.
         """
         end = self.plan.steps(rows_a_step) if steps is None else steps
-        own_rows = rows_a_step // share[1]
-        own = slice(share[0] * own_rows, (share[0] + 1) * own_rows)
-        ids, mask = tf.constant(self.tokens.ids), tf.constant(self.tokens.mask)
+        host, hosts = share
+        own_rows = rows_a_step // hosts
+        own = slice(host * own_rows, (host + 1) * own_rows)
 
-        def build(*plan: tf.Tensor) -> tuple[Any, ...]:
-            batch = self._gather(ids, mask, *plan)
-            return tf.nest.map_structure(lambda rows: tf.reshape(rows, [-1, own_rows, self.length]), batch)
+        def spec(dtype: tf.DType) -> tf.TensorSpec:
+            return tf.TensorSpec([None, own_rows, self.length], dtype)
 
-        plans = tf.data.Dataset.from_generator(
-            lambda: self._planned(rows_a_step, range(start_step, end), own),
-            output_signature=(tf.TensorSpec([None], tf.int64),) * 4,
+        x = {name: spec(tf.int32) for name in ("token_ids", "positions", "segment_ids")} | {
+            "padding_mask": spec(tf.bool)
+        }
+        runs = tf.data.Dataset.from_generator(
+            lambda: self._runs_of_steps(rows_a_step, range(start_step, end), own),
+            output_signature=(x, spec(tf.int32), spec(tf.float32)),
         )
         # A parallel map works ahead in the background, two runs of steps at a time, and so is the prefetch.
         # TensorFlow's own op logs "SEVERE STARVATION", whatever the log level, when a batch waits for ten seconds.
         options = tf.data.Options()
         options.autotune.enabled = False
-        batches = plans.map(tf.autograph.experimental.do_not_convert(build), num_parallel_calls=2).unbatch()
+        batches = runs.map(tf.autograph.experimental.do_not_convert(lambda *run: run), num_parallel_calls=2).unbatch()
         return batches.apply(tf.data.experimental.assert_cardinality(max(end - start_step, 0))).with_options(options)
 
-    def _planned(self, rows_a_step: int, steps: range, own: slice) -> Iterator[tuple[np.ndarray, ...]]:
-        """For a run of steps at a time: each segment's first token, size and first position, and segments a row."""
+    def _runs_of_steps(self, rows_a_step: int, steps: range, own: slice) -> Iterator[Rows]:
         steps_an_epoch = self.plan.steps(rows_a_step)
         stride = max(1, _TOKENS_A_CALL // (rows_a_step * self.length))
         for epoch in range(steps.start // steps_an_epoch, -(-steps.stop // steps_an_epoch)):
@@ -91,46 +92,42 @@ class PackedRows:
             first, last = max(steps.start - epoch * steps_an_epoch, 0), steps.stop - epoch * steps_an_epoch
             starts, counts = starts[first:last, own], counts[first:last, own]
             for step in range(0, len(starts), stride):
-                start, count = starts[step : step + stride].ravel(), counts[step : step + stride].ravel()
-                chosen = pairs[np.repeat(start - (np.cumsum(count) - count), count) + np.arange(count.sum())]
-                yield self._segments(chosen, count)
+                start, count = starts[step : step + stride], counts[step : step + stride]
+                chosen = pairs[np.repeat(start.ravel(), count.ravel()) + _counting(count.ravel())]
+                yield self._rows(chosen, count)
 
-    def _segments(self, pairs: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Puts the shared start, which is taken from a row's first pair, before the pairs of each row that has any."""
+    def _rows(self, pairs: np.ndarray, counts: np.ndarray) -> Rows:
+        """`[steps, rows, length]` arrays, in which the rows take the next `counts` of `pairs`, `[steps, rows]`."""
+        shape, counts, tokens = (*counts.shape, self.length), counts.ravel(), self.tokens
+        # A row that has any pair begins with the shared start, which is taken from its first pair.
         firsts = (np.cumsum(counts) - counts)[counts > 0]
-        offsets, shared = self.tokens.offsets[pairs], self._shared[self.tokens.directions[pairs]]
-        return (
-            np.insert(offsets + shared, firsts, offsets[firsts]),
-            np.insert(self._sizes[pairs], firsts, shared[firsts]),
-            np.insert(shared, firsts, 0),
-            counts + (counts > 0),
-        )
+        offsets, shared = tokens.offsets[pairs], self._shared[tokens.directions[pairs]]
+        sizes = np.insert(self._sizes[pairs], firsts, shared[firsts])
+        segments_a_row = counts + (counts > 0)
 
-    def _gather(
-        self,
-        ids: tf.Tensor,
-        mask: tf.Tensor,
-        starts: tf.Tensor,
-        sizes: tf.Tensor,
-        positions: tf.Tensor,
-        counts: tf.Tensor,
-    ) -> tuple[dict[str, tf.Tensor], tf.Tensor, tf.Tensor]:
-        within = tf.ragged.range(sizes)  # [segments, (size)]
-        segment = within.value_rowids()
-        row_splits = tf.gather(within.row_splits, tf.concat([[0], tf.cumsum(counts)], axis=0))
+        # From here on, each array has an entry for each token.
+        within = _counting(sizes)
+        places = np.repeat(np.insert(offsets + shared, firsts, offsets[firsts]), sizes) + within
+        positions = np.repeat(np.insert(shared, firsts, 0), sizes) + within
+        segments = np.repeat(_counting(segments_a_row), sizes) + SHARED
+        rows = np.repeat(np.repeat(np.arange(len(counts)), segments_a_row), sizes)
+        filled = (np.arange(self.length) < np.bincount(rows, minlength=len(counts))[:, None]).reshape(shape)
 
-        def lay_out(values: tf.Tensor, padding: int = 0) -> tf.Tensor:
-            rows = tf.RaggedTensor.from_row_splits(values, row_splits, validate=False)
-            return rows.to_tensor(tf.constant(padding, values.dtype), shape=[None, self.length])
+        def lay_out(values: np.ndarray, dtype: type = np.int32, padding: int = 0) -> np.ndarray:
+            array: np.ndarray = np.full(shape, padding, dtype)
+            array[filled] = values
+            return array
 
-        places = tf.gather(starts, segment) + within.values
-        numbers = tf.cast(tf.gather(tf.ragged.range(counts).values, segment), tf.int32) + SHARED
-        segments = lay_out(numbers, PADDING)
         x = {
-            "token_ids": lay_out(tf.gather(ids, places)),
-            "padding_mask": tf.not_equal(segments, PADDING),
-            "positions": lay_out(tf.cast(tf.gather(positions, segment) + within.values, tf.int32)),
-            "segment_ids": segments,
+            "token_ids": lay_out(tokens.ids[places]),
+            "padding_mask": filled,
+            "positions": lay_out(positions),
+            "segment_ids": lay_out(segments, padding=PADDING),
         }
-        labels = tf.where(numbers == SHARED, 0, tf.gather(ids, places + 1))
-        return x, lay_out(labels), lay_out(tf.cast(tf.gather(mask, places + 1), tf.float32))
+        labels = np.where(segments == SHARED, 0, tokens.ids[places + 1])
+        return x, lay_out(labels), lay_out(tokens.mask[places + 1], np.float32)
+
+
+def _counting(sizes: np.ndarray) -> np.ndarray:
+    """0, 1, 2 and so on up to each size in turn."""
+    return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)

@@ -117,7 +117,7 @@ def _apply(function: Callable[[Texts], Any], x: Texts) -> Any:
     texts = {key: tf.convert_to_tensor(x[key], tf.string) for key in ("source", "target") if key in x}
     batch = {key: tf.reshape(value, [-1]) for key, value in texts.items()}
     try:
-        result = tf.function(function, autograph=False)(batch)
+        result = (tf.function(function, autograph=False) if tf.executing_eagerly() else function)(batch)
     except tf.errors.InvalidArgumentError as error:  # Outside tf.data, Keras would drop this kind's message.
         raise UserError(error.message.partition("assertion failed: [")[2].partition("]")[0] or error.message) from None
     if texts["source"].shape.rank == 0:

@@ -152,9 +152,10 @@ def test_the_report_shows_columns_lengths_and_examples(write):
 
 
 def test_a_corpus_with_nothing_left_still_gets_its_report(write):
-    assert "The sides look swapped" in describe(
-        DataConfig(data=write("a.tsv", tsv([(FRENCH, ENGLISH)])), clean=True), Direction()
-    )
+    swapped = [(f"{number}. {FRENCH}", f"{number}. {ENGLISH}") for number in range(12)]
+    report = describe(DataConfig(data=write("a.tsv", tsv(swapped)), clean=True), Direction())
+    assert "0 for training" in report
+    assert "The sides look swapped" in report
 
 
 def test_inspect_says_whether_matches_will_pay(write):

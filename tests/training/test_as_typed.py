@@ -1,6 +1,7 @@
 """What somebody who knows Keras and KerasHub types first."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -197,7 +198,7 @@ def test_a_keras_file_is_small_and_comes_back_with_its_optimizer(fresh, cli, tmp
 def test_importing_the_package_is_enough_for_load_model_and_a_file_needs_no_earlier_one(tmp_path):
     gemma_keras.load("tiny", vocabulary_from=PAIRS).save(tmp_path / "a.keras")
     code = "import gemma_keras, keras; keras.saving.load_model('a.keras').save('b.keras')"
-    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(ROOT)}, check=True)
     with pytest.raises(gemma_keras.UserError, match="is an input"):
         gemma_keras.load(tmp_path / "a.keras", lora_rank=2).save(tmp_path / "a.keras")
     first = trained(gemma_keras.load(tmp_path / "a.keras"))
