@@ -42,10 +42,17 @@ class Original(NamedTuple):
 
 
 class Place(NamedTuple):
-    """In a document with no keys: the key of the passage before, and a digest of what the source has between."""
+    """Where a passage stands in a document with no keys.
+
+    Attributes:
+        after: the key of the passage before it.
+        gap: a digest of what the source has between the two.
+        notes: the digests of the passages that a person has added there, parted by spaces.
+    """
 
     after: str
     gap: str
+    notes: str = ""
 
 
 class Record(NamedTuple):
@@ -229,7 +236,7 @@ def _parsed(lines: list[str], start: str, path: Path) -> Iterator[tuple[str, Syn
 def _record(key: str, fields: dict[str, Any]) -> Record:
     source, digest, context = fields.get("source", key), fields["translation"], fields.get("context")
     parts = (source,) if isinstance(source, str) else tuple(source)
-    place = Place(fields["after"], fields["gap"]) if "gap" in fields else None
+    place = Place(fields["after"], fields["gap"], fields.get("notes", "")) if "gap" in fields else None
     if set(map(type, (*parts, digest, context or "", *(place or ())))) != {str}:
         raise TypeError(fields)
     return Record(Owner(fields["by"]), Original(parts, fields.get("markup", "")), digest, context, place)
@@ -249,7 +256,9 @@ def _lines(name: str, synced: Synced, **more: str) -> Iterator[str]:
         if record.context is not None:
             fields["context"] = record.context
         if record.place:
-            fields |= record.place._asdict()
+            fields |= {"after": record.place.after, "gap": record.place.gap}
+        if record.place and record.place.notes:
+            fields["notes"] = record.place.notes
         yield encode([name, key, fields])
 
 

@@ -79,10 +79,7 @@ class SyncJob:
         left_alone = [f"{shown}: {why}." for plan in plans for shown, why in plan.survey.left_alone.items()]
         if left_alone:
             listed = "\n  ".join(left_alone)
-            raise UserError(
-                f"These files were left as they are, so that nothing in them is lost:\n  {listed}\n"
-                "Give a document its source's paragraphs and markup at that place, and run sync again."
-            )
+            raise UserError(f"These files were left as they are, so that nothing in them is lost:\n  {listed}")
         if self._text.strict and (count := sum(bool(result.problems) for result in results)):
             raise UserError(
                 f"{count:,} of {len(results):,} segments have a problem, which --strict does not allow. "

@@ -89,6 +89,22 @@ def test_a_paragraph_that_is_added_to_both_files_is_a_persons_and_a_deleted_one_
     assert page.read("fr.md") == expected
 
 
+def test_a_note_that_sync_has_seen_is_never_taken_for_a_translation(page):
+    page.edit("fr.md", "The end.", "The end.\n\nTraduit par moi.")
+    page.sync_twice("en.md")
+    page.edit("en.md", "The end.", "The end.\n\nGoodbye for now.")
+    page.edit("fr.md", "Mt The end.", "La fin.")
+    page.sync_twice("en.md")
+    assert page.read("fr.md").endswith("La fin.\n\nMt Goodbye for now.\n\nTraduit par moi.\n")
+
+
+def test_blank_lines_at_the_end_of_a_file_of_lines_are_no_passages(project):
+    project.write("en.txt", "One\nTwo\nThree")
+    project.write("fr.txt", "Un\n\nTrois\n \n\n")
+    project.sync_twice("en.txt")
+    assert project.read("fr.txt") == "Un\nMt Two\nTrois\n \n\n"
+
+
 def test_with_no_lock_a_target_is_a_persons_if_it_has_its_sources_passages(project):
     project.write("en.md", "# One\n\nTwo.\n")
     project.write("fr.md", "# Un\n\nDeux.\n")

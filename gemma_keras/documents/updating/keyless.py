@@ -10,6 +10,7 @@ import dataclasses
 import itertools
 import re
 from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 from rapidfuzz import fuzz, process
 
@@ -22,11 +23,20 @@ from gemma_keras.storage.sync_lock import Original, Owner, Place, Record
 from gemma_keras.text import codes
 
 _END, _GONE = "end", "gone "
+_ALIGN = "Give it the passages and the markup that its source has there"
 _LEAST_SIMILARITY = 60
 # How much longer or shorter than its source a passage can be, and still be taken for its translation.
-_LONGEST_RATIO = 4
+_LONGEST_RATIO, _SLACK = 2.5, 10
 # What kind of passage follows a gap: a heading of some level, or the element that was opened last.
 _KIND = re.compile(r"(?:(#{1,6})[ \t]+|<(\w+)[^<>]*>\s*)\Z")
+
+
+class _GapVersions(NamedTuple):
+    """The digests of a gap of the source, at the last sync and now, when it is before passage `new`. Empty if none."""
+
+    was: str
+    now: str
+    new: int
 
 
 class KeylessUpdate(Update):
@@ -85,8 +95,12 @@ class KeylessUpdate(Update):
         return text
 
     def written(self, new: Mapping[str, NewText], removed: Collection[str]) -> Updated:
-        text = self.merged(new, removed)
-        return Updated(self.encode(text), self._with_translations(self._wanted, self._result, self._result_of), [])
+        text, found = self.merged(new, removed), []
+        owns = [-1, *self._result_of.values(), len(self._result.passages)]
+        for unit, (left, right) in zip(self._wanted, itertools.pairwise(owns), strict=True):
+            notes = " ".join(map(self._digest, self._result.passages[left + 1 : right]))
+            found.append(unit._replace(place=unit.place and unit.place._replace(notes=notes)))
+        return Updated(self.encode(text), self._with_translations(found, self._result, self._result_of), [])
 
     def _as_it_is(self, text: str) -> Cut:
         fill = dataclasses.replace(self.filler(self.target_file), direction=self.direction._replace(target_lang=""))
@@ -140,8 +154,9 @@ class KeylessUpdate(Update):
     def _adopted(self) -> list[Record]:
         """With no records, the target has to have the source's passages one for one."""
         source, target = self._source, self._target
-        if len(source.passages) != len(target.passages):
-            raise Unaligned(f"it has {len(target.passages):,} passages, and its source has {len(source.passages):,}")
+        count, wanted = len(target.passages), len(source.passages)
+        if count != wanted:
+            raise Unaligned(f"it has {count:,} passages, and its source has {wanted:,}. Match them, or move it away")
         for index in range(len(source.passages)):
             if _kind(source.gap(index)) != _kind(target.gap(index)):
                 raise self._unaligned(index, "is another kind of passage than the source has there")
@@ -182,41 +197,42 @@ class KeylessUpdate(Update):
 
     def _follow_target(self) -> dict[int, int]:
         """From the target's passages to their records. Fills `_own_of`. A passage in neither is a person's addition."""
-        digests = list(map(self._digest, self._target.passages))
-        old_of, stretches = matching.matched(digests, [record.digest for record in self._old[:-1]])
-        old_of |= {-1: -1, len(digests): len(self._old) - 1}
-        added_to_both: dict[int, int] = {}
-        for owns, olds in stretches:
+        recorded = [record.digest for record in self._old[:-1]]
+        notes = {note for record in self._old if record.place for note in record.place.notes.split()} - set(recorded)
+        digests = {own: self._digest(passage) for own, passage in enumerate(self._target.passages)}
+        listed = [own for own, digest in digests.items() if digest not in notes]
+        pairs, stretches = matching.matched([digests[own] for own in listed], recorded)
+        old_of = {listed[index]: old for index, old in pairs.items()} | {-1: -1, len(digests): len(recorded)}
+        edges, added_to_both = [-1, *listed, len(digests)], dict[int, int]()
+        for indices, olds in stretches:
+            owns = [listed[index] for index in indices]
             if len(owns) == len(olds):
                 old_of.update(zip(owns, olds, strict=True))
-            elif owns and (news := self._written_with(owns, old_of)):
+            elif owns and (news := self._written_with(owns, edges[indices[0]], edges[indices[-1] + 2], old_of)):
                 added_to_both.update(zip(news, owns, strict=True))
             elif owns and olds:
                 raise self._unaligned(owns[0], "has been merged with another passage, or split")
         self._own_of = {self._new_of[old]: own for own, old in old_of.items() if old in self._new_of} | added_to_both
         if not _is_ascending(old_of) and not _is_ascending(self._own_of):
-            raise Unaligned("its passages have been put in another order than the source's")
+            raise Unaligned("its passages have been put in another order. Give them the source's order again")
         return old_of
 
-    def _written_with(self, owns: list[int], old_of: Mapping[int, int]) -> range | None:
-        """The source's passages that these translate, if a person has made the same change in both files."""
-        left, right = (self._new_of.get(old_of.get(own, -2)) for own in (owns[0] - 1, owns[-1] + 1))
+    def _written_with(self, owns: list[int], before: int, after: int, old_of: Mapping[int, int]) -> range | None:
+        """The source's passages that `owns` translate, if a person has made the same change in both files."""
+        left, right = (self._new_of.get(old_of[own]) if own in old_of else None for own in (before, after))
         if left is None or right is None or right - left - 1 != len(owns):
             return None
         news = range(left + 1, right)
-        taken = {self._new_of.get(old) for old in old_of.values()}
-        if taken.intersection(news):
-            return None
-        for own, new in zip(owns, news, strict=True):
-            source, text = (
-                marked.Speller().text(each.passages[at].whole)
-                for each, at in ((self._source, new), (self._target, own))
-            )
-            shorter, longer = sorted([len(source), len(text)])
-            is_alike = _kind(self._source.gap(new)) == _kind(self._target.gap(own)) and not codes.disagree(source, text)
-            if not is_alike or longer > _LONGEST_RATIO * shorter:
-                return None
-        return news
+        is_taken = any(self._new_of.get(old) in news for old in old_of.values())
+        return news if not is_taken and all(map(self._may_translate, owns, news)) else None
+
+    def _may_translate(self, own: int, new: int) -> bool:
+        source = marked.Speller().text(self._source.passages[new].whole)
+        text = marked.Speller().text(self._target.passages[own].whole)
+        # In bytes, Chinese is about as long as English.
+        shorter, longer = sorted([len(source.encode()), len(text.encode())])
+        is_same_kind = _kind(self._source.gap(new)) == _kind(self._target.gap(own))
+        return is_same_kind and longer <= _LONGEST_RATIO * shorter + _SLACK and not codes.disagree(source, text)
 
     def _keep_gaps(self, old_of: Mapping[int, int]) -> None:
         """Finds a place in the new file for each gap of the target that a person has changed or added to."""
@@ -225,28 +241,34 @@ class KeylessUpdate(Update):
             gap = self._target.between(left, right)
             digest = self._gap_digest(gap)
             # The gap is the one before its right passage, and the one after its left passage.
-            sides = [(old_of.get(right), new_of.get(right))]
-            sides.append((old_of[left] + 1 if left in old_of else None, new_of[left] + 1 if left in new_of else None))
-            was = [_gap_of(self._old[old]) for old, _ in sides if old is not None]
-            now = {new: _gap_of(self._wanted[new]) for _, new in sides if new is not None}
-            if same := [new for new in now if now[new] == digest]:
+            sides = [
+                self._side(old_of.get(right), new_of.get(right), 0),
+                self._side(old_of.get(left), new_of.get(left), 1),
+            ]
+            if same := [side.new for side in sides if side.now == digest]:
                 self._gaps.setdefault(same[0], gap)
                 continue
-            if digest in was or self._is_emptied(gap, new_of.get(left), new_of.get(right)):
+            if any(side.was == digest for side in sides) or self._is_emptied(gap, new_of.get(left), new_of.get(right)):
                 continue
-            homes = [
-                new for old, new in sides if old is not None and new in now and now[new] == _gap_of(self._old[old])
-            ]
-            if free := [
-                new
-                for new in homes
-                if new is not None and self._gaps.get(new, self._source.gap(new)) == self._source.gap(new)
-            ]:
-                self._gaps[free[0]] = gap
-            elif not any(units.has_same_words(digest, other) for other in (*was, *now.values())):
+            differs_in_space = any(
+                units.has_same_words(digest, other) for side in sides for other in (side.was, side.now)
+            )
+            if homes := [side.new for side in sides if side.now and side.now == side.was and self._is_free(side.new)]:
+                self._gaps[homes[0]] = gap
+            elif not differs_in_space:
                 raise self._unaligned(
                     right, "comes after markup or a note of your own, where the source has changed too"
                 )
+
+    def _side(self, old: int | None, new: int | None, offset: int) -> _GapVersions:
+        was = "" if old is None else _gap_of(self._old[old + offset])
+        if new is None:
+            return _GapVersions(was, "", -1)
+        return _GapVersions(was, _gap_of(self._wanted[new + offset]), new + offset)
+
+    def _is_free(self, new: int) -> bool:
+        """Whether no gap of a person's has taken this place yet."""
+        return new not in self._gaps or self._gap_digest(self._gaps[new]) == _gap_of(self._wanted[new])
 
     def _is_emptied(self, gap: str, left: int | None, right: int | None) -> bool:
         """Whether a gap is only what is left around passages whose text was deleted."""
@@ -288,9 +310,9 @@ class KeylessUpdate(Update):
 
     def _unaligned(self, own: int, reason: str) -> Unaligned:
         if own >= len(self._target.passages):
-            return Unaligned(f"its end {reason}")
+            return Unaligned(f"its end {reason}. {_ALIGN}")
         words = marked.words(self._target.passages[own].whole).strip()
-        return Unaligned(f"the passage {words[:50]!r} {reason}")
+        return Unaligned(f"the passage {words[:50]!r} {reason}. {_ALIGN}")
 
 
 def _gap_of(holder: Unit | Record) -> str:

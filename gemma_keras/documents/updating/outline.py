@@ -72,6 +72,10 @@ class _Slot(NamedTuple):
     tail: str
 
 
+# What stands before an item, and its markup. An item that goes has None, and leaves only its comments.
+_Part = tuple[str, str | None]
+
+
 def _slots(outline: Outline, group: Item) -> tuple[list[_Slot], str]:
     """The group's children, and what follows the last of them."""
     children, (start, end) = group.children or [], group.inside or (0, 0)
@@ -110,17 +114,22 @@ class Merge:
         return self._target.markup(own) if own else self._source.markup(theirs)
 
     def _group(self, theirs: Item, own: Item | None) -> str:
-        wanted, closing = _slots(self._source, theirs)
+        slots, closing = _slots(self._source, theirs)
+        wanted = [slot for slot in slots if self._counts(slot.item)]
         if own is None or own.inside is None:
-            copies = [
-                self._indented(lead) + self._item(item, None) + tail
-                for item, lead, tail in wanted
-                if self._counts(item)
-            ]
+            copies = (self._indented(lead) + self._item(item, None) + tail for item, lead, tail in wanted)
             return self._source.around(theirs, self._source.separator.join(copies) + self._indented(closing))
         present, own_closing = _slots(self._target, own)
-        by_name = {slot.item.name: slot.item for slot in wanted if self._counts(slot.item)}
-        shared, after = {}, dict[Hashable, list[_Slot]]()
+        parts = self._children(wanted, present)
+        if parts and not present:
+            own_closing = own_closing.rstrip() + _last_line(self._indented(closing))
+        return self._target.around(own, self._joined(parts) + own_closing)
+
+    def _children(self, wanted: list[_Slot], present: list[_Slot]) -> list[_Part]:
+        """In the source's order. What only the target has stays after the item that it followed."""
+        by_name = {slot.item.name: slot.item for slot in wanted}
+        shared: dict[Hashable, _Slot] = {}
+        after: dict[Hashable, list[_Slot]] = {}
         previous: Hashable = None
         for slot in present:
             name = slot.item.name
@@ -128,29 +137,27 @@ class Merge:
                 shared[name], previous = slot, name
             else:
                 after.setdefault(previous, []).append(slot)
+        # A new entry brings its note along only into a file that has such notes.
         has_notes = any(slot.item.stays_with and not slot.item.has_entries for slot in present)
         parts = self._only_ours(after.get(None, []), by_name)
         for item, lead, _ in wanted:
-            if by_name.get(item.name) is not item:
+            if by_name[item.name] is not item:
                 continue
-            if slot_of_ours := shared.get(item.name):
-                parts.append((slot_of_ours.lead, self._item(item, slot_of_ours.item) + slot_of_ours.tail))
+            if own := shared.get(item.name):
+                parts.append((own.lead, self._item(item, own.item) + own.tail))
                 parts += self._only_ours(after.get(item.name, []), by_name)
-            elif item.has_entries or item.follows or (has_notes and item.stays_with not in (None, *shared)):
-                parts.append(
-                    (_last_line(present[-1].lead if present else self._indented(lead)), self._item(item, None))
-                )
-        if not present and parts:
-            own_closing = own_closing.rstrip() + _last_line(self._indented(closing))
-        return self._target.around(own, self._joined(parts) + own_closing)
+            elif item.has_entries or item.follows or (has_notes and item.stays_with and item.stays_with not in shared):
+                layout = present[-1].lead if present else self._indented(lead)
+                parts.append((_last_line(layout), self._item(item, None)))
+        return parts
 
     def _counts(self, item: Item) -> bool:
         """Of a source's entries with one key, only the last counts."""
         return item.key is None or self._source.entries[item.key] is item
 
-    def _only_ours(self, slots: list[_Slot], siblings: Mapping[Hashable, Item]) -> list[tuple[str, str | None]]:
-        """The lead and the markup of items that the source lacks here. Of one that goes, only its comments are left."""
-        parts: list[tuple[str, str | None]] = []
+    def _only_ours(self, slots: list[_Slot], siblings: Mapping[Hashable, Item]) -> list[_Part]:
+        """The items that the source lacks at this place."""
+        parts: list[_Part] = []
         for item, lead, tail in slots:
             if item.key is not None:
                 stays = item.key in self._entries and item.key not in self._source.entries
@@ -174,7 +181,7 @@ class Merge:
         slots, closing = _slots(self._target, item)
         return "".join((lead + tail).rstrip() + self._drop(child) for child, lead, tail in slots) + closing.rstrip()
 
-    def _joined(self, parts: list[tuple[str, str | None]]) -> str:
+    def _joined(self, parts: list[_Part]) -> str:
         separators = itertools.chain([""], itertools.repeat(self._source.separator))
         return "".join(lead if markup is None else next(separators) + lead + markup for lead, markup in parts)
 

@@ -92,27 +92,29 @@ class CatalogueUpdate(Update):
         return "\n".join([*opening, *(line for lines in rest for line in lines), *self._target.footer])
 
     def _unit(self, key: str, block: _Block | None, own: _Block | None) -> Unit:
-        source, forms, line = Original(), {}, 0
-        if block:
-            source, forms, line = Original(block.source), po.sources_of(block.message, self._rule), block.message.line
+        source = Original(block.source) if block else units.NO_SOURCE
+        forms = tuple(po.sources_of(block.message, self._rule).values()) if block else ()
+        line = block.message.line if block else 0
         if own is None:
             assert block is not None
-            return Unit(key, block.message.context, source, tuple(forms.values()), line=line)
-        message = own.message
-        translation = tuple(message.strings[form] for form in message.forms)
+            return Unit(key, block.message.context, source, forms, line=line)
+        message, own_source = own.message, own.source
+        translation = tuple(map(message.strings.__getitem__, message.forms))
         is_marked = "fuzzy" in message.flags
+        # Only for a guess does it matter what it was made from, since the lock knows that of any other.
+        is_guess = is_marked and key not in self.records
         return Unit(
             key,
             message.context,
             source,
-            tuple(forms.values()),
+            forms,
             translation,
             units.digest_of_plain(translation),
             line,
             is_marked,
-            Original((is_marked and _previous(own, self.target_file)) or own.source),
+            Original((is_guess and _previous(own, self.target_file)) or own_source),
             is_obsolete=own.is_obsolete and not block,
-            is_counted=len(own.source) > 1,
+            is_counted=len(own_source) > 1,
         )
 
     def _header_lines(self, *, is_needed: bool) -> list[str]:

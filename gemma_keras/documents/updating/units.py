@@ -5,6 +5,7 @@ import collections
 import hashlib
 import itertools
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -175,7 +176,7 @@ def words_hash(texts: Iterable[Marked]) -> str:
 
 def _hash_of_words(words: str) -> str:
     is_tidy = words.isprintable() and "  " not in words
-    return short_hash((words if is_tidy else _SPACES.sub(" ", words)).strip(" "))
+    return short_hash(unicodedata.normalize("NFC", words if is_tidy else _SPACES.sub(" ", words)).strip(" "))
 
 
 def words_of(digest: str) -> str:
