@@ -13,7 +13,7 @@ from gemma_keras.config import (
     TextConfig,
     WandbConfig,
 )
-from gemma_keras.sync.job import Order, SyncJob, TranslateOrder
+from gemma_keras.sync.job import LanguageOrder, SyncJob, TranslateOrder
 from gemma_keras.text.segment import Checked
 
 
@@ -36,7 +36,7 @@ def sync(
 
         return ModelTranslator(model, prompt, decoding, devices, wandb, job.lock_path)
 
-    def translate(order: Order) -> contextlib.AbstractContextManager[Sequence[Checked]]:
+    def translate(order: LanguageOrder) -> contextlib.AbstractContextManager[Sequence[Checked]]:
         return translator()(order)
 
     if settings.check:

@@ -20,7 +20,7 @@ from gemma_keras.text.segment import Checked, Segment
 logger = logging.getLogger(__name__)
 
 
-class Order(NamedTuple):
+class LanguageOrder(NamedTuple):
     """One language's work for the model. `memory` are people's pairs, and `project` has all of the languages."""
 
     language: Language
@@ -30,7 +30,7 @@ class Order(NamedTuple):
 
 
 # Gives a translation for each segment. Its block ends once they are safe in the files, so it may keep a journal.
-TranslateOrder = Callable[[Order], contextlib.AbstractContextManager[Sequence[Checked]]]
+TranslateOrder = Callable[[LanguageOrder], contextlib.AbstractContextManager[Sequence[Checked]]]
 
 
 class SyncJob:
@@ -71,7 +71,7 @@ class SyncJob:
                     done: Sequence[Checked] = []
                     if translate and plan.segments:
                         done = stack.enter_context(
-                            translate(Order(language, plan.segments, plan.recall.pairs(), found))
+                            translate(LanguageOrder(language, plan.segments, plan.recall.pairs(), found))
                         )
                     changes = writing.commit(lock, plan.survey, list(plan.changes(done)))
                 review(language, changes)

@@ -37,7 +37,7 @@ class Wanted(NamedTuple):
     segments: dict[int, Segment]
 
 
-class Result(NamedTuple):
+class Replacement(NamedTuple):
     """A translation from the model or its memory, with its unit's name and the text that it replaced."""
 
     name: str
@@ -54,7 +54,7 @@ class Change:
     records: dict[str, Record]
     kept: list[KeptText]
     counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
-    results: list[Result] = dataclasses.field(default_factory=list)
+    results: list[Replacement] = dataclasses.field(default_factory=list)
 
 
 class LanguagePlan:
@@ -146,7 +146,7 @@ class LanguagePlan:
             }
             new[unit.key], owners[unit.key] = _new_text(wanted, results), _new_owner(wanted, results)
             distinct = {
-                result.segment: Result(unit.name, result, _replaced(wanted.before, index))
+                result.segment: Replacement(unit.name, result, _replaced(wanted.before, index))
                 for index, result in results.items()
             }
             change.results += distinct.values()

@@ -1,6 +1,7 @@
 """From the flags to a project: its sources, its languages, and each language's output files."""
 
 import dataclasses
+import logging
 import os
 import re
 from pathlib import Path
@@ -16,6 +17,7 @@ from gemma_keras.storage.sync_lock import LockFile
 from gemma_keras.text import languages
 from gemma_keras.text.languages import Direction
 
+logger = logging.getLogger(__name__)
 LANG = "{lang}"
 
 
@@ -136,4 +138,7 @@ class _OutputTest:
         if not found or self._input.is_relative_to(found[0]):
             return False
         tag = found.groupdict().get("tag")
-        return tag is None or tag in self._tags or languages.recognise(tag) is not None
+        if tag is not None and tag not in self._tags and languages.recognise(tag):
+            logger.warning("Passed over %s, which --output makes the folder of another language.", found[0])
+            self._tags.add(tag)
+        return tag is None or tag in self._tags

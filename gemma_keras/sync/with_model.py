@@ -14,7 +14,7 @@ from gemma_keras.inference.translation import Pipeline
 from gemma_keras.model.loaded import LoadedModel
 from gemma_keras.services import artifacts, models
 from gemma_keras.storage import journal, outputs
-from gemma_keras.sync.job import Order
+from gemma_keras.sync.job import LanguageOrder
 from gemma_keras.sync.project import LANG
 from gemma_keras.text.segment import Checked
 
@@ -34,7 +34,7 @@ class ModelTranslator:
     _loaded: tuple[LoadedModel, str] | None = None
 
     @contextlib.contextmanager
-    def __call__(self, order: Order) -> Iterator[Sequence[Checked]]:
+    def __call__(self, order: LanguageOrder) -> Iterator[Sequence[Checked]]:
         if self._loaded is None or LANG in self.model.model:
             self._loaded = None  # The last model's memory is freed before the next takes its own.
             self._loaded = self._load(order)
@@ -56,7 +56,7 @@ class ModelTranslator:
         tally.add(results)
         tally.warn_by_place()
 
-    def _load(self, order: Order) -> tuple[LoadedModel, str]:
+    def _load(self, order: LanguageOrder) -> tuple[LoadedModel, str]:
         """The model, and a text that stands for its weights."""
         model, prompt, served = self.model, self.prompt, order.project.languages
         if LANG in model.model:

@@ -154,10 +154,10 @@ class History:
     def expected(self):
         """The lines after a sync, the pairs that it puts in the memory file, and the sources that the model gets."""
         staying = {
-            key: Line(source, line.text, line.is_persons)
-            for key, source in self.sources.items()
-            if (line := self.lines.get(key))
-            if line.source == source or (line.is_edited and not self.form.is_keyed_by_source)
+            key: Line(self.sources[key], line.text, line.is_persons)
+            for key, line in self.lines.items()
+            if key in self.sources
+            if line.source == self.sources[key] or (line.is_edited and not self.form.is_keyed_by_source)
         }
         leaving = {line.source: line.text for key, line in self.lines.items() if key not in staying and line.is_persons}
         known, lines, asked = self.memory | leaving, {}, []

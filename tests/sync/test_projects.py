@@ -130,6 +130,14 @@ def test_the_output_of_a_removed_source_goes_only_if_it_is_all_the_machines(proj
     assert "The source of fr/b.md is gone" in caplog.text
 
 
+def test_other_languages_inside_the_inputs_folder_are_no_sources(project, caplog):
+    for name in ("docs/api/a.md", "docs/de/a.md"):
+        project.write(name, "One.\n")
+    project.sync_twice("docs", "docs/{lang}")
+    assert [str(name) for name in project.files() if "fr" in name.parts] == ["docs/fr/api/a.md"]
+    assert "docs/de, which --output makes the folder of another language" in caplog.text
+
+
 def test_a_file_that_is_moved_with_its_source_stays_the_machines(project):
     project.write("en/a.md", "One.\n")
     project.sync("en", "{lang}")

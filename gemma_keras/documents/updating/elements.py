@@ -1,17 +1,61 @@
 """Outlines of XML files, and changes to one entry's markup."""
 
+import abc
 import bisect
 import collections
+import functools
 import re
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 
-from gemma_keras.documents.updating.outline import Item, Outline
+from gemma_keras.documents.files import InMemory
+from gemma_keras.documents.updating.outline import Item, Merge, Outline
+from gemma_keras.documents.updating.units import NewText, Unit, Update
 from gemma_keras.documents.xml import nodes
 from gemma_keras.documents.xml.editor import Editor
 from gemma_keras.documents.xml.nodes import Node
 from gemma_keras.errors import UserError
 
 _NAMESPACE = re.compile(r"""\sxmlns:([\w.-]+)\s*=\s*(?:"[^"]*"|'[^']*')""")
+
+
+class BilingualUpdate(Update):
+    """XML in which each entry holds its source, its translation and a mark."""
+
+    has_marks = True
+
+    @abc.abstractmethod
+    def _outline(self, text: str, file: InMemory, *, is_source: bool) -> Outline:
+        """The file's items. Unless it holds translations already, its text names the target language."""
+
+    @abc.abstractmethod
+    def _unit(self, key: str, item: Item | None, own: Item | None) -> Unit:
+        """From the source's entry and the target's own."""
+
+    @abc.abstractmethod
+    def _entry(self, item: Item, own: Item | None, new: NewText | None) -> str:
+        """The markup of an entry in the new file."""
+
+    @abc.abstractmethod
+    def _notes(self, own: Item) -> list[str]:
+        """What people may have added to an entry."""
+
+    @functools.cached_property
+    def _source(self) -> Outline:
+        return self._outline(self.source_text, self.source_file, is_source=True)
+
+    def read(self, target: str | None) -> list[Unit]:
+        self._target = None if target is None else self._outline(target, self.target_file, is_source=False)
+        wanted, present = self._source.entries, self._target.entries if self._target else {}
+        found = [self._unit(key, item, present.get(key)) for key, item in wanted.items()]
+        return found + [self._unit(key, None, item) for key, item in present.items() if key not in wanted]
+
+    def merged(self, new: Mapping[str, NewText], removed: Collection[str]) -> str:
+        present = self._target.entries if self._target else {}
+        entries = {key: self._entry(item, present.get(key), new.get(key)) for key, item in self._source.entries.items()}
+        merge = Merge(self._source, self._target, entries)
+        self.dropped += merge.dropped
+        self.dropped += [note for key, own in present.items() if key in removed for note in self._notes(own)]
+        return with_namespaces(merge.text, self._source, self._target)
 
 
 def outline(

@@ -1,15 +1,15 @@
 """Updating Qt Linguist's `.ts` files."""
 
 import functools
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Hashable
 
 from gemma_keras.documents import plurals
 from gemma_keras.documents.files import InMemory
 from gemma_keras.documents.filling import written
 from gemma_keras.documents.marked import Marked
 from gemma_keras.documents.updating import elements, units
-from gemma_keras.documents.updating.outline import Item, Merge, Outline
-from gemma_keras.documents.updating.units import NewText, Unit, Update
+from gemma_keras.documents.updating.outline import Item, Outline
+from gemma_keras.documents.updating.units import NewText, Unit
 from gemma_keras.documents.xml import editor, inline, qt
 from gemma_keras.documents.xml.editor import Editor
 from gemma_keras.documents.xml.nodes import Node
@@ -21,33 +21,18 @@ _FOLLOWED = ("location", "source", "comment", "extracomment")
 _RETIRED = {"vanished": "", "obsolete": "unfinished"}
 
 
-class QtUpdate(Update):
+class QtUpdate(elements.BilingualUpdate):
     """An entry's `node` is its message and its context."""
 
-    has_marks = True
-
     @functools.cached_property
-    def _source(self) -> Outline:
-        return self._outline(self.source_text, self.source_file, is_source=True)
+    def _followed(self) -> list[str]:
+        """A file that was made without locations gets none."""
+        has_no_locations = "<message" in (self.target_text or "") and "<location" not in (self.target_text or "")
+        return [tag for tag in _FOLLOWED if tag != "location" or not has_no_locations]
 
-    def read(self, target: str | None) -> list[Unit]:
-        self._target = None if target is None else self._outline(target, self.target_file, is_source=False)
-        wanted, present = self._source.entries, self._target.entries if self._target else {}
-        has_no_locations = bool(present) and "<location" not in (target or "")
-        self._followed = [tag for tag in _FOLLOWED if tag != "location" or not has_no_locations]
-        found = [self._unit(key, item, present.get(key)) for key, item in wanted.items()]
-        return found + [self._unit(key, None, item) for key, item in present.items() if key not in wanted]
-
-    def merged(self, new: Mapping[str, NewText], removed: Collection[str]) -> str:
-        present = self._target.entries if self._target else {}
-        entries = {key: self._entry(item, present.get(key), new.get(key)) for key, item in self._source.entries.items()}
-        merge = Merge(self._source, self._target, entries)
-        comments = (qt.own_comment(present[key].node[0]) for key in removed)
-        self.dropped += [
-            *(markup for markup in merge.dropped if not markup.startswith("<name")),
-            *filter(None, comments),
-        ]
-        return merge.text
+    def _notes(self, own: Item) -> list[str]:
+        message, _ = own.node
+        return list(filter(None, [qt.own_comment(message)]))
 
     def _outline(self, text: str, file: InMemory, *, is_source: bool) -> Outline:
         found, items = elements.outline(text, file.name, "ts", ["context"], _name)
@@ -58,6 +43,9 @@ class QtUpdate(Update):
             edit.set(edit.units[0], {"language": self.direction.target_lang.replace("-", "_")})
             text = edit.text()
             found, items = elements.outline(text, file.name, "ts", ["context"], _name)
+        for name in root.descendants("name"):
+            if name in items:
+                items[name].follows = True
         listed = qt.messages_in(node for node in items if node.tag in ("name", "message"))
         messages = [(message, context) for message, context in listed if message.child("source") is not None]
         keys = units.numbered(

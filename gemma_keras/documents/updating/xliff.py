@@ -2,14 +2,14 @@
 
 import functools
 import re
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Hashable
 
 from gemma_keras.documents.files import InMemory
 from gemma_keras.documents.filling import AUTHOR, written
 from gemma_keras.documents.marked import Marked
 from gemma_keras.documents.updating import elements, units
-from gemma_keras.documents.updating.outline import Item, Merge, Outline
-from gemma_keras.documents.updating.units import NewText, Unit, Update
+from gemma_keras.documents.updating.outline import Item, Outline
+from gemma_keras.documents.updating.units import NewText, Unit
 from gemma_keras.documents.xml import editor, xliff
 from gemma_keras.documents.xml.editor import Editor
 from gemma_keras.documents.xml.nodes import Node
@@ -20,25 +20,32 @@ _APPROVALS = dict.fromkeys(["approved", "mq:status", "m:confirmed"], "")
 _COMMENT = re.compile(r"(?s)<!--.*?-->")
 
 
-class XliffUpdate(Update):
-    has_marks = True
+class XliffUpdate(elements.BilingualUpdate):
+    def _unit(self, key: str, item: Item | None, own: Item | None) -> Unit:
+        sentences = list(xliff.sentences_of(item.node)) if item else []
+        source = _original(item.node) if item else Original()
+        forms = tuple(units.spelling(each.texts()[0]) for each in sentences)
+        unit = Unit(key, sentences[0].context if sentences else "", source, forms, line=item.line if item else 0)
+        if own is None:
+            return unit
+        present = [each for _, each in _open_sentences(own.node)]
+        sources = [each.texts()[0] for each in present]
+        texts = [each.texts()[1] if each.is_translated else [] for each in present]
+        translates = _original(own.node)
+        return unit._replace(
+            context=unit.context or next((each.context for each in present), ""),
+            forms=tuple(map(units.spelling, sources)) if translates == source else forms,
+            translation=tuple(map(units.spelling, texts, map(units.original_of, sources))),
+            digest=units.digest_of(texts),
+            is_marked=any(each.is_translated and (each.is_stale or each.objection) for each in present),
+            translates=translates,
+            markup="".join(each.outer for each in own.node.descendants("target"))
+            if any(map(units.has_codes, texts))
+            else "",
+        )
 
-    @functools.cached_property
-    def _source(self) -> Outline:
-        return self._outline(self.source_text, self.source_file, is_source=True)
-
-    def read(self, target: str | None) -> list[Unit]:
-        self._target = None if target is None else self._outline(target, self.target_file, is_source=False)
-        wanted, present = self._source.entries, self._target.entries if self._target else {}
-        found = [_unit(key, item, present.get(key)) for key, item in wanted.items()]
-        return found + [_unit(key, None, item) for key, item in present.items() if key not in wanted]
-
-    def merged(self, new: Mapping[str, NewText], removed: Collection[str]) -> str:
-        present = self._target.entries if self._target else {}
-        entries = {key: self._entry(item, present.get(key), new.get(key)) for key, item in self._source.entries.items()}
-        merge = Merge(self._source, self._target, entries)
-        self.dropped += merge.dropped + [note for key in removed for note in _notes(present[key].node)]
-        return elements.with_namespaces(merge.text, self._source, self._target)
+    def _notes(self, own: Item) -> list[str]:
+        return _notes(own.node)
 
     def _outline(self, text: str, file: InMemory, *, is_source: bool) -> Outline:
         edit = Editor(text, file.name, *xliff.UNITS)
@@ -113,30 +120,6 @@ def _open_sentences(unit: Node) -> list[tuple[int, xliff.Sentence]]:
     return [
         (index, each) for index, each in enumerate(xliff.sentences_of(unit)) if each.is_translated or not each.is_locked
     ]
-
-
-def _unit(key: str, item: Item | None, own: Item | None) -> Unit:
-    sentences = list(xliff.sentences_of(item.node)) if item else []
-    source = _original(item.node) if item else Original()
-    forms = tuple(units.spelling(each.texts()[0]) for each in sentences)
-    unit = Unit(key, sentences[0].context if sentences else "", source, forms, line=item.line if item else 0)
-    if own is None:
-        return unit
-    present = [each for _, each in _open_sentences(own.node)]
-    sources = [each.texts()[0] for each in present]
-    texts = [each.texts()[1] if each.is_translated else [] for each in present]
-    translates = _original(own.node)
-    return unit._replace(
-        context=unit.context or next((each.context for each in present), ""),
-        forms=tuple(map(units.spelling, sources)) if translates == source else forms,
-        translation=tuple(map(units.spelling, texts, map(units.original_of, sources))),
-        digest=units.digest_of(texts),
-        is_marked=any(each.is_translated and (each.is_stale or each.objection) for each in present),
-        translates=translates,
-        markup="".join(each.outer for each in own.node.descendants("target"))
-        if any(map(units.has_codes, texts))
-        else "",
-    )
 
 
 def _is_ours(note: Node) -> bool:
