@@ -6,6 +6,8 @@ import subprocess
 import sys
 
 from gemma_keras.formats import loading
+from gemma_keras.inference.translation import Pipeline
+from gemma_keras.sync import writing
 from tests.commands_run import ROOT
 
 HEAVY = "keras", "jax", "tensorflow"
@@ -35,6 +37,21 @@ def test_a_run_serves_the_forms_of_its_language_and_is_loaded_once(cli, unbroken
     # The language is the run's own if the flag is left out.
     assert cli("sync", *flags).out == "fr: 0 added, 0 changed, 3 kept, 0 removed; 0 need a look.\n"
     assert len(loads) == 1
+
+
+def test_work_that_was_stopped_goes_on_from_its_journal(cli, unbroken, tmp_path, monkeypatch):
+    def stop(*_, **__):
+        raise KeyboardInterrupt
+
+    flags = f"--model={unbroken()}", "--input=en.json", "--output=fr.json", "--decoding=greedy", "--max_new_tokens=6"
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "en.json").write_text('{"a": "The cat sleeps.", "b": "The dog eats."}')
+    with monkeypatch.context() as patch:
+        patch.setattr(writing, "commit", stop)
+        cli("sync", *flags, status=130)
+    monkeypatch.setattr(Pipeline, "translate", stop)
+    assert cli("sync", *flags).out.startswith("fr: 2 added")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["en.json", "fr.json", "gemma-keras.lock"]
 
 
 def test_a_rename_and_a_check_need_no_model_and_import_no_keras(tmp_path):
