@@ -41,6 +41,20 @@ def as_train_function(model: keras.Model, step: Callable[..., Any]) -> Callable[
     return model._make_function(step)
 
 
+@contextlib.contextmanager
+def values_kept_on_error(model: keras.Model) -> Iterator[None]:
+    """Keras empties a model's variables before its first step, and leaves them empty if that step raises."""
+    variables = [*model.variables, *model.metrics_variables, *(model.optimizer.variables if model.optimizer else ())]
+    values = [variable._value for variable in variables]
+    try:
+        yield
+    except BaseException:
+        for variable, value in zip(variables, values, strict=True):
+            if variable._value is None and value is not None and not value.is_deleted():
+                variable._value = value
+        raise
+
+
 def loss_tracker(model: keras.Model) -> keras.metrics.Metric:
     return model._loss_tracker
 

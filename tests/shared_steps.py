@@ -1,4 +1,4 @@
-"""Equal models share their compiled training and test steps. Tracing each anew would be most of these tests' time."""
+"""Equal models share their compiled steps. Tracing each anew would be most of the time of the tests that train."""
 
 import json
 
@@ -7,6 +7,7 @@ import keras
 import pytest
 
 from gemma_keras import keras_internals
+from gemma_keras.model.kernels.cpu import CpuKernels
 from gemma_keras.training.trainer import Trainer
 
 _COMPILED = {}
@@ -57,3 +58,5 @@ def _shared_steps(monkeypatch):
 
     monkeypatch.setattr(Trainer, "jit_update", shared_update)
     monkeypatch.setattr(Trainer, "make_test_function", make_shared_test_function)
+    # A small model always decodes at the full width, which is slow in a program that is compiled without optimisations.
+    monkeypatch.setattr(CpuKernels, "decoding", CpuKernels.decoding._replace(rows=8))

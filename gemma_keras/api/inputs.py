@@ -1,5 +1,7 @@
 """The forms in which a Keras user has text: lists, dicts, arrays and tf.data."""
 
+import dataclasses
+import difflib
 import itertools
 import logging
 import os
@@ -9,20 +11,37 @@ from typing import Any
 
 import numpy as np
 
+from gemma_keras.config import DecodeConfig
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.errors import UserError
 
 logger = logging.getLogger(__name__)
 
+# What Keras, KerasHub and transformers call our settings.
+_OTHER_NAMES = {
+    "batch_size": "decode_batch_size",
+    "do_sample": 'decoding="sample"',
+    "max_length": "max_new_tokens",
+    "num_beams": 'decoding="beam" and beam_size',
+    "sampler": "decoding",
+    "src_lang": "source_lang",
+    "tgt_lang": "target_lang",
+}
+_LOOKED_AT = 20
 _KEYS = ("source", "target", "source_lang", "target_lang")
 Pairs = Iterable[Pair | Sequence[str] | Mapping[str, str]] | Mapping[str, Sequence[str]]
 
 
 def as_pairs(pairs: Pairs) -> list[Pair]:
-    pairs = _in_memory(pairs)
+    pairs = in_memory(pairs)
     if isinstance(pairs, str | bytes | os.PathLike) or not isinstance(pairs, Iterable):
         raise UserError(f"Pass a list of (source, target) pairs, not {pairs!r:.200}. read_pairs reads a file.")
-    if isinstance(pairs, Mapping) and {"source", "target"} <= pairs.keys():
+    if isinstance(pairs, Mapping):
+        if not {"source", "target"} <= pairs.keys():
+            raise UserError(
+                f"A dict of columns needs the keys source and target, and this one has {list(pairs)!r:.200}. "
+                "For one from each source to its target, pass its items()."
+            )
         columns = [list(column) for column in pairs.values()]
         if len(set(map(len, columns))) > 1:
             raise UserError(
@@ -46,8 +65,12 @@ def stripped(pair: Pair) -> Pair:
     return pair if pair.whole_prompt else pair._replace(source=pair.source.strip(), target=pair.target.strip())
 
 
-def _in_memory(x: Any) -> Any:
-    """A `zip` or a pandas column as a list, and a table of pandas or `datasets` as its columns. All else stays."""
+def in_memory(x: Any) -> Any:
+    """A `zip`, a pandas column or an array of text as a list, and a table as its columns. All else stays."""
+    if hasattr(x, "numpy") and getattr(x.dtype, "name", "") == "string":  # TensorFlow holds text as bytes.
+        x = np.vectorize(bytes.decode, otypes=[object])(x.numpy())
+    if isinstance(x, np.ndarray) and x.dtype.kind in "OUST":
+        return x.tolist()
     if isinstance(x, zip | ItemsView) or hasattr(x, "to_frame"):
         return list(x)
     names = list(getattr(x, "column_names", getattr(x, "columns", ())))
@@ -90,24 +113,25 @@ def is_column(x: Any) -> bool:
 
 
 def holds_text(x: Any) -> bool:
-    """Whether `x` is text in memory, and not tokens."""
-    while not isinstance(x, str):
-        if not isinstance(x, Mapping | list | tuple | np.ndarray) or not len(x):
-            return False
-        x = x.get("source") if isinstance(x, Mapping) else x[0]
-    return True
+    """Whether `x` is text in memory, or a path, and not tokens. A missing value or two may come first."""
+    if isinstance(x, Mapping):
+        return any(holds_text(in_memory(value)) for value in itertools.islice(x.values(), _LOOKED_AT))
+    if isinstance(x, list | tuple):
+        return any(map(holds_text, x[:_LOOKED_AT]))
+    return isinstance(x, str | bytes | os.PathLike)
 
 
 def given_pairs(x: Any, y: Any = None) -> list[Pair] | None:
     """The pairs in `x`, or in sources `x` and targets `y`. None if these are not text in memory."""
-    x = _in_memory(x)
+    x = in_memory(x)
     if isinstance(x, list) and not x:
         return []
     if not holds_text(x):
         return None
     if y is None:
         return as_pairs(x)
-    if isinstance(x, str) or isinstance(y, str):
+    y = in_memory(y)
+    if not isinstance(x, list | tuple) or not isinstance(y, list | tuple):
         raise UserError("Pass a list of sources and a list of targets, also for one pair.")
     if len(x) != len(y):
         raise UserError(f"There are {len(x):,} sources for {len(y):,} targets. Give a target for each.")
@@ -130,3 +154,15 @@ def text_batches(x: Any, batch_size: int) -> Any:
         return {name: texts[name] for name in ("source", "target") if name in texts}
 
     return (x.batch(batch_size) if first.shape.rank == 0 else x).map(tf.autograph.experimental.do_not_convert(named))
+
+
+def decode_config(options: Mapping[str, Any]) -> DecodeConfig:
+    """The decoding flags among a method's keyword arguments. Any other is refused."""
+    known = [field.name for field in dataclasses.fields(DecodeConfig)]
+    for name in options:
+        if name not in known:
+            close = difflib.get_close_matches(name, [*known, "source_lang", "target_lang", "glossary", "memory"], n=1)
+            meant = _OTHER_NAMES.get(name) or next((each for each in close if each != name), None)
+            advice = f"Did you mean {meant}?" if meant else f"The decoding options are {', '.join(known)}."
+            raise UserError(f"There is no option {name!r} here. {advice}")
+    return DecodeConfig(**options)

@@ -63,8 +63,7 @@ def split_pairs(data: _Path | Sequence[_Path] | Pairs, **options: Any) -> tuple[
     if not config.force:
         # The prompt is not known yet, so pairs in one language may be meant for another task.
         sample = sample_of(train)
-        copies = 2 * sum(pair.source == pair.target for pair in sample) > len(sample)
-        refuse_if_implausible(sample, "The data", translates=copies or look_translated(sample))
+        refuse_if_implausible(sample, "The data", translates=look_translated(sample))
     return train, validation
 
 

@@ -39,7 +39,7 @@ def write_run(model: TextTrainer, run: runs.Run, *, with_text: bool, overwrite: 
         return
     if not run.exists():  # So that a save that is cut off leaves a folder that the next one knows as ours.
         run.write_record(record)
-    run_folder.write_base_files(run, model.network, model._state.sample, resources)
+    run_folder.write_base_files(run, model.network, model._sample(), resources)
     if earlier := _continued(model):
         for name in filter(earlier.has, (runs.BASE_WEIGHTS, runs.KEPT_IDS)):
             run.write(name, earlier.read(name))

@@ -4,8 +4,8 @@ from typing import Any
 
 import keras
 
-from gemma_keras.api.inputs import Pairs, as_pairs
-from gemma_keras.config import VALIDATION_SAMPLES, DataConfig, DecodeConfig
+from gemma_keras.api.inputs import Pairs, as_pairs, decode_config
+from gemma_keras.config import VALIDATION_SAMPLES, DataConfig
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.errors import UserError
 from gemma_keras.training.validation import translation_scores
@@ -27,7 +27,7 @@ class TranslationScores(keras.callbacks.Callback):
         super().__init__()
         self._own = None if pairs is None else as_pairs(pairs)
         self._most = DataConfig(max_pairs=max_pairs).max_pairs
-        self._decoding = DecodeConfig(decoding=decoding.pop("decoding", "greedy"), **decoding)
+        self._decoding = decode_config({"decoding": "greedy"} | decoding)
         self.validation_pairs: list[Pair] | None = None
 
     def on_train_begin(self, logs: Any = None) -> None:

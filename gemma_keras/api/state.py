@@ -21,6 +21,7 @@ class TranslatorState:
     Attributes:
         resources: the glossary and the whole memory.
         sample: of all the text that it was given to train on.
+        streamed: sources that `tf.data` has fed to training, and that `sample` has yet to take in.
         data: what a run's record says of the last such text.
         task_is_open: whether the first training pairs are to decide if the task is translation.
         run: the model as the run that it was loaded from has it, if there is one.
@@ -34,6 +35,7 @@ class TranslatorState:
 
     resources: Resources = dataclasses.field(default_factory=Resources)
     sample: TrainingSample = dataclasses.field(default_factory=TrainingSample)
+    streamed: set[str] = dataclasses.field(default_factory=set)
     data: dict[str, Any] = dataclasses.field(default_factory=dict)
     max_seq_len: int = DEFAULT_LENGTH
     task_is_open: bool = False

@@ -6,6 +6,7 @@ import numbers
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from gemma_keras.api.inputs import Pairs, as_pairs, tidied
@@ -18,7 +19,7 @@ from gemma_keras.corpus.sampling import sample_of
 from gemma_keras.data.lengths import LengthFilter
 from gemma_keras.data.preparation import Preparation
 from gemma_keras.data.preprocessor import TranslationPreprocessor
-from gemma_keras.data.sample import TrainingSample
+from gemma_keras.data.sample import TrainingSample, source_hashes
 from gemma_keras.data.tokens import Tokens, tokenise
 from gemma_keras.data.training_set import TrainingSet
 from gemma_keras.errors import UserError
@@ -148,14 +149,19 @@ class TextData(Trainer):
         self._state.orders.append(order)
         return order.dataset
 
-    def _training_set(self, train: list[Pair], validation: list[Pair], options: RowOptions) -> TrainingSet:
-        """The pairs as `train` prepares them. The model takes note of them, for `translate`, `compare` and `save`."""
+    def _training_set(
+        self, train: list[Pair], validation: list[Pair], options: RowOptions, *, is_split: bool = False
+    ) -> TrainingSet:
+        """The pairs as `train` prepares them. The model takes note of them, for `translate`, `compare` and `save`.
+
+        `is_split` says that the validation pairs were held out of the training data.
+        """
         state = self._state
         self._decide_task(train)
         train, validation = self._checked_pairs(train), self._checked_pairs(validation)
         # Pairs that were held out of the training files belong in the memory. Those of a test file do not.
-        files = {pair.origin.rpartition(":")[0] for pair in train}
-        confirmed = train + [pair for pair in validation if pair.origin.rpartition(":")[0] in files]
+        files = {pair.origin.rpartition(":")[0] for pair in train if pair.origin}
+        confirmed = train + [pair for pair in validation if is_split or pair.origin.rpartition(":")[0] in files]
         preparation = Preparation(
             train=lambda: train,
             validation=lambda: validation,
@@ -245,7 +251,7 @@ class TextData(Trainer):
             raise UserError('This data set has only sources. Give {"source": ..., "target": ...} or such tuples.')
         layer = self._attached()
         if steps or texts.cardinality() != tf.data.INFINITE_CARDINALITY:
-            sample = _sample(texts.take(steps or -1))
+            sample = _sample_of(texts.take(steps or -1))
             options = RowOptions(self._row_length, force=force)
             if validation:
                 self._validation_tokens(list(sample.pairs), options)
@@ -253,8 +259,26 @@ class TextData(Trainer):
                 self._training_set(list(sample.pairs), [], options)
                 self._state.sample = self._state.sample.joined(dataclasses.replace(sample, pairs=()))
                 self._state.data["train_pairs"] = len(sample.sources)
+        if not validation and steps:  # A shuffled stream gives `fit` other pairs than it gave the sample.
+            texts = texts.map(tf.autograph.experimental.do_not_convert(self._noting_sources))
         rows = functools.partial(_rows, layer, strip=self._strips)
         return texts.map(tf.autograph.experimental.do_not_convert(rows))
+
+    def _noting_sources(self, texts: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        def note(sources: np.ndarray) -> np.ndarray:
+            self._state.streamed.update(map(bytes.decode, sources))
+            return sources
+
+        noted = tf.numpy_function(note, [texts["source"]], tf.string)
+        return texts | {"source": tf.ensure_shape(noted, texts["source"].shape)}
+
+    def _sample(self) -> TrainingSample:
+        """Of all the text that the model was given to train on."""
+        state = self._state
+        if streamed := list(state.streamed):
+            state.streamed.difference_update(streamed)
+            state.sample = state.sample.joined(TrainingSample((), source_hashes(streamed), state.sample.seed))
+        return state.sample
 
     def _attached(self) -> Any:
         template = self.network.template
@@ -266,7 +290,7 @@ class TextData(Trainer):
         return self.preprocessor
 
 
-def _sample(texts: tf.data.Dataset) -> TrainingSample:
+def _sample_of(texts: tf.data.Dataset) -> TrainingSample:
     """Reads batches of text to their end, without holding them all in memory."""
     sample = TrainingSample()
     for batch in texts.rebatch(_PAIRS_READ_AT_ONCE).as_numpy_iterator():

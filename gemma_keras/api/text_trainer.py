@@ -2,14 +2,23 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import keras
 import tensorflow as tf
 
+from gemma_keras import keras_internals
 from gemma_keras.api import orders, scores
-from gemma_keras.api.inputs import as_pairs, given_pairs, holds_text, is_column, refuse_generated_text, text_batches
+from gemma_keras.api.inputs import (
+    as_pairs,
+    given_pairs,
+    holds_text,
+    in_memory,
+    is_column,
+    refuse_generated_text,
+    text_batches,
+)
 from gemma_keras.api.orders import Order
 from gemma_keras.api.text_data import RowOptions, TextData
 from gemma_keras.corpus.pairs import Pair
@@ -51,11 +60,14 @@ class TextTrainer(TextData):
             callback.restore_once(self)
         held_out = _validation_pairs(given)
         share = given.pop("validation_split", 0)
-        if share and held_out is None and given.get("validation_data") is None:
+        if not 0 <= (share or 0) < 1:
+            raise UserError(f"validation_split must be a share from 0 to under 1, not {share!r}.")
+        is_split = bool(share) and given.get("validation_data") is None
+        if is_split:
             kept = int(len(pairs) * (1 - share))  # As in Keras, the last ones are held out.
             pairs, held_out = pairs[:kept], pairs[kept:]
         if held_out and not self._resumes_version_2:
-            found = self._training_set(pairs, held_out, options)
+            found = self._training_set(pairs, held_out, options, is_split=is_split)
             rows = (
                 self._validation_rows(found.validation, _for_validation(given, options)) if found.validation else None
             )
@@ -115,15 +127,16 @@ class TextTrainer(TextData):
             given |= {"x": rows, "y": None, "batch_size": None}
         if not self.compiled:
             self.compile()
-        return super().evaluate(**given)
+        with keras_internals.values_kept_on_error(self):
+            return super().evaluate(**given)
 
     def predict(self, *args: Any, **kwargs: Any) -> Any:
         """As `keras.Model.predict`, and also on sources or pairs. It gives logits; `translate` gives text."""
         given = _by_name(keras.Model.predict, args, kwargs)
-        x = given["x"]
+        x = in_memory(given["x"])
         if holds_text(x):
             x = [x] if isinstance(x, str) else x
-            if isinstance(x, Mapping) or not isinstance(x[0], str):
+            if not isinstance(x, list | tuple) or not all(isinstance(item, str) for item in x):
                 x = {name: [getattr(pair, name) for pair in as_pairs(x)] for name in ("source", "target")}
             x = tf.data.Dataset.from_tensor_slices(x if isinstance(x, dict) else list(x))
         texts = text_batches(x, given.get("batch_size") or self._default_batch_size())

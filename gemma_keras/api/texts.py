@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any, NamedTuple
 
+from gemma_keras.api.inputs import in_memory
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.errors import UserError
 from gemma_keras.text.segment import Segment
@@ -33,7 +34,7 @@ def read(given: Any, name: str, column: str, kinds: tuple[type, ...] = (str,)) -
     if isinstance(given, Mapping):
         items = [_checked(value, f"{name}[{key!r}]", kinds) for key, value in given.items()]
         return GivenTexts(items, lambda results: dict(zip(given, results, strict=True)))
-    given = _plain(given)
+    given = _plain(in_memory(given))
     if isinstance(given, str | bytes | bytearray | Pair | Segment) or not isinstance(given, Iterable):
         return GivenTexts([_checked(given, name, kinds)], lambda results: results[0])
     return GivenTexts([_checked(item, f"{name}[{index}]", kinds) for index, item in enumerate(given)], list)

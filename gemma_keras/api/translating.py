@@ -1,17 +1,19 @@
 """The methods with which a `Translator` writes text."""
 
 import dataclasses
-import difflib
 import functools
 import numbers
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
+import jax
+
 from gemma_keras.api import texts
+from gemma_keras.api.inputs import decode_config
 from gemma_keras.api.kept import Kept
 from gemma_keras.api.text_trainer import TextTrainer
-from gemma_keras.config import DecodeConfig, PromptConfig, TextConfig
+from gemma_keras.config import PromptConfig, TextConfig
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.data.resources import Entries
 from gemma_keras.errors import UserError
@@ -22,17 +24,6 @@ from gemma_keras.inference.translation import Pipeline
 from gemma_keras.model.loaded import LoadedModel
 from gemma_keras.text.languages import Direction, choose_directions, only_direction
 from gemma_keras.text.segment import Checked, Segment
-
-# What Keras, KerasHub and transformers call our settings.
-_OTHER_NAMES = {
-    "batch_size": "decode_batch_size",
-    "do_sample": 'decoding="sample"',
-    "max_length": "max_new_tokens",
-    "num_beams": 'decoding="beam" and beam_size',
-    "sampler": "decoding",
-    "src_lang": "source_lang",
-    "tgt_lang": "target_lang",
-}
 
 
 class Translating(TextTrainer):
@@ -95,6 +86,8 @@ class Translating(TextTrainer):
 
         Returns a `Checked` for each line or segment, file after file. Its `segment` has the source and its place.
         """
+        if jax.process_count() > 1:
+            raise UserError("On several hosts, each would write the output. Call translate, and write on one host.")
         text = TextConfig(
             input=_path(input, "input"),
             output=_path(output, "output"),
@@ -179,18 +172,6 @@ class Translating(TextTrainer):
         if own != asked and not pair.whole_prompt:
             self._direction(model, dataclasses.replace(prompt, **own._asdict()))
         return pair._replace(**own._asdict())
-
-
-def decode_config(options: Mapping[str, Any]) -> DecodeConfig:
-    """The decoding flags among a method's keyword arguments. Any other is refused."""
-    known = [field.name for field in dataclasses.fields(DecodeConfig)]
-    for name in options:
-        if name not in known:
-            close = difflib.get_close_matches(name, [*known, "source_lang", "target_lang", "glossary", "memory"], n=1)
-            meant = _OTHER_NAMES.get(name) or next((each for each in close if each != name), None)
-            advice = f"Did you mean {meant}?" if meant else f"The decoding options are {', '.join(known)}."
-            raise UserError(f"There is no option {name!r} here. {advice}")
-    return DecodeConfig(**options)
 
 
 def _path(given: Any, name: str) -> str:

@@ -13,9 +13,9 @@ import keras_hub
 
 from gemma_keras import keras_internals, runs, storage
 from gemma_keras.api import saving
-from gemma_keras.api.inputs import Pairs, as_pairs, stripped
+from gemma_keras.api.inputs import Pairs, as_pairs, decode_config, stripped
 from gemma_keras.api.state import TranslatorState
-from gemma_keras.api.translating import Translating, decode_config
+from gemma_keras.api.translating import Translating
 from gemma_keras.config import BaselineConfig, ExportConfig, ModelConfig, PromptConfig
 from gemma_keras.data.preparation import check_pairs
 from gemma_keras.errors import UserError
@@ -89,6 +89,8 @@ class Translator(keras_internals.SavesAsAssets, Translating):
             shots: training pairs that an untuned base model is shown.
             overwrite, force, decoding: as the flags.
         """
+        if not isinstance(output_dir, str | os.PathLike | None):
+            raise UserError("compare takes pairs and a folder. For sources and targets, pass zip(sources, targets).")
         folder = runs.Run(storage.absolute(os.fspath(output_dir)), overwrite) if output_dir else None
         if folder:
             folder.verdict().check()
@@ -105,9 +107,10 @@ class Translator(keras_internals.SavesAsAssets, Translating):
             dataclasses.replace(self._loaded(), asked=()),
             list(map(stripped, pairs)) if self._strips else pairs,
             config,
-            run_folder.trained_sources(network, self._state.sample),
+            run_folder.trained_sources(network, self._sample()),
             lambda trial: verdict.base_model(stored, record, trial, shots=shots, loaded=trial.adapted),
             verdict.training_of(record),
+            shots=shots,
         )
         if folder and sharding.is_leader():
             found.write(folder, {"Base model": record.base}, tracking.Tracker())
@@ -154,6 +157,8 @@ class Translator(keras_internals.SavesAsAssets, Translating):
             raise UserError(f"{location} exists. Choose another name, or pass overwrite=True.")
         else:
             outputs.check_not_inputs([location], saving.bases_not_copied(self))
+            if self._state.saved_optimizer:
+                self.compile()  # The optimizer of the file that it came from goes into this one.
             resources = self._state.resources
             if with_text is None and (resources.memories or resources.glossaries):
                 logger.warning("%s gets no memory and no glossary. To keep them, pass with_text=True.", location)

@@ -96,6 +96,7 @@ def _evaluate(
             load_baseline,
             verdict.training_of(run.record(), run.metrics()) if run else None,
             names=(name or ("tuned" if stored.template else settings.model.model), settings.baseline.baseline),
+            shots=settings.baseline.shots,
         )
         about = {"Model": settings.model.model, "Test data": settings.data.data}
         about |= {"Base model": run.record().base} if run else {}

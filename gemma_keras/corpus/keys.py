@@ -8,6 +8,7 @@ from gemma_keras.corpus.context import MismatchError, Reading
 from gemma_keras.corpus.pairs import Pair
 
 _KEY = re.compile(r"[A-Za-z][\w-]*([._:/]\w|[a-z][A-Z])[\w.:/-]*+", re.ASCII)
+_ID = re.compile(r"(?=\D*\d)[a-z\d-]{6,}", re.ASCII)
 # A table may be a glossary of names such as `DataFrame` or `Node.js`, so only this plainest kind counts there.
 _DOTTED_KEY = re.compile(r"[a-z][\w-]+(\.[A-Za-z][\w-]+)+", re.ASCII)
 _FEWEST, _SAMPLE = 5, 50
@@ -15,7 +16,11 @@ _FEWEST, _SAMPLE = 5, 50
 
 def in_catalogue(sample: Sequence[tuple[str, str]]) -> bool:
     """Whether most of these sources and targets have a key for a source."""
-    return 2 * sum(bool(_KEY.fullmatch(source)) and source != target for source, target in sample) > len(sample)
+    return 2 * sum(itertools.starmap(_is_key, sample)) > len(sample)
+
+
+def _is_key(source: str, target: str) -> bool:
+    return source != target and bool(_KEY.fullmatch(source) or (_ID.fullmatch(source) and " " in target))
 
 
 def refused(name: str, pairs: Iterator[Pair], reading: Reading) -> Iterator[Pair]:

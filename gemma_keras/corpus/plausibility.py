@@ -17,17 +17,22 @@ _FEWEST_SUSPECTS = 10
 
 
 def look_translated(sample: Sequence[Pair]) -> bool:
-    """Whether the targets are in another language than their sources, and about as long."""
-    pairs = [pair for pair in sample if not pair.whole_prompt]
-    if not pairs or not detection.available():
+    """Whether the pairs are meant as translations: their two sides are in two languages, and about as long."""
+    given = [pair for pair in sample if not pair.whole_prompt]
+    pairs = [pair for pair in given if pair.source != pair.target]
+    if 10 * len(pairs) < len(given):
+        return True  # No task is nearly all copies, so these are translations that were never filled in.
+    if not pairs or not detection.available() or 5 * _count(examine(pairs, ()), Check.LENGTH_RATIO) > len(pairs):
         return False
-    if 5 * _count(examine(pairs, ()), Check.LENGTH_RATIO) > len(pairs):
-        return False
-    joined = _joined(pairs)
-    if joined.target_lang and not detection.knows(joined.target_lang):
+    if pairs[0].target_lang and not detection.knows(pairs[0].target_lang):
         return True  # Only the user can have named such a language.
-    target = detection.sure_language(joined.target)
-    return target is not None and target != detection.sure_language(joined.source)
+    languages_found = collections.Counter[int]()
+    for group in _long_enough(pairs):
+        joined = _joined(group)
+        found = {detection.sure_language(joined.source), detection.sure_language(joined.target)}
+        if None not in found:
+            languages_found[len(found)] += len(group)
+    return languages_found[2] > max(languages_found[1], len(pairs) / 5)
 
 
 def refuse_if_implausible(sample: Sequence[Pair], name: str, *, translates: bool = True) -> None:

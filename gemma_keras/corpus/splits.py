@@ -19,6 +19,11 @@ _SPLIT_WORD = re.compile(
     r"(?:news)?(?:(?P<train>train|training)|(?P<validation>dev|val|valid|validation)|(?P<test>test|tst|devtest))"
     r"(?:set|data)?"
 )
+# These are also ordinary words, so they name a split only beside a training file.
+_OTHER_WORDS = {
+    **dict.fromkeys(("development", "eval", "evaluation"), "validation"),
+    **dict.fromkeys(("heldout", "holdout", "testing", "tests"), "test"),
+}
 # What may follow a split's name, beside numbers and languages: `test_set_src`, `test-00001-of-00002`.
 _FILLERS = frozenset({"set", "data", "split", "part", "pairs", "of", "src", "source", "tgt", "trg", "target", "ref"})
 
@@ -34,9 +39,11 @@ def by_name(files: Sequence[InputFile]) -> dict[InputFile, str | None]:
         if has_training_file or not is_catalogue:
             parts.append(stem)
         parts += [part for folder in reversed(folders) for part in folder.split(".")]
-        # Beside `train.tsv`, `test_hard.tsv` is a test file too.
+        # Beside `train.tsv`, `news_test_hard.tsv` is a test file too.
         anywhere = has_training_file and not is_catalogue
-        found[file] = next(filter(None, (_split_of(part, anywhere=anywhere) for part in parts)), None)
+        named = next(filter(None, (_split_of(part, anywhere=anywhere) for part in parts)), None)
+        first_word = "" if is_catalogue else next(iter(_words(stem)), "")
+        found[file] = first_word if first_word in ("train", "test") else named
     return found
 
 
@@ -50,6 +57,8 @@ def _split_of(part: str, *, anywhere: bool) -> str | None:
     for word in reversed(_words(part)):
         if found := _SPLIT_WORD.fullmatch(word):
             return found.lastgroup
+        if anywhere and word in _OTHER_WORDS:
+            return _OTHER_WORDS[word]
         is_filler = word in _FILLERS or word.isdecimal() or len(word) <= 2 or languages.recognise(word)
         if not is_filler and not anywhere:
             break

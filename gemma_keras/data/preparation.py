@@ -74,6 +74,8 @@ class Preparation:
     def of_corpus(cls, corpus: Corpus, model: TextModel, data: DataConfig, prompt: PromptConfig) -> Self:
         logger.info("%s", corpus.summary())
         encoder = encoder_for(model, corpus.train, prompt)
+        if not encoder.template.translates:
+            logger.info("The task is not translation, so codes, lengths and languages are not checked. See --task.")
         return cls(
             train=corpus.train,
             validation=corpus.validation,

@@ -67,7 +67,7 @@ class Resources:
     ) -> "Resources":
         """A copy in which, for these directions, `memory` wins over the old pairs and `glossary` replaces the old.
 
-        A memory's file that is mostly wrong is refused, unless `force` is set.
+        A file that is mostly wrong is refused, unless `force` is set.
         """
         memories, glossaries = dict(self.memories), dict(self.glossaries)
         for direction, pairs in _read(memory, directions, "memory", force).items():
@@ -137,8 +137,9 @@ def _pairs(entries: Entries, directions: Sequence[Direction], name: str, force: 
             if "--encoding" in message or "_column" in message:
                 message += f" For --{name}, save the file as UTF-8, with just the two languages' columns."
             raise UserError(message) from None
-        if name == "memory" and not force:
-            refuse_if_implausible(sample_of(read), "The memory")
+        if not force:  # In a glossary, equal sides mean "do not translate".
+            judged = (pair for pair in read if name == "memory" or pair.source != pair.target)
+            refuse_if_implausible(sample_of(judged), f"The {name}")
         return list(read)
     pairs = _rows(entries)
     for row in pairs:

@@ -109,6 +109,7 @@ class TrainingSet:
             "validation_sha256": self.validation.fingerprint() if self.validation else None,
             "with_inline_codes": self.with_inline_codes,
             "suspect_pairs": self.suspect,
+            "glossary_terms": sum(map(len, self.resources.glossaries.values())),
             "close_matches": self.sample.share_with_close_match(),
         }
 

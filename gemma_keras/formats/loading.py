@@ -146,10 +146,19 @@ def load(
     else:
         network = Network(stored, template, dtype=config.dtype, frozen=frozen, remat=remat)
         network.load()
-    if record and record.settings.get("glossary") and not resources.glossaries and prompt.glossary is None:
-        logger.warning("%s was trained with a glossary that it does not hold. Pass it as --glossary.", stored.location)
+    if record:
+        _say_what_is_missing(stored.location, record, resources, prompt)
     loaded = run_folder.as_trained(network, record, resources) if record else as_it_is(network, resources)
     return dataclasses.replace(loaded, asked=directions)
+
+
+def _say_what_is_missing(location: str, record: runs.RunRecord, resources: Resources, prompt: PromptConfig) -> None:
+    """A model that was shared without its text, or an older run, lacks what it was trained with."""
+    had_glossary = record.data.get("glossary_terms") or record.settings.get("glossary")
+    if had_glossary and not resources.glossaries and prompt.glossary is None:
+        logger.warning("%s was trained with a glossary that it does not hold. Pass it as --glossary.", location)
+    if record.template.get("matches") and not resources.memories:
+        logger.warning("%s was trained with a memory that it does not hold. Pass it as --memory.", location)
 
 
 def as_it_is(network: Network, resources: Resources) -> LoadedModel:

@@ -8,6 +8,7 @@ import functools
 import hashlib
 import json
 import os
+import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -59,8 +60,8 @@ def fingerprint(location: str) -> str:
 
 
 def text_hash(text: str) -> str:
-    """Ignores white space, which a file's format may change."""
-    return hashlib.sha256("".join(text.split()).encode(errors="surrogatepass")).hexdigest()[:12]
+    """Ignores white space and tags, which a file's format may change."""
+    return hashlib.sha256(re.sub(r"\s|<[^<>]*>", "", text).encode(errors="surrogatepass")).hexdigest()[:12]
 
 
 def read(location: str) -> dict[str, Written]:

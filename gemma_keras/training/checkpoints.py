@@ -62,7 +62,7 @@ class Checkpoints(Updates):
         self._saving: concurrent.futures.Future[None] | None = None
 
     def restore(self, model: Trainer) -> int:
-        """Puts the newest whole checkpoint into the model, and returns its step."""
+        """Puts the newest whole checkpoint into the model, and returns how many steps of the data were taken."""
         _check_compiled(model)
         arrays = {}
 
@@ -80,6 +80,8 @@ class Checkpoints(Updates):
             self._settings["format_version"] = 2
             if model.has_default_optimizer:
                 model.use_optimizer(_default_of_version_2(stored))
+        if model.has_default_optimizer and stored.items() >= resume.NO_SCHEDULE.items():
+            model.use_optimizer(model.optimizer)  # A callback set the rate.
         self.expect(model, resume.training_settings(model))
         variables = _variables(model)
         if shapes and shapes != {name: variable.shape for name, variable in variables.items()}:
@@ -90,8 +92,17 @@ class Checkpoints(Updates):
             skeleton.fill(variables[name], hosts.from_leader(functools.partial(arrays.pop, name)))
         self.state.update(state)
         model.restored = stored
-        self._saved_step = self.restored_step = step
-        return step
+        if not step:
+            self._note_first_step(model)
+        self._saved_step = step
+        self.restored_step = max(step - self.state.get(_FIRST_STEP, 0), 0)
+        return self.restored_step
+
+    def _note_first_step(self, model: Trainer) -> None:
+        """The optimizer may have taken steps on other data before."""
+        self.state.pop(_FIRST_STEP, None)
+        if steps := int(model.optimizer.iterations.value):
+            self.state[_FIRST_STEP] = steps
 
     def restore_once(self, model: Trainer) -> None:
         if self._saved_step is None:
@@ -103,11 +114,9 @@ class Checkpoints(Updates):
         settings = batches.identity()
         goes_on = self.restored_step or settings.items() <= self._settings.items()
         self.expect(model, settings)
-        steps = int(model.optimizer.iterations.value)
-        if not goes_on:  # The optimizer may have taken steps on other data before.
-            self.state.pop(_FIRST_STEP, None)
-            self.state |= {_FIRST_STEP: steps} if steps else {}
-        return steps - self.state.get(_FIRST_STEP, 0)
+        if not goes_on:
+            self._note_first_step(model)
+        return int(model.optimizer.iterations.value) - self.state.get(_FIRST_STEP, 0)
 
     def expect(self, model: Trainer, settings: dict[str, Any]) -> None:
         """Checks settings that decide the losses against the restored checkpoint, and keeps them for later ones."""
@@ -176,7 +185,8 @@ class Checkpoints(Updates):
             if sharding.is_leader():
                 arrays[name] = whole.copy()
         self._saved_step, self._saved_at = step, time.monotonic()
-        identity, state = resume.RunIdentity.of_model(model, self._settings), json.loads(json.dumps(self.state))
+        settings = self._settings if model.recipe else self._settings | resume.NO_SCHEDULE
+        identity, state = resume.RunIdentity.of_model(model, settings), json.loads(json.dumps(self.state))
         checkpoint = checkpoint_files.Checkpoint(step, arrays, identity.model, identity.settings, state)
         if sharding.is_leader():
             writer = concurrent.futures.ThreadPoolExecutor(1)

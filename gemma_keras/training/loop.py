@@ -122,10 +122,6 @@ def _announce(job: Job, model: Trainer, run: OpenRun, start: int) -> None:
         f"{len(job.data.train):,} pairs, {job.steps:,} steps of {job.batches.rows_an_update} rows. "
         f"The run folder is {run.folder.location}."
     )
-    if not job.data.template.translates:
-        logger.info(
-            "The task is not translation, so tags, lengths and languages are not checked. --task overrides this."
-        )
     for line in job.mixture():
         logger.info("  %s", line)
     if start:

@@ -48,7 +48,7 @@ _FLAG_NAMES = {
     **{name: f"--{name}" for name in ("learning_rate", "weight_decay", "max_seq_len", "packing", "seed")},
     "direction_temperature": "--direction_temperature",
 }
-_NO_SCHEDULE = {"--schedule": None, "--warmup_fraction": None}
+NO_SCHEDULE = {"--schedule": None, "--warmup_fraction": None}
 _HASH = "the hash of the data"
 READS_DIFFERENTLY = (
     "its TMX or XLIFF data now reads differently, because inline codes and placeholders are kept "
@@ -152,7 +152,7 @@ class RunIdentity:
     def of_checkpoint(cls, model: dict[str, Any], settings: dict[str, Any]) -> Self:
         """A stored identity, in today's terms. One from `fit` under format version 2 is marked with that version."""
         if "learning_rate" in settings or "batch_size" in settings:
-            settings = settings | _NO_SCHEDULE | {"format_version": 2}
+            settings = settings | NO_SCHEDULE | {"format_version": 2}
             if "pairs" in settings:
                 count, digest = settings["pairs"].split()
                 settings |= {"pairs": int(count), _HASH: digest.strip("()")}
@@ -186,7 +186,7 @@ def training_settings(model: Trainer) -> dict[str, Any]:
         settings |= {"learning_rate": schedule["class_name"], **schedule["config"]}
     settings = {name: value for name, value in settings.items() if name != "name" and not name.endswith("steps")}
     recipe = model.recipe
-    settings |= {"--schedule": recipe.schedule, "--warmup_fraction": recipe.warmup_fraction} if recipe else _NO_SCHEDULE
+    settings |= {"--schedule": recipe.schedule, "--warmup_fraction": recipe.warmup_fraction} if recipe else NO_SCHEDULE
     return _as_flags(settings | {"--dtype": model.network.decoder.dtype})
 
 

@@ -125,6 +125,9 @@ class Trainer(keras.Model):
             for callback in own:
                 if isinstance(callback, contextlib.AbstractContextManager):
                     stack.enter_context(callback)
+            if self.optimizer and not self.optimizer.built:
+                self.optimizer.build(self.trainable_variables)
+            stack.enter_context(keras_internals.values_kept_on_error(self))
             if self.recipe and steps:
                 self._span = self.recipe.span(int(self.optimizer.iterations.value) - done, steps)
                 stack.callback(setattr, self, "_span", Span())

@@ -5,7 +5,7 @@ import gc
 import itertools
 import json
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -94,15 +94,21 @@ class Trial:
             adapted=network if network.lora else None,
         )
 
-    def translate(self, model: LoadedModel, name: str) -> Systems:
-        """A model's translations of the test pairs, and its loss on their references."""
-        if shots := len(model.examples) // len(model.network.template.directions):
+    def translate(self, model: LoadedModel, name: str, borrowed: int = 0) -> Systems:
+        """A model's translations of the test pairs, and its loss on their references.
+
+        Its prompts show up to `borrowed` of the other test pairs as examples.
+        """
+        borrowed = min(borrowed, *(len(pairs) // 2 for pairs in self.pairs.values()))
+        if shots := borrowed or len(model.examples) // len(model.network.template.directions):
             name += " (1 example)" if shots == 1 else f" ({shots} examples)"
-        pipeline, encoder, systems = Pipeline(model, self.decoding, reuse=False), model.network.encoder, {}
+        encoder, systems = model.network.encoder, {}
         total = len(self.input_indices)
         with tqdm(total=total, desc=f"Translating with {name}", unit=" lines", disable=None, leave=False) as bar:
             for direction, pairs in self.pairs.items():
-                results, glossary = pipeline.translate(pairs, on_done=bar.update), model.resources.glossary(direction)
+                results, glossary = [], model.resources.glossary(direction)
+                for prompted, own in _with_examples(model, pairs, borrowed):
+                    results += Pipeline(prompted, self.decoding, reuse=False).translate(own, on_done=bar.update)
                 batches = tokenise(pairs, encoder, model.resources.renderer(encoder, model.max_seq_len))
                 tokens = Tokens.join([tokens for _, tokens in batches])
                 systems[direction] = System(
@@ -190,10 +196,12 @@ def judge(
     baseline: Callable[[Trial], LoadedModel] | None,
     training: Training | None,
     names: tuple[str, str] = ("tuned", "base"),
+    shots: int = BaselineConfig().shots,
 ) -> Verdict:
     """Scores `model` and its baseline on the pairs that they have not seen.
 
-    The baseline is loaded once `model` is let go, since it may need all the memory.
+    The baseline is loaded once `model` is let go, since it may need all the memory. An untuned one would only copy
+    with a bare prompt, so if no training pairs are at hand it is shown `shots` other test pairs.
     """
     trial, (tuned_name, base_name) = Trial.of(pairs, model, decoding, trained_on), names
     for warning in trial.warnings:
@@ -206,7 +214,8 @@ def judge(
             gc.collect()
         other = baseline(trial)
         resources = other.resources.without(pair.source for pair in pairs)
-        base = trial.translate(dataclasses.replace(other, resources=resources), base_name)
+        borrowed = 0 if other.tuned or other.examples else shots
+        base = trial.translate(dataclasses.replace(other, resources=resources), base_name, borrowed)
     return Verdict(trial.compare(tuned, base, training), trial, low_confidence)
 
 
@@ -242,9 +251,6 @@ def base_model(
         for direction in template.directions:
             own = [pair for pair in usable if template.direction_of(pair) == direction]
             examples += [[pair.source, pair.target, *direction] for pair in own[:shots]]
-        if not examples:
-            trial.warnings.append("The model holds no training pairs to show its base, whose scores may be too low.")
-            logger.warning("%s", trial.warnings[-1])
     resources = trial.resources
     model = loading.as_it_is(loaded, resources) if ready_made else run_folder.as_trained(loaded, record, resources)
     return dataclasses.replace(model, tuned=stored.tuned, adapters=False, examples=examples)
@@ -259,6 +265,19 @@ def training_of(record: runs.RunRecord, metrics: Sequence[Mapping[str, Any]] = (
         matches=record.template.get("matches", 0),
         metrics=metrics,
     )
+
+
+def _with_examples(model: LoadedModel, pairs: list[Pair], count: int) -> Iterator[tuple[LoadedModel, list[Pair]]]:
+    """The pairs in two parts, each with a model that is shown `count` pairs of the other. With 0, they stay whole."""
+    if not count:
+        yield model, pairs
+        return
+    first, rest = pairs[:count], pairs[count:]
+    for own, others in ((first, rest), (rest, first)):
+        sources = {pair.source for pair in own}
+        usable = [pair for pair in others if pair.source not in sources]
+        examples = [[pair.source, pair.target, *pair.direction] for pair in usable[:count]]
+        yield dataclasses.replace(model, examples=examples), own
 
 
 def _seen(pairs: Sequence[Pair], trained_on: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import pytest
 import gemma_keras
 from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.inference.engine import Engine
-from tests.commands_run import ROOT, SMALL, losses, write_tsv
+from tests.commands_run import ROOT, SMALL, losses, texts, write_tsv
 from tests.servers import wandb_server
 
 DATA = (*SMALL, "--max_seq_len=96", "--matches=1")
@@ -175,6 +175,7 @@ def test_python_trains_with_matches_and_saves_its_memory(preset, tmp_path):
         targets.append(sum(weights.sum() for _, _, weights in batches))
     assert (tokens[1] > 1.4 * tokens[0], targets[1]) == (True, targets[0])
     model.dataset(pairs[30:], validation=True)
+    model.fit(texts(pairs[:30]), validation_data=texts(pairs[30:]), epochs=0)
     model.save(tmp_path / "run")
     assert memory_of(tmp_path / "run").keys() == {pair.source for pair in pairs[:30]}
 

@@ -121,9 +121,9 @@ def test_the_wandb_callbacks_serve_a_users_own_fit(wandb, preset, tmp_path):
 
 def test_a_run_in_a_bucket_is_fetched_once_and_not_for_each_weight(unbroken, tmp_path, monkeypatch):
     fetched, real = [], storage.local_copy
-    monkeypatch.setattr(storage, "local_copy", lambda location: fetched.append(location) or real(location))
     with bucket.serve(tmp_path / "bucket") as remote:
         runs.Run(f"{remote.url}/run").copy_model(runs.Run(str(unbroken())))
+        monkeypatch.setattr(storage, "local_copy", lambda location: fetched.append(location) or real(location))
         gemma_keras.load(f"{remote.url}/run")
     assert fetched == [f"{remote.url}/run/weights.safetensors"]
 

@@ -115,6 +115,24 @@ def test_keys_are_refused_as_sources(name, content, advice, write, read, read_as
     assert read(name, force=True) == read_as_version_2(name) == [(key, "Ouvrir") for key in KEYS]
 
 
+def test_numbered_ids_are_keys_too(write, read):
+    ids = [f"menu-item-{number}" for number in range(5)]
+    with pytest.raises(UserError, match="its sources are keys"):
+        read(write("a.po", messages(ids, ["Ouvrir le fichier"] * 5, "fr")))
+
+
+def test_drafts_and_machine_translations_in_a_tmx_are_left_out(write, read, read_as_version_2):
+    def unit(source, attributes="", level="Translated"):
+        sides = f'<tuv xml:lang="en"><seg>{source}</seg></tuv><tuv xml:lang="fr"><seg>Oui</seg></tuv>'
+        return f'<tu {attributes}><prop type="x-ConfirmationLevel">{level}</prop>{sides}</tu>'
+
+    units = [unit("Good"), unit("Draft", level="Draft"), unit("Machine", 'creationid="MT!"')]
+    units.append(unit("Edited", 'creationid="MT!" changeid="translator"'))
+    name = write("a.tmx", f"<tmx><body>{''.join(units)}</body></tmx>")
+    assert [source for source, _ in read(name)] == ["Good", "Edited"]
+    assert len(read_as_version_2(name)) == 4
+
+
 def test_a_glossary_of_names_is_not_taken_for_keys(write, read):
     names = ["DataFrame", "Node.js", "JavaScript", "macOS", "I/O", "e-mail"]
     assert len(read(write("a.tsv", "".join(f"{name}\tle {name}\n" for name in names)))) == 6

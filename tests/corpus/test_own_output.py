@@ -66,6 +66,7 @@ def test_the_receipt_tells_the_model_s_texts_from_people_s(name, write):
     assert [text for text in texts[:3] if text in suggestions(path)] == ["Salut  toi", "42"]
     path.write_text('{"a": "Salut toi", "b": "Oui", "c": "Bonjour"}')
     assert [text for text in texts if text in suggestions(path)] == ["Salut  toi"]
+    assert "<g2>Salut</g2> toi" in suggestions(path)
 
 
 def test_dropped_pairs_can_be_read_by_name(write, read):

@@ -39,6 +39,8 @@ def sources(data, splits=()):
         ("train/a.tsv", "validation/a.tsv", "test/a.tsv"),
         ("books.tsv", "newsdev2015.en-fr.tsv", "MyTestSet_v2.tsv"),
         ("train-00000-of-00001.tsv", "val_en_fr.tsv", "test_hard.tsv"),
+        ("train_dev_tools.tsv", "dev.tsv", "test_hard.tsv"),
+        ("train.tsv", "eval.tsv", "heldout.tsv"),
         ("train.po", "dev.po", "test.po"),
         ("app.po", "dev/app.po", "app.test.po"),
     ],

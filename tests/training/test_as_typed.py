@@ -1,5 +1,6 @@
 """What somebody who knows Keras and KerasHub types first."""
 
+import itertools
 import json
 import os
 import re
@@ -16,6 +17,7 @@ import tensorflow as tf
 
 import gemma_keras
 from gemma_keras.evaluation import scores
+from gemma_keras.inference.engine import Engine
 from gemma_keras.training.memory import compile_step
 from tests import tiny_models
 from tests.commands_run import ROOT, texts, write_tsv
@@ -75,13 +77,54 @@ def test_a_validation_source_is_not_trained_on(fresh):
         ({"x": TARGETS, "y": SOURCES}, "sides look swapped"),
         ({"x": pd.DataFrame({"en": SOURCES, "fr": TARGETS})}, "this one has en, fr"),
         ({"x": pd.DataFrame({"source": ["A", "B"], "target": ["a", None]})}, "pair 1 is"),
-        ({"x": "pairs.tsv"}, "read_pairs reads a file"),
+        ({"x": ROOT / "pairs.tsv"}, "read_pairs reads a file"),
+        ({"x": pd.Series([None, "B"]), "y": pd.Series(["a", "b"])}, "pair 0 is"),
+        ({"x": {"prompts": SOURCES, "responses": TARGETS}}, "needs the keys source and target"),
+        ({"x": [{"en": "A", "fr": "a"}]}, "pair 0 is"),
+        ({"x": PAIRS, "validation_split": 1.5}, "a share from 0"),
         ({"x": [gemma_keras.Pair("Hund", "chien", "de", "fr")]}, "These pairs are de:fr"),
     ],
 )
 def test_what_fit_cannot_do_as_meant_is_a_user_error(fresh, arguments, words):
     with pytest.raises(gemma_keras.UserError, match=words):
         fresh().fit(**arguments)
+
+
+def test_a_step_that_is_refused_leaves_the_model_whole(fresh):
+    model = fresh(accumulation_steps=3)
+    before = trained(model)
+    with pytest.raises(gemma_keras.UserError, match="cannot be split"):
+        fit(model, PAIRS, batch_size=4)
+    assert trained(model) == before
+    model.compile(keras.optimizers.Adam(1e-2))
+    assert fit(model, tf.constant(SOURCES), tf.constant(TARGETS))[1] == fit(fresh(), PAIRS)[1]
+
+
+def test_every_source_that_a_shuffled_stream_trained_on_is_known_as_seen(fresh):
+    model, fed = fresh(), []
+    stream = tf.data.Dataset.from_generator(
+        lambda: (fed.append(PAIRS[len(fed) % 30]) or fed[-1] for _ in itertools.count()),
+        output_signature=(tf.TensorSpec([], tf.string),) * 2,
+    )
+    fit(model, stream, batch_size=6, steps_per_epoch=1)
+    with pytest.raises(gemma_keras.UserError, match="nothing to judge by"):
+        model.compare(PAIRS[:12])
+
+
+def test_restore_counts_only_the_steps_of_this_data_also_where_a_callback_sets_the_rate(preset, tmp_path):
+    earlier = gemma_keras.load(preset("gemma1"), lora_rank=2)
+    fit(earlier, PAIRS, max_seq_len=40)
+    earlier.save(tmp_path / "first.keras")
+    gemma_keras.load(tmp_path / "first.keras").save(tmp_path / "copy.keras")
+
+    def script(steps):
+        model, checkpoints = gemma_keras.load(tmp_path / "copy.keras"), gemma_keras.Checkpoints(tmp_path / "saves")
+        start = checkpoints.restore(model)
+        callbacks = [checkpoints, keras.callbacks.ReduceLROnPlateau("loss")]
+        _, losses = fit(model, model.dataset(PAIRS, steps=steps, start_step=start, max_seq_len=40), callbacks=callbacks)
+        return start, len(losses), int(model.optimizer.iterations) - int(earlier.optimizer.iterations)
+
+    assert [script(2), script(5)] == [(0, 2, 2), (2, 3, 5)]
 
 
 def test_the_default_schedule_spans_each_fit_and_gives_way_to_a_callback_that_sets_the_rate(preset):
@@ -209,7 +252,7 @@ def test_importing_the_package_is_enough_for_load_model_and_a_file_needs_no_earl
     assert json.loads(zipfile.ZipFile(tmp_path / "b.keras").read("assets/run.json"))["base"] == "tiny"
 
 
-def test_a_keras_file_holds_text_only_when_asked(preset, tmp_path):
+def test_a_keras_file_holds_text_only_when_asked(preset, tmp_path, caplog, monkeypatch):
     model = gemma_keras.load(preset("gemma1"), lora_rank=2, matches=1, glossary={"teapot": "théière"})
     model.dataset(PAIRS, max_seq_len=96)
     model.save(tmp_path / "run")
@@ -224,6 +267,20 @@ def test_a_keras_file_holds_text_only_when_asked(preset, tmp_path):
         saved.save(tmp_path / "shared.keras")
         assert (leaks(tmp_path / "shared.keras"), leaks(tmp_path / "whole.keras")) == (0, 31)
     assert gemma_keras.load(tmp_path / "whole.keras").translate(SOURCES) == TARGETS
+    model.save(tmp_path / "shared.keras")
+    caplog.clear()
+    shared = gemma_keras.load(tmp_path / "shared.keras")
+    assert caplog.text.count("that it does not hold") == 2
+
+    # With no training pairs to show the base, each half of the test pairs is shown the other.
+    seen, real = [], Engine.submit
+    monkeypatch.setattr(Engine, "submit", lambda self, new, **rest: seen.extend(new) or real(self, new, **rest))
+    verdict = shared.compare(HELD_OUT[:4], **QUICK)
+    assert (verdict["base"]["name"], verdict["sentences"]) == ("base (2 examples)", 4)
+    prompts = [tiny_models.vocabulary().decode(request.prompt) for request in seen]
+    for source, target in HELD_OUT[:4]:
+        assert any(target in prompt for prompt in prompts)
+        assert not any(target in prompt and prompt.endswith(f"{source}\n") for prompt in prompts)
 
 
 def test_the_package_lists_its_public_names():

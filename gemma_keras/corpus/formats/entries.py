@@ -79,8 +79,9 @@ def multilingual(kind: str, entries: Entries, file: InputFile, reading: Reading)
         origin = f"{name}:{entry.line}"
         if not (chosen := choose(*entry.languages)):
             reading.leave_out("units without both languages", origin, entry.languages)
-        for source, target, use in chosen:
-            yield from _pairs(entry.texts[source], entry.texts[target], name, entry, [use], reading)
+        elif _is_fit(entry, origin, reading):
+            for source, target, use in chosen:
+                yield from _pairs(entry.texts[source], entry.texts[target], name, entry, [use], reading)
 
 
 def joined(entries: Entries, sides: Sequence[Sides], reading: Reading) -> Iterator[Pair]:

@@ -9,13 +9,22 @@ from gemma_keras.documents.xml import inline, nodes
 from gemma_keras.documents.xml.nodes import Node
 from gemma_keras.errors import UserError
 
+# The user that translation tools name for a machine translation.
+_MACHINE = "MT!"
 _NOT_TO_USE = ("deprecated", "superseded", "notrecommended", "obsolete", "forbidden")
 
 
 def tmx_entries(file: File) -> Iterator[Entry]:
     for unit in nodes.read(file, "tu"):
         variants = unit.children("tuv")
-        yield _entry(file, unit, [(variant, _segment(variant)) for variant in variants])
+        entry = _entry(file, unit, [(variant, _segment(variant)) for variant in variants])
+        level = next((prop.text for prop in unit.children("prop") if prop.get("type") == "x-ConfirmationLevel"), None)
+        if (level or "").startswith(("Draft", "Rejected")):
+            yield entry.revised(unfit="drafts and rejected translations")
+        elif (unit.get("changeid") or unit.get("creationid")) == _MACHINE:
+            yield entry.revised(stale=True)
+        else:
+            yield entry
 
 
 def _segment(variant: Node) -> Node:
