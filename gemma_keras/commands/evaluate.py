@@ -12,8 +12,8 @@ import numpy as np
 
 from gemma_keras import flagfile, runs, storage
 from gemma_keras.config import EvaluateSettings, ModelConfig, PromptConfig
-from gemma_keras.corpus.locations import TEST_SPLITS
 from gemma_keras.corpus.reading import read_pairs
+from gemma_keras.corpus.splits import TEST_SPLITS
 from gemma_keras.data.preparation import check_pairs
 from gemma_keras.data.resources import Resources
 from gemma_keras.data.sample import source_hashes
