@@ -18,6 +18,7 @@ class Entry(NamedTuple):
         context: what tells it from entries with the same source. `rewrite` gives its segments the same.
         unfit: why it is no translation, as a plural such as `fuzzy entries`.
         stale: the file marks its target as out of date or unconfirmed.
+        in_review: the file says that its target awaits a review, which a person's own translation may do too.
         passages: the parts that `sync` records one by one, such as a sentence's cues. Default: its last text.
         formerly: the entry as format versions 1 and 2 read it, if that may differ. Their runs resume with it.
     """
@@ -29,6 +30,7 @@ class Entry(NamedTuple):
     context: str = ""
     unfit: str = ""
     stale: bool = False
+    in_review: bool = False
     passages: Sequence[Marked] = ()
     formerly: "Entry | None" = None
 

@@ -1,7 +1,8 @@
 """The lock of `sync`: for each output and key, the source and the translation as last seen, and whose that is.
 
-It is sorted text with a record a line, so that two branches' changes merge. While files are being replaced it also
-has their coming records, on lines that begin with `+`, and `read` works out which of the two hold.
+It is sorted text with a record a line, so that two branches' changes merge. It also lists the machine's texts that have
+left their files, since version control can bring those back. While files are being replaced it has their coming
+records too, on lines that begin with `+`, and `read` works out which of the two hold.
 """
 
 import dataclasses
@@ -21,8 +22,11 @@ from gemma_keras.storage import disk, receipts
 NAME, FORMAT_VERSION = "gemma-keras.lock", 1
 # Lies beside outputs whose lock would not be found by looking upward from them, and lists such locks.
 POINTER = receipts.name_of("locks")
+# A merge can leave several records of one key. In memory, each further one has this after the key once more.
+RIVAL = "\0"
 _FIRST_LINE, _LAST_LINE = "# gemma-keras lock, format version ", "end"
 _CONFLICT = re.compile(r"(?m)^(?:<{7}|={7}|>{7}|\|{7})")
+_encode = json.JSONEncoder(ensure_ascii=False).encode
 _RESTORE = "Restore it from version control: without it, the machine's text would be taken for a person's."
 
 
@@ -55,6 +59,13 @@ class Place(NamedTuple):
     notes: str = ""
 
 
+class Fingerprint(NamedTuple):
+    """A translation's context, and the hash of its words."""
+
+    context: str
+    words: str
+
+
 class Record(NamedTuple):
     """`digest` stands for the translation. A `context` that is None is the same as the key."""
 
@@ -64,6 +75,10 @@ class Record(NamedTuple):
     context: str | None = None
     place: Place | None = None
 
+    def fingerprint(self, key: str) -> Fingerprint:
+        context = key.rstrip(RIVAL) if self.context is None else self.context
+        return Fingerprint("" if self.place else context, words_of(self.digest))
+
 
 class Synced(NamedTuple):
     """What the lock has on one output. `input` is relative to the lock, and `language` is the tag as typed."""
@@ -72,6 +87,7 @@ class Synced(NamedTuple):
     source_lang: str
     language: str
     records: dict[str, Record]
+    has_marks: bool = False
 
 
 class Pending(NamedTuple):
@@ -91,6 +107,8 @@ class LockFile:
     content: bytes | None = None
     interrupted: list[str] = dataclasses.field(default_factory=list)
     """The outputs that a killed sync was replacing."""
+    unconfirmed: dict[str, set[Fingerprint]] = dataclasses.field(default_factory=dict)
+    """By `language_of` its tag, each text that a file with no marks has or once had, and that was not a person's."""
 
     def name_of(self, path: Path) -> str:
         return os.path.relpath(os.path.realpath(path), self.path.parent)
@@ -100,12 +118,38 @@ class LockFile:
 
     def write(self, pending: Mapping[str, Pending] = {}) -> None:
         lines = [line for name, synced in self.outputs.items() for line in _lines(name, synced)]
+        present = self.note_unconfirmed()
+        for language, fingerprints in self.unconfirmed.items():
+            lines += [_encode([language, *fingerprint]) for fingerprint in fingerprints - present.get(language, set())]
         for name, each in pending.items():
             lines += [f"+{line}" for line in _lines(name, each.synced, before=each.before, after=each.after)]
         text = "\n".join([f"{_FIRST_LINE}{FORMAT_VERSION}", *sorted(lines), f"{_LAST_LINE}\n"])
         content = text.encode(errors="backslashreplace")
         disk.Disk(self.path).write(content)
         self.content = content
+
+    def note_unconfirmed(self) -> dict[str, set[Fingerprint]]:
+        """Adds to `unconfirmed` what the outputs have now, and gives that part."""
+        present: dict[str, set[Fingerprint]] = {}
+        for synced in self.outputs.values():
+            if not synced.has_marks:
+                present.setdefault(language_of(synced.language), set()).update(
+                    record.fingerprint(key)
+                    for key, record in synced.records.items()
+                    if record.owner is not Owner.PERSON
+                )
+        for language, fingerprints in present.items():
+            self.unconfirmed.setdefault(language, set()).update(fingerprints)
+        return present
+
+
+def language_of(tag: str) -> str:
+    """A tag as it was typed, without its script or region."""
+    return re.split("[-_]", tag)[0].lower()
+
+
+def words_of(digest: str) -> str:
+    return digest.partition(".")[0]
 
 
 def read(path: Path) -> LockFile:
@@ -114,14 +158,17 @@ def read(path: Path) -> LockFile:
     if lock.content is None:
         return lock
     lines = _checked_lines(lock.content, path)
-    lock.outputs = {name: synced for name, synced, _ in _parsed(lines, "[", path)}
-    for name, synced, fields in _parsed(lines, "+", path):
+    lock.outputs = {name: synced for name, synced, _ in _parsed(lines, "[", lock)}
+    lock.note_unconfirmed()
+    for name, synced, fields in _parsed(lines, "+", lock):
         lock.interrupted.append(name)
         output = lock.path_of(name)
         now = content_hash(content_of(output))
         # A file that is neither version was edited after the kill. Its staged copy is gone if it had been replaced.
         if now == fields.get("after") or (now != fields.get("before") and not staged_for(output).exists()):
             lock.outputs[name] = synced
+    if lock.interrupted:
+        lock.note_unconfirmed()
     return lock
 
 
@@ -139,18 +186,16 @@ def staged_for(output: Path) -> Path:
     return output.with_name(f".{output.name[:200]}.synced")
 
 
-def about(file: Path) -> Synced | None:
-    """What a lock in the file's folder or above it, or one that a pointer beside the file names, has on it."""
+def around(file: Path) -> list[LockFile]:
+    """The locks that a pointer beside the file names, and those in its folder or above it. Do not change them."""
     file = Path(os.path.realpath(file))
     candidates = [file.parent / name for name in pointers_in(file.parent)]
     for folder in file.parents:
         if os.access(folder, os.R_OK):
             candidates += _locks_in(folder, folder.stat().st_mtime_ns)
-    for path in filter(is_lock, candidates):
-        lock = _cached(path, path.stat().st_mtime_ns, path.stat().st_ino, path.stat().st_size)
-        if synced := (read(path) if lock.interrupted else lock).outputs.get(lock.name_of(file)):
-            return synced
-    return None
+    versions = ((path, path.stat()) for path in filter(is_lock, candidates))
+    locks = (_cached(path, stat.st_mtime_ns, stat.st_ino, stat.st_size) for path, stat in versions)
+    return [read(lock.path) if lock.interrupted else lock for lock in locks]
 
 
 def pointers_in(folder: Path) -> list[str]:
@@ -184,10 +229,7 @@ def _checked_lines(content: bytes, path: Path) -> list[str]:
         raise _damaged(path, "it is not UTF-8 text") from None
     if conflict := _CONFLICT.search(text):
         line = text.count("\n", 0, conflict.start()) + 1
-        raise UserError(
-            f"{path}:{line}: the lock has conflict markers. Keep the lines of both sides. Where both have the same "
-            "key, keep the line of the side whose translation you kept."
-        )
+        raise UserError(f"{path}:{line}: the lock has conflict markers. Remove them, and keep the lines of both sides.")
     lines = [line.strip() for line in text.rstrip().split("\n")]
     version = lines[0].removeprefix(_FIRST_LINE)
     if not lines[0].startswith(_FIRST_LINE) or not version.isdecimal():
@@ -205,8 +247,8 @@ def _checked_lines(content: bytes, path: Path) -> list[str]:
     return lines
 
 
-def _parsed(lines: list[str], start: str, path: Path) -> Iterator[tuple[str, Synced, dict[str, Any]]]:
-    """Each output of the lines that begin with `start`, with the fields of its own line."""
+def _parsed(lines: list[str], start: str, lock: LockFile) -> Iterator[tuple[str, Synced, dict[str, Any]]]:
+    """Each output of the lines that begin with `start`, with the fields of its own line. Fills `lock.unconfirmed`."""
     records: dict[str, dict[str, Record]] = {}
     outputs: dict[str, dict[str, Any]] = {}
     for number, line in enumerate(lines, 1):
@@ -215,22 +257,22 @@ def _parsed(lines: list[str], start: str, path: Path) -> Iterator[tuple[str, Syn
         try:
             match json.loads(line.removeprefix("+")):
                 case [str(name), str(key), dict(fields)]:
-                    record = _record(key, fields)
-                    if records.setdefault(name, {}).setdefault(key, record) != record:
-                        raise UserError(
-                            f"{path}:{number}: the lock has two records of this key. Keep the one of the branch "
-                            "whose translation you kept."
-                        )
+                    record, own_records = _record(key, fields), records.setdefault(name, {})
+                    while own_records.setdefault(key, record) != record:
+                        key += RIVAL
+                case [str(language), str(context), str(words)]:
+                    lock.unconfirmed.setdefault(language, set()).add(Fingerprint(context, words))
                 case [str(name), {"input": str(), "source_lang": str(), "target_lang": str()} as fields]:
                     outputs[name] = fields
                 case _:
                     raise ValueError(line)
         except (ValueError, TypeError, KeyError, RecursionError):
-            raise _damaged(path, f"line {number} is not a record") from None
+            raise _damaged(lock.path, f"line {number} is not a record") from None
     if headless := records.keys() - outputs.keys():
-        raise _damaged(path, f"it does not say what {min(headless)} is a translation of")
+        raise _damaged(lock.path, f"it does not say what {min(headless)} is a translation of")
     for name, own in outputs.items():
-        yield name, Synced(own["input"], own["source_lang"], own["target_lang"], records.get(name, {})), own
+        synced = Synced(own["input"], own["source_lang"], own["target_lang"], records.get(name, {}), "marks" in own)
+        yield name, synced, own
 
 
 def _record(key: str, fields: dict[str, Any]) -> Record:
@@ -244,9 +286,9 @@ def _record(key: str, fields: dict[str, Any]) -> Record:
 
 def _lines(name: str, synced: Synced, **more: str) -> Iterator[str]:
     own = {"input": synced.input, "source_lang": synced.source_lang, "target_lang": synced.language}
-    encode = json.JSONEncoder(ensure_ascii=False).encode
-    yield encode([name, own | more])
-    for key, record in synced.records.items():
+    yield _encode([name, own | ({"marks": True} if synced.has_marks else {}) | more])
+    for held_as, record in synced.records.items():
+        key = held_as.rstrip(RIVAL)
         fields: dict[str, Any] = {"by": record.owner, "translation": record.digest}
         parts = record.source.parts
         if parts != (key,):
@@ -259,7 +301,7 @@ def _lines(name: str, synced: Synced, **more: str) -> Iterator[str]:
             fields |= {"after": record.place.after, "gap": record.place.gap}
         if record.place and record.place.notes:
             fields["notes"] = record.place.notes
-        yield encode([name, key, fields])
+        yield _encode([name, key, fields])
 
 
 def _damaged(path: Path, reason: str) -> UserError:

@@ -59,8 +59,7 @@ class SyncJob:
             lock = sync_lock.read(self.lock_path)
             found = project.find(self._text, self._prompt, self._model, lock)
             earlier = kept_texts.read(kept_texts.beside(lock.path))
-            recorded = {name: synced.records for name, synced in lock.outputs.items()}
-            plans = [LanguagePlan(survey(found, language, lock), earlier, recorded) for language in found.languages]
+            plans = [LanguagePlan(survey(found, language, lock), earlier) for language in found.languages]
             if translate is None and (count := sum(len(plan.segments) for plan in plans)):
                 raise UserError(f"--model is missing, and there is text to translate (segments: {count:,}).")
             review = self._review(found, plans)

@@ -58,12 +58,10 @@ class Change:
 
 
 class LanguagePlan:
-    """`earlier` is what the memory file has. `recorded` are the lock's records, by output."""
+    """`earlier` is what the memory file has."""
 
-    def __init__(
-        self, survey: Survey, earlier: Sequence[KeptText], recorded: Mapping[str, Mapping[str, Record]]
-    ) -> None:
-        self.survey, self._recorded = survey, recorded
+    def __init__(self, survey: Survey, earlier: Sequence[KeptText]) -> None:
+        self.survey = survey
         self._earlier = [each for each in earlier if (each.source_lang, each.target_lang) == survey.language.direction]
         self._by_digest: dict[str, dict[str, Record]] = {}
         self._leaving = {file.name: list(self._leaves(file)) for file in survey.files}
@@ -109,7 +107,7 @@ class LanguagePlan:
         if step.owner is not None:
             return step
         if file.name not in self._by_digest:
-            self._by_digest[file.name] = {each.digest: each for each in self._recorded.get(file.name, {}).values()}
+            self._by_digest[file.name] = {each.digest: each for each in file.recorded.values()}
         record = self._by_digest[file.name].get(step.unit.digest)
         return step._replace(record=record, owner=record.owner) if record else step
 
@@ -166,7 +164,7 @@ class LanguagePlan:
     def _without_source(self, file: OutputFile) -> Change:
         """The file goes only if no person has had a hand in it."""
         if not file.is_all_the_machines:
-            return Change(file, file.content, dict(self._recorded[file.name]), self._leaving[file.name])
+            return Change(file, file.content, dict(file.recorded), self._leaving[file.name])
         return Change(file, None, {}, [], collections.Counter(removed=sum(step.unit.has_text for step in file.steps)))
 
 

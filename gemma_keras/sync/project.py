@@ -59,6 +59,8 @@ def find(text: TextConfig, prompt: PromptConfig, model: str, lock: LockFile) -> 
     project = Project(text, folders.for_sync(text, lambda path: real(path) in ours or is_output(path)), chosen)
     taken = dict.fromkeys(ours, "the lock, its memory file or the review list")
     taken |= {real(source.location): "an input" for source in project.sources}
+    for language in chosen:
+        _check_fits(language, project.sources, lock)
     for file in project.files:
         if real(file) in taken:
             raise UserError(f"The output {file} is also {taken[real(file)]}. Check --output and --target_lang.")
@@ -66,6 +68,21 @@ def find(text: TextConfig, prompt: PromptConfig, model: str, lock: LockFile) -> 
         runs.check_not_in_a_run(file)
     outputs.check_not_inputs(project.files, [source.location for source in project.sources])
     return project
+
+
+def _check_fits(language: Language, sources: list[Found], lock: LockFile) -> None:
+    """Refuses a slip in the flags that would rewrite a file as something that it is not."""
+    if sources[0].place and real(language.output).is_file():
+        raise UserError(f"{language.output} is a file, and --input names a set of files. Name one file as --input.")
+    for source in sources:
+        file = language.file_for(source)
+        name = lock.name_of(real(file))
+        own, of_input = lock.outputs.get(name), lock.outputs.get(lock.name_of(real(source.location)))
+        if of_input and of_input.input == name:
+            raise UserError(f"{source.name} is the translation of {file}, by the lock. Swap --input and --output.")
+        was = languages.primary(_normalised(own.language)) if own and real(file).exists() else None
+        if was not in (None, languages.primary(language.direction.target_lang)):
+            raise UserError(f"{file} is a translation into {was}, by the lock. Check --output and --target_lang.")
 
 
 def real(location: str | Path) -> Path:

@@ -74,7 +74,7 @@ def commit(lock: LockFile, survey: Survey, changes: list[Change]) -> list[Change
             lock.outputs[change.file.name] = synced[change.file.name]
     if not survey.left_alone:
         for name in survey.vanished:
-            del lock.outputs[name]
+            lock.outputs.pop(name, None)
     if replacing or lock.outputs != before:
         lock.write()
     _clear_staged(file.path for file in survey.files)
@@ -97,7 +97,9 @@ def _is_unedited(change: Change, survey: Survey) -> bool:
 def _synced(lock: LockFile, survey: Survey, change: Change) -> Synced:
     source, language = change.file.source, survey.language
     input_name = lock.name_of(real(source.location)) if source else lock.outputs[change.file.name].input
-    return Synced(input_name, language.direction.source_lang, language.tag, change.records)
+    return Synced(
+        input_name, language.direction.source_lang, language.tag, change.records, change.file.update.has_marks
+    )
 
 
 def _pending(change: Change, synced: Synced) -> Pending:

@@ -15,7 +15,7 @@ from gemma_keras.corpus.context import printable
 from gemma_keras.corpus.files.input_file import InputFile, plain_name
 from gemma_keras.documents import files, limits
 from gemma_keras.errors import UserError
-from gemma_keras.storage import disk
+from gemma_keras.storage import disk, sync_lock
 
 _DEEPEST = 2
 
@@ -56,6 +56,11 @@ def members(file: InputFile, only: str | None = None) -> list[InputFile]:
     try:
         with disk.writing_temporary_files(), file.seekable() as stream:
             for number, (member, content) in enumerate((_in_tar if is_tar(file) else _in_zip)(file, stream)):
+                if posixpath.basename(member) == sync_lock.NAME:
+                    raise UserError(
+                        f"{file.name} holds a project that sync keeps. Unpack it first, so that its lock can tell "
+                        "people's text from the machine's."
+                    )
                 if only in (None, member, plain_name(member)) and not is_hidden(PurePath(member)):
                     # A copy is named by its number, so that no name in the archive can lead out of the folder.
                     found[member] = folder.path / str(number)

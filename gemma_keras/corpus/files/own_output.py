@@ -4,13 +4,14 @@ import dataclasses
 import functools
 import os
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 
 from gemma_keras import runs
 from gemma_keras.documents.marked import Marked, Speller
 from gemma_keras.documents.updating import units
 from gemma_keras.storage import receipts, sync_lock
+from gemma_keras.storage.sync_lock import Fingerprint, Owner
 
 _RUN_FILES = (
     *runs.MODEL_FILES,
@@ -63,39 +64,55 @@ def _is_lock(path: Path) -> bool:
 
 
 class Unconfirmed:
-    """Tells which texts in a local file no person has written or approved, by the lock of `sync` or else by receipts.
-
-    This is for formats that have no mark for a suggestion.
-    """
+    """Tells which texts in a local file no person has written or approved, by a lock of `sync` or by receipts."""
 
     def __init__(self, path: Path | None) -> None:
         """With no `path`, nothing is known."""
-        synced = sync_lock.about(path) if path else None
-        if path and is_as_translated(path):
-            synced = None
-        self._suggestions = suggestions(path) if path and not synced else ()
-        self._words: set[tuple[str, str]] = set()
-        self._sources: dict[tuple[str, str], set[tuple[str, ...]]] = {}
-        for key, record in synced.records.items() if synced else ():
-            context = "" if record.place else key if record.context is None else record.context
-            words = context, units.words_of(record.digest)
-            if record.owner is not sync_lock.Owner.PERSON:
-                self._words.add(words)
-            elif not record.place:
-                self._sources.setdefault(words, set()).add(record.source.parts)
+        self.is_synced = False
+        self._words: set[str] = set()
+        self._sources: dict[Fingerprint, set[tuple[str, ...]]] = {}
+        self._elsewhere: list[set[Fingerprint]] = []
+        if path and not is_as_translated(path):
+            self._read_locks(path)
+        self._suggestions = suggestions(path) if path and not self.is_synced else ()
+
+    def _read_locks(self, path: Path) -> None:
+        for lock in sync_lock.around(path):
+            name = lock.name_of(path)
+            if synced := lock.outputs.get(name):
+                self.is_synced = True
+                self._elsewhere = [lock.unconfirmed.get(sync_lock.language_of(synced.language), set())]
+                self._take(synced.records)
+                return
+            if all(synced.input != name for synced in lock.outputs.values()):
+                # It may be an output that was moved or copied since the last sync.
+                self._elsewhere += lock.unconfirmed.values()
+
+    def _take(self, records: Mapping[str, sync_lock.Record]) -> None:
+        for key, record in records.items():
+            fingerprint = record.fingerprint(key)
+            if record.owner is Owner.PERSON:
+                self._sources.setdefault(fingerprint, set()).add(record.source.parts)
+            else:
+                self._words.add(fingerprint.words)
 
     def __bool__(self) -> bool:
-        return bool(self._words or self._sources or self._suggestions)
+        return bool(self.is_synced or self._elsewhere or self._suggestions)
 
     def holds(self, text: Marked, context: str = "", passages: Sequence[Marked] = ()) -> bool:
         """`passages` are the text's parts, if the lock has a record for each."""
-        if self._words:
-            return any((context, units.words_hash([each])) in self._words for each in passages or [text])
-        return Speller().text(text).strip() in self._suggestions
+        for each in (passages or [text]) if self.is_synced or self._elsewhere else ():
+            fingerprint = Fingerprint(context, units.words_hash([each]))
+            is_listed = fingerprint.words in self._words or any(fingerprint in listed for listed in self._elsewhere)
+            if is_listed and fingerprint not in self._sources:
+                return True
+        return bool(self._suggestions) and Speller().text(text).strip() in self._suggestions
 
     def is_outdated(self, source: Marked, text: Marked, context: str) -> bool:
-        """Whether a person's text translates an earlier version of this source."""
-        sources = self._sources.get((context, units.words_hash([text]))) if self._sources else None
+        """Whether a person's text translates an earlier version of the source under this key."""
+        sources = (
+            self._sources.get(Fingerprint(context, units.words_hash([text]))) if context and self._sources else None
+        )
         return sources is not None and (units.spelling(source),) not in sources
 
 

@@ -48,11 +48,14 @@ def bilingual(kind: str, entries: Entries, file: InputFile, reading: Reading) ->
             f"{file.name}: its sources are keys, and not text. Pass the source language's file with it, as "
             f"--data=messages.en{file.suffix},messages.fr{file.suffix}. If they are text, pass --force."
         )
+    by_model = suggestions_in(file, reading)
     for entry in itertools.chain(sample, rest):
         origin = f"{file.name}:{entry.line}"
         uses, present = choose(*entry.languages)
         if not uses:
             reading.leave_out("units in other languages", origin, present)
+        elif not entry.unfit and _lost_its_mark(entry, by_model):
+            reading.leave_out(SUGGESTIONS, origin)
         elif _is_fit(entry, origin, reading):
             yield from _pairs(entry.texts[0], entry.texts[1], file.name, entry, uses, reading)
 
@@ -126,7 +129,7 @@ def has_keys(entries: Entries, file: InputFile) -> bool:
 
 
 def suggestions_in(file: InputFile, reading: Reading) -> own_output.Unconfirmed:
-    """The texts that `translate` or `sync` wrote into a file of one language."""
+    """The texts that `translate` or `sync` wrote into a file."""
     return own_output.Unconfirmed(None if reading.has_old_rules or file.member else file.path)
 
 
@@ -143,6 +146,11 @@ def _without_suggestions(entries: Iterable[Entry], by_model: own_output.Unconfir
             yield entry._replace(unfit=SUGGESTIONS)
         else:
             yield entry
+
+
+def _lost_its_mark(entry: Entry, by_model: own_output.Unconfirmed) -> bool:
+    """A tool or a person may drop our own part of a mark, and leave the part that says nobody has approved the text."""
+    return by_model.is_synced and (entry.stale or (entry.in_review and by_model.holds(entry.texts[1])))
 
 
 def _text_of(entries: Iterable[Entry]) -> Marked:

@@ -45,9 +45,8 @@ class KeyedUpdate(Update):
             if present[item.key or ""] is not item:
                 raise UserError(f"{self.target_file.name}:{item.line}: the key {item.key} stands twice. Remove one.")
         found = [self._unit(key, item, present.get(key)) for key, item in self.source.entries.items()]
-        spare = set(_spare_keys(self.source.root, self.target.root)) if self.target else set()
-        gone = (self._unit(key, None, item) for key, item in present.items() if key not in self.source.entries)
-        return found + [unit._replace(is_spare=unit.key in spare) for unit in gone]
+        self._plurals = dict(_spare_forms(self.source.root, self.target.root)) if self.target else {}
+        return found + [self._own_unit(key, item) for key, item in present.items() if key not in self.source.entries]
 
     def merged(self, new: Mapping[str, NewText], removed: Collection[str]) -> str:
         source, target = self.source, self.target or self.source
@@ -55,13 +54,23 @@ class KeyedUpdate(Update):
         entries = {key: source.markup(item) for key, item in source.entries.items()}
         entries |= {key: target.markup(item) for key, item in present.items() if key not in removed}
         for key, each in new.items():
-            item, own = source.entries[key], present.get(key)
+            item, own = source.entries.get(key) or self._plurals[key], present.get(key)
             text = units.restored(each.texts[0] or "", self.text_of(item))
             value = self.escaped(text, item, is_verbatim=each.is_verbatim)
             entries[key] = target.around(own, value) if own and own.inside else source.around(item, value)
         merge = Merge(source, self.target, entries)
         self.dropped += merge.dropped
         return merge.text
+
+    def _own_unit(self, key: str, own: Item) -> Unit:
+        """A plural form that only the target has translates the source's plural, unless it had a source of its own."""
+        unit, plural = self._unit(key, None, own), self._plurals.get(key)
+        if plural is None or plural.key is None:
+            return unit
+        sources = {self.records[each].source for each in (key, plural.key) if each in self.records}
+        if unit.has_text and len(sources) < 2:
+            unit = self._unit(key, plural, own)._replace(context=unit.context, is_counted=True)
+        return unit._replace(is_spare=True)
 
     def _unit(self, key: str, item: Item | None, own: Item | None) -> Unit:
         original = units.original_of(self.text_of(item)) if item else Original()
@@ -86,10 +95,11 @@ def other_form(name: object) -> str | None:
     return f"{found[1]}other" if found else None
 
 
-def _spare_keys(theirs: Item, own: Item) -> Iterator[str]:
+def _spare_forms(theirs: Item, own: Item) -> Iterator[tuple[str, Item]]:
+    """The key of each plural form that only the target has, with the source's plural."""
     siblings = {child.name: child for child in theirs.children or ()}
     for child in own.children or ():
         if child.name in siblings:
-            yield from _spare_keys(siblings[child.name], child)
+            yield from _spare_forms(siblings[child.name], child)
         elif child.key is not None and child.stays_with in siblings:
-            yield child.key
+            yield child.key, siblings[child.stays_with]

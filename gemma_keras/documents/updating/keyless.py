@@ -6,6 +6,7 @@ unless a person has changed it or added to it. Where both have, the file is left
 """
 
 import bisect
+import collections
 import dataclasses
 import itertools
 import re
@@ -19,7 +20,7 @@ from gemma_keras.documents.filling import Filler
 from gemma_keras.documents.updating import matching, passages, units
 from gemma_keras.documents.updating.passages import Cut, Passage
 from gemma_keras.documents.updating.units import NewText, Unaligned, Unit, Update, Updated
-from gemma_keras.storage.sync_lock import Original, Owner, Place, Record
+from gemma_keras.storage.sync_lock import Original, Owner, Place, Record, words_of
 from gemma_keras.text import codes
 
 _END, _GONE = "end", "gone "
@@ -173,10 +174,18 @@ class KeylessUpdate(Update):
             key = following.pop(key)
             found.append(self.records[key])
         if key != _END or len(found) != len(self.records):
-            raise Unaligned(
-                "the lock has lost the order of its passages. Take the file and its records from one branch"
-            )
+            return self._in_the_targets_order()
         return found
+
+    def _in_the_targets_order(self) -> list[Record]:
+        """A merge has mixed two branches' records. Those count whose words the target still has."""
+        places = {unit.source: index for index, unit in enumerate(self._wanted)}
+        by_words = collections.defaultdict[str, list[Record]](list)
+        for record in sorted(self.records.values(), key=lambda record: places.get(record.source, len(places))):
+            by_words[words_of(record.digest)].append(record)
+        listed = (by_words[words_of(self._digest(passage))] for passage in self._target.passages)
+        end = Record(Owner.MACHINE, self._wanted[-1].source, "", "", self._wanted[-1].place)
+        return [*(records.pop(0) for records in listed if records), self.records.get(_END, end)]
 
     def _follow_source(self) -> dict[int, int]:
         """From each record to the passage that the source has for it now, changed or not."""

@@ -166,7 +166,7 @@ class Merge:
                 is_orphan = item.stays_with is not None and item.stays_with not in siblings
                 stays = not (item.has_entries or item.follows or is_replaced or is_orphan)
             if stays:
-                parts.append((lead, self._target.markup(item) + tail))
+                parts.append((lead, (self._entries[item.key] if item.key else self._target.markup(item)) + tail))
             else:
                 parts.append(((lead + tail).rstrip() + self._drop(item), None))
         return parts

@@ -16,7 +16,7 @@ from gemma_keras.documents.marked import Marked
 from gemma_keras.documents.saving import Decoded
 from gemma_keras.errors import UserError
 from gemma_keras.file_formats import Format
-from gemma_keras.storage.sync_lock import Original, Place, Record
+from gemma_keras.storage.sync_lock import Original, Place, Record, words_of
 from gemma_keras.text.languages import Direction
 
 TAG = re.compile(r"(</?[gx])\d+(/?>)")
@@ -39,7 +39,7 @@ class Unit(NamedTuple):
         line: where the source has it.
         is_marked: the file marks the translation as a guess, or as not yet approved.
         translates: the source that the translated file itself names for it, if any.
-        is_spare: a plural form that only the target language has, which stays if it is a person's.
+        is_spare: a plural form that only the target language has. It is kept, but is no memory for its source.
         is_obsolete: an entry that the file keeps only as a comment.
         is_counted: a plural form that may leave out its number, or add it.
         markup: how the file spells the translation, if it has codes.
@@ -177,10 +177,6 @@ def words_hash(texts: Iterable[Marked]) -> str:
 def _hash_of_words(words: str) -> str:
     is_tidy = words.isprintable() and "  " not in words
     return short_hash(unicodedata.normalize("NFC", words if is_tidy else _SPACES.sub(" ", words)).strip(" "))
-
-
-def words_of(digest: str) -> str:
-    return digest.partition(".")[0]
 
 
 def has_same_words(digest: str, other: str) -> bool:

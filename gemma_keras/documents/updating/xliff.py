@@ -13,7 +13,7 @@ from gemma_keras.documents.updating.units import NewText, Unit
 from gemma_keras.documents.xml import editor, xliff
 from gemma_keras.documents.xml.editor import Editor
 from gemma_keras.documents.xml.nodes import Node
-from gemma_keras.storage.sync_lock import Original
+from gemma_keras.storage.sync_lock import Original, Owner
 
 _GROUPS = ("file", "body", "group")
 _APPROVALS = dict.fromkeys(["approved", "mq:status", "m:confirmed"], "")
@@ -31,13 +31,18 @@ class XliffUpdate(elements.BilingualUpdate):
         present = [each for _, each in _open_sentences(own.node)]
         sources = [each.texts()[0] for each in present]
         texts = [each.texts()[1] if each.is_translated else [] for each in present]
-        translates = _original(own.node)
+        translates, digest, record = _original(own.node), units.digest_of(texts), self.records.get(key)
+        # A tool may drop our qualifier, and leave the state.
+        is_untouched = record and record.owner is not Owner.PERSON and units.has_same_words(digest, record.digest)
         return unit._replace(
             context=unit.context or next((each.context for each in present), ""),
             forms=tuple(map(units.spelling, sources)) if translates == source else forms,
             translation=tuple(map(units.spelling, texts, map(units.original_of, sources))),
-            digest=units.digest_of(texts),
-            is_marked=any(each.is_translated and (each.is_stale or each.objection) for each in present),
+            digest=digest,
+            is_marked=any(
+                each.is_translated and (each.is_stale or each.objection or (is_untouched and each.in_review))
+                for each in present
+            ),
             translates=translates,
             markup="".join(each.outer for each in own.node.descendants("target"))
             if any(map(units.has_codes, texts))
@@ -112,7 +117,11 @@ def _whole_source(unit: Node) -> Marked:
 
 
 def _original(unit: Node) -> Original:
-    return units.original_of(_whole_source(unit))
+    """Tools wrap a source's lines anew, which is no change unless the file says that its white space counts."""
+    text = _whole_source(unit)
+    if not any(source.inherited("xml:space") == "preserve" for source in unit.descendants("source")):
+        text = [re.sub(r"[ \t\r\n]+", " ", piece) if isinstance(piece, str) else piece for piece in text]
+    return units.original_of(text)
 
 
 def _open_sentences(unit: Node) -> list[tuple[int, xliff.Sentence]]:

@@ -63,6 +63,11 @@ class Sentence(NamedTuple):
         return self.state in _FINISHED or self.unit.get("approved") == "yes"
 
     @property
+    def in_review(self) -> bool:
+        is_confirmed = self.is_finished or _CONFIRMED.fullmatch(self.status)
+        return not is_confirmed and (self.state or "").startswith("needs-")
+
+    @property
     def is_translated(self) -> bool:
         if self.target is None or not (len(self.target) or (self.target.text or "").strip()):
             return False
@@ -117,7 +122,9 @@ def entries(file: File) -> Iterator[Entry]:
         for segment in segments:
             unfit = "" if segment.is_translated else "untranslated segments"
             texts, stale = segment.texts(), segment.is_marked_stale
-            entry = Entry(unit.line, texts, named, context=segment.context, unfit=unfit, stale=stale)
+            entry = Entry(
+                unit.line, texts, named, context=segment.context, unfit=unfit, stale=stale, in_review=segment.in_review
+            )
             if stale or segment.status or segment.objection:
                 entry = entry.revised(unfit=unfit or segment.objection, stale=segment.is_stale)
             yield entry
