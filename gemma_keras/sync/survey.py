@@ -22,8 +22,11 @@ from gemma_keras.sync.table import Action
 
 # A key that is only a position, as in an array. An entry added above it gives it another entry's source.
 _POSITION = re.compile(r"(.*\.)?\d+")
-# What may be a person's comment in a file with keys.
-_COMMENT = re.compile(r"(?m)<!--|<note(?![^>]*gemma-keras)|<translatorcomment>(?!Suggested by)|^# (?!gemma-keras)|^#~")
+# What may be a person's comment, note or untranslated string in a file with keys.
+_COMMENT = re.compile(
+    r"(?m)<!--|<note(?![^>]*gemma-keras)|<translatorcomment>(?!Suggested by gemma-keras\.( Check: [^.<]*\.)?<)"
+    r'|^#(?![.:,|]| gemma-keras)|"@[^@"]+"\s*:|translatable="false"'
+)
 _CONFLICT = re.compile(rb"(?ms)^<{7} .*?^>{7} ")
 
 

@@ -174,3 +174,28 @@ def test_a_plural_form_that_only_the_translation_has_follows_its_plural(project)
     project.sync_twice(languages="pl")
     assert project.json("pl.json") == {"n_one": "Plik", "n_few": "Mt Folders", "n_other": "Mt Folders"}
     assert (project.kept("person"), project.kept("unknown")) == ([("Files", "Pliku")], [("Files", "Pliki")])
+
+
+@pytest.mark.parametrize(
+    ("suffix", "source", "old", "new"),
+    [
+        ("po", 'msgid "One"\nmsgstr ""\n', "#, fuzzy", "#Mine\n#, fuzzy"),
+        ("arb", '{"a": "One"}', "}", ', "@a": {"description": "Mine"}}'),
+        ("ts", QT, "gemma-keras.", "gemma-keras. Mine"),
+        (
+            "xml",
+            '<resources><string name="a">One</string></resources>',
+            "</resources>",
+            '<string name="b" translatable="false">Mine</string></resources>',
+        ),
+    ],
+)
+def test_an_output_with_a_persons_note_outlives_its_source(project, suffix, source, old, new):
+    for name in "abc":
+        project.write(f"en/{name}.{suffix}", source)
+    project.sync("en", "{lang}")
+    project.edit(f"fr/a.{suffix}", old, new)
+    for name in "ab":
+        (project.path / f"en/{name}.{suffix}").unlink()
+    project.sync("en", "{lang}")
+    assert sorted(path.stem for path in (project.path / "fr").iterdir()) == ["a", "c"]
