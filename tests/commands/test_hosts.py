@@ -62,7 +62,8 @@ def google_device(tmp_path, monkeypatch):
     """Puts one of Google's PCI devices into a stand-in for /sys, and returns a stand-in for meeting other hosts."""
 
     def plug_in(device):
-        (slot := tmp_path / "pci/0000:00:04.0").mkdir(parents=True)
+        slot = tmp_path / "pci/0000:00:04.0"
+        slot.mkdir(parents=True)
         (slot / "vendor").write_text("0x1ae0\n")
         (slot / "device").write_text(f"{device}\n")
         return initialize

@@ -186,7 +186,8 @@ def test_accuracy_and_perplexity_count_target_tokens_and_accuracy_needs_no_logit
     fit(model, PAIRS, epochs=8)
     dataset, right, total = model.dataset(PAIRS, max_seq_len=40), 0, 0
     for x, y, weights in dataset.as_numpy_iterator():
-        right, total = right + (weights * (model.predict_on_batch(x).argmax(-1) == y)).sum(), total + weights.sum()
+        right += weights[model.predict_on_batch(x).argmax(-1) == y].sum()
+        total += weights.sum()
 
     assert 0 < model.evaluate(PAIRS, return_dict=True, verbose=0)["accuracy"] == pytest.approx(right / total, rel=1e-5)
     assert f"f32[16,40,{model.network.vocab_size}]" not in compile_step(model, 16, 40).as_text()
