@@ -17,7 +17,7 @@ from gemma_keras.inference.checking import Checker
 from gemma_keras.inference.generator import LONGEST_SOURCE, Generator, Translation, longest_first
 from gemma_keras.inference.requests import Constraints, Request
 from gemma_keras.model.loaded import LoadedModel
-from gemma_keras.text import plural_categories, segments
+from gemma_keras.text import plural_categories, segments, writing
 from gemma_keras.text.languages import Direction
 from gemma_keras.text.memory import Match, most_like
 from gemma_keras.text.segment import Checked, Problem, Segment
@@ -26,6 +26,8 @@ __all__ = ["Checked", "Pipeline", "Problem", "Source", "Task", "as_pair", "ranke
 
 # A pair stands for its source, in its own direction and context.
 Source = str | Segment | Pair
+# About a token's width. It sets only the scale of the confidence, and not the order.
+_CHARACTERS_A_TOKEN = 4
 
 
 @dataclasses.dataclass(eq=False)
@@ -319,6 +321,10 @@ def ranked(checked: Checked, rank: int) -> str:
 
 
 def _confidence(outputs: Sequence[Translation]) -> float:
-    tokens = sum(output.new_tokens for output in outputs)
-    log_prob = math.fsum(output.log_prob for output in outputs)
-    return math.exp(min(log_prob / tokens, 0)) if tokens else 1.0  # Rounding can put a sure text just above 0.
+    """The model's mean probability for a few characters of its text.
+
+    A mean over tokens tells bad from good less well: docs/review.md has the figures.
+    """
+    width = max(sum(writing.width(output.text) for output in outputs), 1)
+    log_prob = min(math.fsum(output.log_prob for output in outputs), 0)  # Rounding can put a sure text just above 0.
+    return math.exp(_CHARACTERS_A_TOKEN * log_prob / width)

@@ -7,7 +7,7 @@ import unicodedata
 
 import regex
 
-from gemma_keras.text import words
+from gemma_keras.text import words, writing
 
 _LOOP = re.compile(r"(.{1,200}?)\1{2,}")
 _NARROWEST_LOOP = 20
@@ -44,12 +44,7 @@ def copies(output: str, source: str) -> bool:
 
 
 def is_too_short(output: str, source: str) -> bool:
-    return _width(source) >= _SENTENCE_WIDTH and _WIDTH_RATIO * _width(output) < _width(source)
-
-
-def _width(text: str) -> int:
-    """CJK characters count double."""
-    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
+    return writing.width(source) >= _SENTENCE_WIDTH and _WIDTH_RATIO * writing.width(output) < writing.width(source)
 
 
 def _widest_loop(text: str) -> int:
@@ -64,7 +59,7 @@ def _widest_loop(text: str) -> int:
         for loop in _LOOP.finditer(text)
         if any(map(str.isalnum, loop[1])) or loop.end() + len(loop[1]) >= len(text)
     )
-    return max((_width(loop[0]) for loop in found), default=0)
+    return max((writing.width(loop[0]) for loop in found), default=0)
 
 
 def _widest_repeat(text: str) -> int:
@@ -78,4 +73,4 @@ def _widest_repeat(text: str) -> int:
             run = run + 1 if word == later else 0
             if run == size:
                 repeated.append(found[end - size : end])
-    return max((_width("".join(phrase)) for phrase in repeated), default=0)
+    return max((writing.width("".join(phrase)) for phrase in repeated), default=0)

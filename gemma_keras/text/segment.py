@@ -105,7 +105,7 @@ class Checked(NamedTuple):
 
     Attributes:
         made_by: "memory" if all of it came from exact matches, and "person" for a translation that a file already had.
-        confidence: exp of the mean log-probability of the tokens that the model wrote, or 1 if it wrote none.
+        confidence: the model's mean probability for four characters of what it wrote. 1 if it wrote none.
         segment: what was translated.
         terms: the glossary's terms in the source.
         missed: those of them that the translation does not obey.

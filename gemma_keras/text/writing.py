@@ -1,4 +1,6 @@
-"""How a text is written: whether it has spaces between words, and which way it runs."""
+"""How a text is written: whether it has spaces between words, how wide it is, and which way it runs."""
+
+import unicodedata
 
 import regex
 
@@ -9,6 +11,11 @@ UNSPACED_LETTER = regex.compile(r"(?=\p{L})[\p{Han}\p{Hiragana}\p{Katakana}\p{Ti
 _RIGHT_TO_LEFT_LETTER = regex.compile(r"[\p{Bidi_Class=R}\p{Bidi_Class=AL}]")
 _LEFT_TO_RIGHT_LETTER = regex.compile(r"\p{Bidi_Class=L}")
 _RIGHT_TO_LEFT_SCRIPTS = frozenset({"Adlm", "Arab", "Aran", "Hebr", "Mand", "Nkoo", "Rohg", "Samr", "Syrc", "Thaa"})
+
+
+def width(text: str) -> int:
+    """Its length, in which CJK characters count double."""
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
 
 
 def html_lang(tag: str) -> str:

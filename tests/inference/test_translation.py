@@ -194,7 +194,7 @@ def test_a_shared_search_outlives_a_task_that_is_cancelled(network, scripted):
     assert (first.result, second.result.text) == (None, "Un chat.")
 
 
-def test_confidence_is_the_mean_over_the_tokens_of_the_outputs_that_were_kept(network, monkeypatch):
+def test_confidence_is_the_mean_over_the_characters_of_the_outputs_that_were_kept(network, monkeypatch):
     right = Translation("Elle dort, {x}.", new_tokens=6, log_prob=-3.0)
     answers = {
         "It is raining.": Translation("Il pleut.", new_tokens=2, log_prob=-5.0),
@@ -203,7 +203,7 @@ def test_confidence_is_the_mean_over_the_tokens_of_the_outputs_that_were_kept(ne
     answer_with(monkeypatch, answers.get)
     [result] = pipeline(network, memory={"Yes.": "Oui."}).translate(["It is raining.\nYes.\nShe sleeps, {x}."])
     assert (result.text, result.made_by) == ("Il pleut.\nOui.\nElle dort, {x}.", "model")
-    assert result.confidence == pytest.approx(math.exp(-8 / 8))
+    assert result.confidence == pytest.approx(math.exp(4 * -8 / len("Il pleut.Elle dort, {x}.")))
 
 
 @pytest.mark.parametrize(
