@@ -13,7 +13,7 @@ from gemma_keras.text.languages import Direction
 # For a model whose training text is unknown.
 LONG_SOURCE = 400
 # For a model that no verdict has set its own for.
-LOW_CONFIDENCE = 0.6
+LOW_CONFIDENCE = 0.65
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,10 @@ from gemma_keras.inference.requests import Result
 
 
 def answer_with(monkeypatch, answer):
-    """Makes `answer(text)` the output for a prompt whose own part is `text`. Returns the requests, as they come."""
+    """Makes `answer(text)` the output for a prompt whose own part is `text`. Returns the requests, as they come.
+
+    An answer that is a string has a confidence of 1/e.
+    """
     asked = []
 
     def step(self):
@@ -18,7 +21,7 @@ def answer_with(monkeypatch, answer):
     def read(self, result):
         request = result.request
         output = answer(self.encoder.vocabulary.decode(request.prompt[request.shared :]).strip())
-        return Translation(output, new_tokens=1, log_prob=-1.0) if isinstance(output, str) else output
+        return Translation(output, log_prob=-max(len(output), 1) / 4) if isinstance(output, str) else output
 
     monkeypatch.setattr(Engine, "step", step)
     monkeypatch.setattr(Generator, "read", read)

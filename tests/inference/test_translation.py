@@ -177,7 +177,7 @@ def test_the_model_s_translations_are_proofread_and_left_as_they_are(network, mo
 
 @pytest.mark.parametrize(("low", "unsure"), [(None, [True, False]), (0.0, [False, False]), (1.0, [True, True])])
 def test_a_confidence_under_the_model_s_own_low_needs_a_look(network, scripted, low, unsure):
-    scripted(*(Translation("Un chat.", new_tokens=4, log_prob=log_prob) for log_prob in (-9.0, -0.1)))
+    scripted(*(Translation("Un chat.", log_prob=log_prob) for log_prob in (-9.0, -0.1)))
     resources = Resources().extended(Direction(), memory={"Yes.": "Oui."})
     model = LoadedModel(network=network, resources=resources, low_confidence=low)
     results = Pipeline(model, DecodeConfig(decode_batch_size=8)).translate(["A cat.", "One cat.", "Yes."])
@@ -195,10 +195,10 @@ def test_a_shared_search_outlives_a_task_that_is_cancelled(network, scripted):
 
 
 def test_confidence_is_the_mean_over_the_characters_of_the_outputs_that_were_kept(network, monkeypatch):
-    right = Translation("Elle dort, {x}.", new_tokens=6, log_prob=-3.0)
+    right = Translation("Elle dort, {x}.", log_prob=-3.0)
     answers = {
-        "It is raining.": Translation("Il pleut.", new_tokens=2, log_prob=-5.0),
-        "She sleeps, {x}.": Translation("Elle dort.", new_tokens=9, log_prob=-0.1, alternatives=(right,)),
+        "It is raining.": Translation("Il pleut.", log_prob=-5.0),
+        "She sleeps, {x}.": Translation("Elle dort.", log_prob=-0.1, alternatives=(right,)),
     }
     answer_with(monkeypatch, answers.get)
     [result] = pipeline(network, memory={"Yes.": "Oui."}).translate(["It is raining.\nYes.\nShe sleeps, {x}."])
