@@ -196,6 +196,13 @@ def test_the_review_list_has_this_runs_segments_and_strict_fails_after_writing(s
     assert json.loads(synced.read("review.jsonl")) == row
 
 
+def test_a_review_page_among_the_sources_is_no_source(project):
+    project.write("docs/a.md", "Hello.\n")
+    project.sync("docs", "{lang}", review="docs/review.html")
+    project.sync("docs", "{lang}")
+    assert [path.name for path in (project.path / "fr").iterdir()] == ["a.md"]
+
+
 @pytest.mark.parametrize("lock", [LOCK, "tools/state.txt"])
 @pytest.mark.parametrize("review", ["review.csv", "review.jsonl"])
 def test_data_is_peoples_text_only_from_any_folder(project, monkeypatch, tmp_path, lock, review):

@@ -31,10 +31,12 @@ _MARKERS = (
     ("manifest.json", ("format_version", "tokenizer_sha256"), None),
     ("gemma_keras_export.json", (), None),
 )
-# The first fields of a review list, as JSON or as a table.
-_REVIEW_LIST = re.compile(
-    rb'\{"file": .*"key": .*"source": .*"translation": |\W*file\W+key\W+source\W+translation\W+confidence'
-)
+# How a review list begins, in each of its forms.
+_REVIEW_LISTS = {
+    ".jsonl": rb'\{"file": .*"key": .*"source": .*"translation": ',
+    ".csv": rb"\W*file\W+key\W+source\W+translation\W+confidence",
+    ".html": rb'(?s).{0,200}<meta name="generator" content="gemma-keras review list">',
+}
 
 
 def without_own_output(paths: list[Path]) -> list[Path]:
@@ -53,10 +55,11 @@ def without_own_output(paths: list[Path]) -> list[Path]:
 
 
 def is_review_list(path: Path) -> bool:
-    if path.suffix.lower() not in (".jsonl", ".csv") or not os.access(path, os.R_OK):
+    beginning = _REVIEW_LISTS.get(path.suffix.lower())
+    if beginning is None or not os.access(path, os.R_OK):
         return False
     with path.open("rb") as file:
-        return _REVIEW_LIST.match(file.read(2**14)) is not None
+        return re.match(beginning, file.read(2**14)) is not None
 
 
 def _is_lock(path: Path) -> bool:
