@@ -57,17 +57,17 @@ def test_a_newer_version_is_refused(cli, stored, record):
     )
 
 
-@pytest.fixture
-def version_2(tmp_path, monkeypatch):
-    """The samples of version 2 in the working folder, beside their base, with what their own commit gave for them."""
-    folder = shutil.copytree(ROOT / "tests/samples/version_2", tmp_path / "elsewhere")
+@pytest.fixture(params=["version_2", "version_3"])
+def expected(request, tmp_path, monkeypatch):
+    """Puts a version's samples in the working folder, beside their base. Returns what their own commit gave."""
+    folder = shutil.copytree(ROOT / "tests/samples" / request.param, tmp_path / "elsewhere")
     shutil.copytree(SAMPLES / "base", folder / "base")
     monkeypatch.chdir(folder)
     return json.loads((folder / "expected.json").read_text())
 
 
-def assert_losses(run, expected):
-    np.testing.assert_allclose(np.array(losses(run), float), np.array(expected, float), rtol=1e-5)
+def assert_losses(run, stored):
+    np.testing.assert_allclose(np.array(losses(run), float), np.array(stored, float), rtol=1e-5)
 
 
 def update_losses(model, epochs, *callbacks):
@@ -78,37 +78,37 @@ def update_losses(model, epochs, *callbacks):
     return found
 
 
-def test_a_version_2_run_translates_both_ways_and_keeps_its_memory(version_2):
+def test_a_later_run_translates_both_ways_and_keeps_its_memory(expected):
     model = gemma_keras.load("run", base_model="base")
     french = model.translate("A new sentence.", target_lang="fr", **QUICK)
     english = model.translate("Une phrase nouvelle.", target_lang="en", **QUICK)
-    assert [french, english] == version_2["translations"]
+    assert [french, english] == expected["translations"]
     pair = gemma_keras.read_pairs("set", directions="en:fr,fr:en")[0]
     assert model.translate(pair.source, target_lang=pair.target_lang) == pair.target
 
 
-def test_a_finished_version_2_run_is_left_alone_and_can_be_extended_on_its_set(cli, version_2):
+def test_a_finished_run_is_left_alone_and_can_be_extended_on_its_set(cli, expected):
     again = ("train", "--flagfile=run/train.flags", *MOVED, "--data=set", "--output_dir=run")
     assert "already finished" in cli(*again).err
     assert "checkpoint of step 3" in cli(*again, "--steps=5", "--sample_pairs=0").err
-    assert_losses("run", version_2["longer"])
+    assert_losses("run", expected["longer"])
 
 
-def test_a_version_2_run_that_was_stopped_halfway_resumes_from_its_text(cli, version_2):
+def test_a_later_run_that_was_stopped_halfway_resumes_from_its_text(cli, expected):
     printed = cli("train", "--flagfile=halfway/train.flags", *MOVED, "--data=pairs.tsv", "--output_dir=halfway")
     assert "checkpoint of step 3" in printed.err
-    assert_losses("halfway", version_2["unbroken"])
+    assert_losses("halfway", expected["unbroken"])
 
 
-def test_a_version_2_keras_file_translates_and_trains_on_as_it_did(version_2):
+def test_a_keras_file_translates_and_trains_on_as_it_did(expected):
     model = gemma_keras.load("model.keras", base_model="base")
-    assert model.translate("A new sentence.", **QUICK) == version_2["keras_translation"]
-    assert update_losses(model, 1) == pytest.approx(version_2["keras_goes_on"], rel=1e-5)
+    assert model.translate("A new sentence.", **QUICK) == expected["keras_translation"]
+    assert update_losses(model, 1) == pytest.approx(expected["keras_goes_on"], rel=1e-5)
 
 
-def test_a_version_2_checkpoint_from_python_goes_on_with_the_optimizer_that_it_has(version_2):
+def test_a_checkpoint_from_python_goes_on_with_the_optimizer_that_it_has(expected):
     model, checkpoints = gemma_keras.load("base", lora_rank=2), gemma_keras.Checkpoints("checkpoints")
-    assert update_losses(model, 2, checkpoints) == pytest.approx(version_2["second_epoch"], rel=1e-5)
+    assert update_losses(model, 2, checkpoints) == pytest.approx(expected["second_epoch"], rel=1e-5)
     # The checkpoint that this wrote is still of that optimizer.
     assert len(update_losses(gemma_keras.load("base", lora_rank=2), 3, gemma_keras.Checkpoints("checkpoints"))) == 3
 
