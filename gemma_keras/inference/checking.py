@@ -54,7 +54,7 @@ class Checker:
         return len(self._degenerate(pair, draft)), lost_codes, missed, len(surplus)
 
     def stricter_request(self, pair: Pair, line: int, match: Match | None, draft: Translation) -> Request:
-        """Requires the codes and the terms, and bans the loop or the invented codes that the draft has."""
+        """Requires the codes and the terms, and bans a new line, and the draft's loop or invented codes."""
         vocabulary, glossary = self._generator.encoder.vocabulary, self.glossary(pair)
         source, translates = pair.source, self.translates(pair)
         with_codes = translates and len(codes.find(source)) <= _MOST_CODES
@@ -68,11 +68,13 @@ class Checker:
                 source = source[: term.start] + term.targets[0] + source[term.start + len(term.source) :]
         invented = {code.text for code in codes.surplus(pair.source, draft.text) if code.text not in pair.source}
         texts = (space + text for text in sorted(invented) for space in ("", " ") if translates)
+        banned = phrases.spellings(texts, vocabulary)
+        if translates and "\n" not in pair.source:
+            # An untuned model ends its text with a line break.
+            banned += [[token] for token in sorted(vocabulary.line_breaks - self._generator.stops)]
         guard = _NO_LOOPS if translates and degenerate.loops(draft.text, pair.source) else Constraints()
         request = self.request(pair._replace(source=source), line, match, self._generator.config.beam_size)
-        constraints = dataclasses.replace(
-            guard or request.constraints, required=required, banned=phrases.spellings(texts, vocabulary)
-        )
+        constraints = dataclasses.replace(guard or request.constraints, required=required, banned=banned)
         return dataclasses.replace(request, constraints=constraints)
 
     def best(self, pair: Pair, retried: Translation, draft: Translation) -> Translation:
@@ -115,6 +117,6 @@ class Checker:
             return {Problem.EMPTY}
         if degenerate.loops(draft.text, pair.source):
             return {Problem.LOOPING}
-        if "\n\n" in draft.text and "\n\n" not in pair.source:
+        if any(gap in draft.text and gap not in pair.source for gap in ("\n", "\n\n")):
             return {Problem.RAN_ON}
         return {Problem.TOO_SHORT} if not capped and degenerate.is_too_short(draft.text, pair.source) else set()

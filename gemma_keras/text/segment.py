@@ -68,9 +68,7 @@ _WORDINGS = {
     Problem.TOO_SHORT: _Wording(
         "far shorter than the source", "are far shorter than their source, also with a stricter search"
     ),
-    Problem.RAN_ON: _Wording(
-        "runs on into another paragraph", "run on into a paragraph that their source does not have"
-    ),
+    Problem.RAN_ON: _Wording("runs on into another line", "run on into a line that their source does not have"),
     Problem.CUT_OFF: _Wording("cut off", "hit the length cap and are cut off; raise --max_new_tokens"),
     Problem.CODES_GUESSED: _Wording(
         "tags or placeholders placed by a guess",

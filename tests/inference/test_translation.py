@@ -105,7 +105,7 @@ GOOD = "Les enfants sont allés au marché avec {name} ce matin."
         ("", Problem.EMPTY),
         ("Oui {name}.", Problem.TOO_SHORT),
         ("Avec {name} " + "au marché " * 9, Problem.LOOPING),
-        (f"{GOOD}\n\nIls sont partis.", Problem.RAN_ON),
+        (f"{GOOD}\nIls sont partis.", Problem.RAN_ON),
         (GOOD.replace("{name}", "{nom}"), Problem.CODES_GUESSED),
     ],
 )
@@ -117,7 +117,9 @@ def test_a_bad_output_is_tried_again_and_reported_if_it_stays_bad(network, scrip
     assert codes.are_kept(SOURCE, stuck.text)
     assert [bool(request.constraints.required) for request in asked] == [False] * 3 + [True] * 2
     assert bool(asked[-1].constraints.no_repeat_ngram_size) == (problem is Problem.LOOPING)
-    assert bool(asked[-1].constraints.banned) == (problem is Problem.CODES_GUESSED)
+    banned = {network.encoder.vocabulary.decode(tokens).strip(" ") for tokens in asked[-1].constraints.banned}
+    assert "\n" in banned
+    assert ("{nom}" in banned) == (problem is Problem.CODES_GUESSED)
 
 
 def test_a_term_that_stays_missed_is_reported(network, scripted):
