@@ -33,7 +33,7 @@ def _in_a_project(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "tests/samples/version_1", tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     write_tsv(Path("pairs.tsv"), [*tiny_models.PAIRS[:30], ("No target", "")])
-    write_tsv(Path("test.tsv"), tiny_models.PAIRS[:2])
+    write_tsv(Path("test.tsv"), [("Good morning.", "Bonjour."), ("Thank you.", "Merci.")])
     Path("source.txt").write_text("The cat.\n")
 
 

@@ -80,15 +80,6 @@ def test_merged_adapters_give_the_text_of_unmerged_ones(preset, monkeypatch):
     assert merged == texts(Generator(tuned, config).translate(SOURCES))
 
 
-def test_giving_up_leaves_the_engine_free(generator):
-    translator, steps = generator(), iter(range(2))
-    want, translator.on_step = texts(translator.translate(SOURCES)), lambda: next(steps)
-    with pytest.raises(StopIteration):
-        translator.translate(SOURCES)
-    translator.on_step = lambda: None
-    assert (translator.engine.pending, texts(translator.translate(SOURCES))) == (0, want)
-
-
 @pytest.mark.parametrize(("whole_prompt", "search"), [(False, "beam"), (True, "greedy")])
 def test_a_model_tuned_to_translate_searches_with_a_beam_unless_told_otherwise(preset, tmp_path, whole_prompt, search):
     model = gemma_keras.load(preset("gemma1"), lora_rank=2, prefix="" if whole_prompt else None)

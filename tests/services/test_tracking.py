@@ -37,6 +37,11 @@ def start(job_type="train", settings=None, *, directory=None, run_id=None, **fla
     )
 
 
+def start_uploading(*arguments, **options):
+    """Tables and artifacts are sent only if a W&B flag is given."""
+    return start(*arguments, wandb_project="gemma", **options)
+
+
 def warnings(caplog):
     return [record.getMessage() for record in caplog.records if record.levelno >= logging.WARNING]
 
@@ -73,7 +78,7 @@ def test_a_run_is_logged_fails_and_resumes_with_its_repeated_steps(server, tmp_p
         crash()
     [run] = server.runs.values()
     assert (run.project, run.job_type, run.config, run.exit_code) == ("gemma", "train", {"steps": 3}, 1)
-    with start(settings={"steps": 4}, directory=tmp_path / "run", run_id=run.id) as tracker:
+    with start_uploading(settings={"steps": 4}, directory=tmp_path / "run", run_id=run.id) as tracker:
         for step in (2, 3, 4):
             tracker.log({"loss": 12 / step}, step)
         tracker.log_table("samples", *SAMPLES, step=4)
@@ -121,14 +126,14 @@ def test_the_command_line_of_a_sweeps_agent_sets_switches_either_way():
 def test_lineage_runs_from_data_to_model(server, folder, tmp_path, monkeypatch):
     (tmp_path / "cwd").mkdir()
     monkeypatch.chdir(tmp_path / "cwd")
-    with start("upload") as upload:
+    with start_uploading("upload") as upload:
         upload.log_folder(folder, name="opus en/fr_train", kind="dataset", metadata={"pairs": 2}, samples=SAMPLES)
         shutil.rmtree(folder)
     dataset = server.artifact("opus-en-fr_train:latest")
     assert (dataset.type, dataset.metadata) == ("dataset", {"pairs": 2})
     assert json.loads(dataset.files["samples.table.json"])["data"] == SAMPLES[1]
 
-    with start(directory=folder) as train:
+    with start_uploading(directory=folder) as train:
         forms = ["tester/gemma/opus-en-fr_train:v0", "gemma/opus-en-fr_train:latest", "opus-en-fr_train"]
         [copy] = {train.use(f"wandb://{form}") for form in forms}
         assert {name: (copy / name).read_bytes() for name in FILES} == FILES
@@ -180,7 +185,8 @@ def test_a_rejected_key_is_explained_and_not_shown(server, monkeypatch, key):
 @pytest.mark.parametrize("why", ["asked", "unreachable"])
 def test_offline_keeps_everything_on_disk(server, folder, tmp_path, caplog, why):
     server.down = why == "unreachable"
-    with start(directory=tmp_path / "run", run_id="again", wandb_mode="offline" if why == "asked" else None) as tracker:
+    mode = "offline" if why == "asked" else None
+    with start_uploading(directory=tmp_path / "run", run_id="again", wandb_mode=mode) as tracker:
         tracker.log({"odd_metric": 1.0}, 1)
         tracker.log_table("odd_table", *SAMPLES)
         tracker.log_folder(folder, name="odd_artifact", kind="model", metadata={})
@@ -214,7 +220,7 @@ def test_an_artifact_that_cannot_be_had_is_explained(reference, message):
 
 
 def test_an_outage_that_ends_loses_nothing(server, folder, caplog):
-    with start() as tracker:
+    with start_uploading() as tracker:
         server.down = True
         with pytest.raises(UserError, match="Cannot reach W&B"):
             tracker.use("wandb://data")
@@ -233,7 +239,7 @@ def test_an_outage_that_lasts_stops_neither_training_nor_the_process(server, fol
         import pathlib, sys
         from gemma_keras.config import WandbConfig
         from gemma_keras.services import tracking
-        with tracking.start(WandbConfig(), job_type="train", settings={}) as tracker:
+        with tracking.start(WandbConfig(wandb_project="gemma"), job_type="train", settings={}) as tracker:
             print("started", flush=True)
             input()
             for step in range(300):
@@ -255,7 +261,7 @@ def test_an_outage_that_lasts_stops_neither_training_nor_the_process(server, fol
 
 def test_a_failed_upload_is_a_plain_warning(server, folder, tmp_path, caplog):
     server.full = True
-    with start() as tracker:
+    with start_uploading() as tracker:
         tracker.log_folder(folder, name="model", kind="model", metadata={})
         tracker.log_folder(tmp_path / "absent", name="nothing", kind="model", metadata={})
         for _ in range(3):
@@ -273,7 +279,7 @@ def test_no_key_is_sent_or_written(server, folder, tmp_path, python):
         from gemma_keras.config import WandbConfig
         from gemma_keras.services import tracking
         leaky = {"data": sys.argv[1], "note": os.environ["WANDB_API_KEY"]}
-        with tracking.start(WandbConfig(), job_type="train", settings=leaky) as tracker:
+        with tracking.start(WandbConfig(wandb_project="gemma"), job_type="train", settings=leaky) as tracker:
             print(leaky)
             tracker.summarise(leaky)
             tracker.log_table("samples", list(leaky), [list(leaky.values())])

@@ -208,9 +208,11 @@ def test_a_model_stops_at_a_lines_end_as_the_command_does_until_it_is_trained(mo
     model.evaluate(dataset, verbose=0)
     before = model.translate(sources, **at_random)
     assert list(map(one_line, before)) == printed.splitlines()
+    # A translation that runs on is searched for again, so only an answer to a whole prompt shows where the model stops.
+    prompts = [gemma_keras.Pair(source, "", whole_prompt=True) for source in sources]
+    assert not any("\n" in text for text in model.translate(prompts, **at_random))
     model.fit(dataset, verbose=0)
-    after = model.translate(sources, **at_random)
+    after = model.translate(prompts, **at_random)
     assert any("\n" in text for text in after)
-    assert not any("\n" in text for text in before)
     model.save(tmp_path / "run")
-    assert gemma_keras.load(tmp_path / "run").translate(sources, **at_random) == after
+    assert gemma_keras.load(tmp_path / "run").translate(prompts, **at_random) == after
