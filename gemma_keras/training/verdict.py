@@ -27,12 +27,13 @@ from gemma_keras.evaluation.report import render_report
 from gemma_keras.formats import loading, run_folder, tiny
 from gemma_keras.inference import scoring
 from gemma_keras.inference.generator import one_line
-from gemma_keras.inference.translation import Pipeline, Problem
+from gemma_keras.inference.translation import Pipeline
 from gemma_keras.model.loaded import LoadedModel
 from gemma_keras.model.network import Network
 from gemma_keras.model.stored import StoredModel
 from gemma_keras.services import tracking
 from gemma_keras.text.languages import Direction, spell_directions
+from gemma_keras.text.segment import Problem
 
 logger = logging.getLogger(__name__)
 

@@ -9,11 +9,11 @@ import gemma_keras
 from gemma_keras.config import DecodeConfig
 from gemma_keras.data.resources import Resources
 from gemma_keras.inference.generator import Generator, Translation
-from gemma_keras.inference.translation import Pipeline, Problem
+from gemma_keras.inference.translation import Pipeline
 from gemma_keras.model.loaded import LoadedModel
 from gemma_keras.text import codes
 from gemma_keras.text.languages import Direction
-from gemma_keras.text.segment import Segment
+from gemma_keras.text.segment import Problem, Segment
 from tests.inference.scripted import answer_with
 
 WITH_CODES = [
