@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 PEERS := .venv-peers/.installed
+NODE_PEERS := tests/peers/node_modules/.package-lock.json
 LLAMA := .venv-llama/bin/llama-server
 
 .PHONY: install demo test test-peers lint lock
@@ -18,6 +19,9 @@ $(PEERS): requirements-peers.txt
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/python -m pip install --quiet -r requirements-peers.txt
 	touch $@
+
+$(NODE_PEERS): tests/peers/package-lock.json
+	npm ci --silent --ignore-scripts --prefix tests/peers
 
 $(LLAMA):
 	micromamba create --quiet --yes --prefix $(CURDIR)/.venv-llama --override-channels -c conda-forge 'llama.cpp=*=cpu*'
@@ -37,7 +41,7 @@ test: $(INSTALLED)
 	JAX_NUM_CPU_DEVICES=8 $(BIN)/pytest -q -n 2 tests/devices
 
 # Without micromamba, the tests take the llama-server on PATH, or skip.
-test-peers: $(INSTALLED) $(PEERS) $(if $(shell command -v micromamba),$(LLAMA))
+test-peers: $(INSTALLED) $(PEERS) $(NODE_PEERS) $(if $(shell command -v micromamba),$(LLAMA))
 	$(BIN)/pytest -q -rs tests/peers
 
 lint: $(INSTALLED)

@@ -1,4 +1,7 @@
-"""Models that transformers wrote and runs that we trained, each made once for all the peer tests."""
+"""Models that transformers wrote and runs that we trained, each made once for all the peer tests.
+
+Each fixture imports what it needs, so that the tests of documents run without Keras.
+"""
 
 import functools
 import json
@@ -9,16 +12,14 @@ from pathlib import Path
 
 import pytest
 
-from tests import tiny_models
-from tests.export import exports
-from tests.peers import cases
-
-PYTHON = Path(__file__).parents[2] / ".venv-peers" / "bin" / "python"
+from tests.peers.consumers import PYTHON
 
 
 @pytest.fixture(scope="session")
 def peer(tmp_path_factory):
     """Runs a batch of jobs in one process, since importing PyTorch costs more than any job."""
+    from tests.export import exports
+
     if not PYTHON.exists():
         pytest.fail(f"There is no {PYTHON}. Make that venv from requirements-peers.txt.")
 
@@ -36,6 +37,9 @@ def peer(tmp_path_factory):
 @pytest.fixture(scope="session")
 def written(peer, tmp_path_factory):
     """For each of `cases.WRITTEN`, its `folder`, and the `logits` and `tokens` that transformers gives for it."""
+    from tests import tiny_models
+    from tests.peers import cases
+
     home = tmp_path_factory.mktemp("written")
     tokenizer = home / "tokenizer.model"
     tokenizer.write_bytes(tiny_models.vocabulary().proto)
@@ -49,6 +53,8 @@ def written(peer, tmp_path_factory):
 @pytest.fixture(scope="session")
 def trained(request, tmp_path_factory):
     """From a name in `cases.TRAINED` to its `base`, its `run` and its `model`."""
+    from tests.export import exports
+    from tests.peers import cases
 
     @functools.cache
     def train(name):
