@@ -54,7 +54,9 @@ def tags(trial: Trial) -> None:
     from gemma_keras.inference.generator import Generator
 
     sources, references = sides([pair for pair in trial.pairs if codes.find(pair.source)])
-    plain = [result.text for result in Generator(trial.model, trial.config).translate(sources)]
+    generator = Generator(trial.model, trial.config)
+    requests = [generator.request(gemma_keras.Pair(source, "")) for source in sources]
+    plain = [generator.read(result).text for result in generator.run(requests)]
     checked = trial.checked(sources)
     harness.table(["", f"codes kept, of {len(sources)}", "chrF"])
     for name, outputs in (("plain search", plain), ("checked", [result.text for result in checked])):

@@ -11,18 +11,17 @@ from benchmarks import harness
 from gemma_keras import runs
 from gemma_keras.config import DecodeConfig, DeviceConfig, ModelConfig, PromptConfig
 from gemma_keras.formats import loading
-from gemma_keras.inference.generator import Generator
+from gemma_keras.inference.translation import Pipeline
 from gemma_keras.model.loaded import LoadedModel
 
 
 def _row(name: str, model: LoadedModel, pairs: list[gemma_keras.Pair], decoding: str = "greedy") -> None:
     began = time.perf_counter()
-    results = Generator(model, DecodeConfig(decoding=decoding)).translate(pairs)
+    results = Pipeline(model, DecodeConfig(decoding=decoding)).translate(pairs)
     seconds = time.perf_counter() - began
     texts, references = [result.text for result in results], [[pair.target for pair in pairs]]
     chrf, bleu = (score(texts, references).score for score in (sacrebleu.corpus_chrf, sacrebleu.corpus_bleu))
-    tokens = sum(result.new_tokens for result in results)
-    print(f"| {name} | {chrf:.1f} | {bleu:.1f} | {tokens:,} | {seconds:.0f} |", flush=True)
+    print(f"| {name} | {chrf:.1f} | {bleu:.1f} | {seconds:.0f} |", flush=True)
 
 
 def main() -> None:
@@ -43,7 +42,7 @@ def main() -> None:
     }
     network = models["tuned"].network
     base = {"network": network, "adapters": False, "tuned": False}
-    harness.table(["", "chrF", "BLEU", "new tokens", "seconds"])
+    harness.table(["", "chrF", "BLEU", "seconds"])
     _row("base", LoadedModel(**base), pairs)
     _row("base, 5 examples", LoadedModel(**base, examples=runs.Run(options.run).record().examples[:5]), pairs)
     for name, model in models.items():

@@ -105,7 +105,7 @@ class Checker:
             if other.text not in ("", text) and self.faults(pair, other) <= self.faults(pair, draft)
             if codes.are_kept(pair.source, other.text) or not self.translates(pair)
         ]
-        return Checked(text, problems=sorted(problems), alternatives=others)
+        return Checked(text, problems=list(problems), alternatives=others)
 
     def _missed(self, pair: Pair, text: str) -> list[Term]:
         glossary = self.glossary(pair)

@@ -19,12 +19,11 @@ LONGEST_SOURCE = 4096
 
 
 class Translation(NamedTuple):
-    """An output as text. `log_prob` is that of its `new_tokens`. `alternatives` are other outputs, for `n_best`."""
+    """An output as text. `log_prob` is that of its tokens. `alternatives` are other outputs, for `n_best`."""
 
     text: str
     cut_off: bool = False
     prompt_tokens: int = 0
-    new_tokens: int = 0
     log_prob: float = 0.0
     alternatives: tuple["Translation", ...] = ()
 
@@ -40,10 +39,7 @@ def longest_first(requests: Iterable[Request]) -> list[Request]:
 
 
 class Generator:
-    """Translates with a model's weights as they are now.
-
-    `translate` does it all. To add to a running batch, hand `request`s to `engine`, and `read` its results.
-    """
+    """Makes a `request` for its `engine` from each source, and `read`s the results as text."""
 
     def __init__(
         self,
@@ -70,18 +66,6 @@ class Generator:
             seed=config.seed,
         )
 
-    def translate(self, sources: Sequence[str | Pair]) -> list[Translation]:
-        """An unchecked translation for each source. A blank source gets a blank one."""
-        requests = {}
-        for line, source in enumerate(sources, 1):
-            pair = source if isinstance(source, Pair) else Pair(source, "")
-            self.check(pair.source, f"Line {line}")
-            if pair.source.strip():
-                requests[line] = self.request(pair, line)
-        results = self._run(list(requests.values()))
-        translations = {line: self.read(results[request]) for line, request in requests.items()}
-        return [translations.get(line, Translation("")) for line in range(1, len(sources) + 1)]
-
     def continuations(self, prompts: Sequence[str], max_length: int) -> list[str]:
         """What follows each whole prompt, in which special tokens can be spelt out."""
         requests = []
@@ -90,14 +74,15 @@ class Generator:
                 raise UserError(f"Prompt {line} has {len(prompt):,} tokens, which leaves no room. Raise max_length.")
             cap = min(max_length - len(prompt), self.config.max_new_tokens or max_length)
             requests.append(Request(prompt=prompt, cap=cap, line=line, constraints=self._guard))
-        results, texts = self._run(requests), []
-        for outputs in (results[request].outputs for request in requests):
-            written = (each.tokens if each.cut_off else each.tokens[:-1] for each in outputs)
+        texts = []
+        for result in self.run(requests):
+            written = (each.tokens if each.cut_off else each.tokens[:-1] for each in result.outputs)
             own = list(map(self.encoder.vocabulary.decode, written))
             texts.append(own[self.engine.search.best(own)])
         return texts
 
-    def _run(self, requests: list[Request]) -> dict[Request, Result]:
+    def run(self, requests: Sequence[Request]) -> list[Result]:
+        """Each request's result, in order."""
         results: dict[Request, Result] = {}
         self.engine.submit(longest_first(requests))
         try:
@@ -105,7 +90,7 @@ class Generator:
                 results.update((result.request, result) for result in self.engine.step())
         finally:
             self.engine.cancel(requests)
-        return results
+        return [results[request] for request in requests]
 
     def request(self, pair: Pair, line: int = 1, n_best: int = 1) -> Request:
         """The request for a pair's source, with the prefix that it would be trained with."""
@@ -132,7 +117,7 @@ class Generator:
     def read(self, result: Result) -> Translation:
         request = result.request
         found = [
-            Translation(self._text(output), output.cut_off, len(request.prompt), len(output.tokens), output.log_prob)
+            Translation(self._text(output), output.cut_off, len(request.prompt), output.log_prob)
             for output in result.outputs
         ]
         best = found[self.engine.search.best([each.text for each in found])]

@@ -2,17 +2,14 @@
 
 from collections.abc import Callable
 
-import jax
 import numpy as np
 
 from gemma_keras.config import DEFAULT_LENGTH
 from gemma_keras.data.pipeline import PackedRows
 from gemma_keras.data.tokens import Tokens
-from gemma_keras.model.head import Head
 from gemma_keras.model.loaded import LoadedModel
 
 _TOKENS_A_DEVICE = 1024
-_head = jax.jit(Head.__call__, static_argnums=0)
 
 
 def losses_by_direction(
@@ -35,5 +32,5 @@ def mean_loss(model: LoadedModel, tokens: Tokens, on_step: Callable[[], None] = 
         batch_size = max(_TOKENS_A_DEVICE // length, 1) * placement.size(placement.data)
         for x, y, mask in rows.dataset(batch_size).as_numpy_iterator():
             on_step()
-            total += float(_head(network.head, network.decoder.hidden(weights, x), weights["embedding"], y, mask))
+            total += float(network.sums(weights, x, y, mask)[0])
     return total / float(tokens.mask.sum(dtype=np.float64))

@@ -22,8 +22,6 @@ from gemma_keras.text.languages import Direction
 from gemma_keras.text.memory import Match, most_like
 from gemma_keras.text.segment import Checked, Problem, Segment
 
-__all__ = ["Checked", "Pipeline", "Problem", "Source", "Task", "as_pair", "ranked"]
-
 # A pair stands for its source, in its own direction and context.
 Source = str | Segment | Pair
 # About a token's width. It sets only the scale of the confidence, and not the order.

@@ -41,12 +41,12 @@ class Head:
     cap: float | None = None
     placement: Placement = dataclasses.field(default_factory=Placement)
 
-    def __call__(self, hidden: jax.Array, embedding: jax.Array, labels: jax.Array, weights: jax.Array) -> jax.Array:
-        """`sum(weights * cross_entropy)`, from `[batch, length, hidden]` and the `[vocabulary, hidden]` embedding."""
-        return self.sums(hidden, embedding, labels, weights)[0]
-
+    @functools.partial(jax.jit, static_argnums=0, inline=True)
     def sums(self, hidden: jax.Array, embedding: jax.Array, labels: jax.Array, weights: jax.Array) -> jax.Array:
-        """`[2]`: that loss, and the summed weights of the labels that are the likeliest token."""
+        """`[2]`: `sum(weights * cross_entropy)`, and the summed weights of the labels that are the likeliest token.
+
+        `hidden` is `[batch, length, hidden]`, and `embedding` is `[vocabulary, hidden]`.
+        """
         return _summed_loss(self, hidden, embedding, labels.astype(jnp.int32), weights.astype(jnp.float32))
 
 

@@ -14,14 +14,16 @@ from gemma_keras.inference import engine
 from gemma_keras.inference.generator import Generator
 from gemma_keras.inference.requests import Constraints, Output, Request, Result
 from gemma_keras.inference.searches import SEARCHES
+from gemma_keras.inference.translation import Pipeline
 from gemma_keras.model.loaded import LoadedModel
 from tests import tiny_models
 
 SOURCES = [pair.source for pair in tiny_models.PAIRS[:6]]
 
 
-def texts(results):
-    return [result.text for result in results]
+def texts(generator, sources):
+    requests = [generator.request(gemma_keras.Pair(source, "")) for source in sources]
+    return [generator.read(result).text for result in generator.run(requests)]
 
 
 @pytest.fixture(scope="module")
@@ -35,13 +37,11 @@ def generator(preset):
     return make
 
 
-def test_order_and_blank_lines_are_kept_whatever_the_batch(generator):
-    sources, translate = [*SOURCES[:2], "", "  ", *SOURCES[2:]], generator().translate
-    together = translate(sources)
-    assert texts(together) == [translate([source])[0].text for source in sources]
-    assert [bool(result.text) for result in together] == [bool(source.strip()) for source in sources]
-    assert [result.cut_off for result in together] == [bool(source.strip()) for source in sources]
-    assert len(set(texts(together))) > 2
+def test_order_is_kept_whatever_the_batch(generator):
+    greedy = generator()
+    together = texts(greedy, SOURCES)
+    assert together == [texts(greedy, [source])[0] for source in SOURCES]
+    assert len(set(together)) > 2
 
 
 def test_mbr_takes_the_candidate_nearest_to_all_with_its_own_log_probability(generator):
@@ -74,10 +74,10 @@ def test_merged_adapters_give_the_text_of_unmerged_ones(preset, monkeypatch):
     network, random = gemma_keras.load(preset("gemma1"), lora_rank=2).network, np.random.default_rng(0)
     network.assign(lambda name: 0.2 * random.standard_normal(network.named()[name].shape))
     tuned, config = LoadedModel(network=network), DecodeConfig(max_new_tokens=6, decode_batch_size=8)
-    merged = texts(Generator(tuned, config).translate(SOURCES))
-    assert merged != texts(Generator(dataclasses.replace(tuned, adapters=False), config).translate(SOURCES))
+    merged = texts(Generator(tuned, config), SOURCES)
+    assert merged != texts(Generator(dataclasses.replace(tuned, adapters=False), config), SOURCES)
     monkeypatch.setattr(engine, "_COPY_SHARE", 0)
-    assert merged == texts(Generator(tuned, config).translate(SOURCES))
+    assert merged == texts(Generator(tuned, config), SOURCES)
 
 
 @pytest.mark.parametrize(("whole_prompt", "search"), [(False, "beam"), (True, "greedy")])
@@ -96,4 +96,4 @@ def test_a_model_tuned_to_translate_searches_with_a_beam_unless_told_otherwise(p
 
 def test_a_source_beyond_the_limit_is_refused_by_its_line(generator):
     with pytest.raises(gemma_keras.UserError, match="Line 2 is too long"):
-        generator().translate(["A cat.", "A cat. " * 3000])
+        Pipeline(generator().model, DecodeConfig()).translate(["A cat.", "猫" * 5000])

@@ -47,10 +47,17 @@ def scripted(monkeypatch):
     return script
 
 
+def test_a_blank_source_gets_a_blank_translation_in_its_place(network, scripted):
+    scripted("Un chat noir.", "Un chien.")
+    results = pipeline(network).translate(["A big black cat.", "", "  ", "A dog."])
+    assert [result.text for result in results] == ["Un chat noir.", "", "", "Un chien."]
+
+
 @pytest.mark.parametrize("decoding", ["greedy", "beam"])
 def test_a_model_that_never_saw_a_code_keeps_them_all(network, decoding):
     plain = Generator(LoadedModel(network=network), DecodeConfig(max_new_tokens=8, decode_batch_size=8))
-    assert not any(map(codes.are_kept, WITH_CODES, (result.text for result in plain.translate(WITH_CODES))))
+    drafts = map(plain.read, plain.run([plain.request(gemma_keras.Pair(source, "")) for source in WITH_CODES]))
+    assert not any(map(codes.are_kept, WITH_CODES, (draft.text for draft in drafts)))
     results = pipeline(network, decoding=decoding, max_new_tokens=8).translate(WITH_CODES)
     for source, result in zip(WITH_CODES, results, strict=True):
         assert codes.are_kept(source, result.text), result.text

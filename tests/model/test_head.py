@@ -20,7 +20,7 @@ def test_the_head_equals_the_plain_loss_for_every_number_of_targets(cap):
     hidden, embedding = 20 * random.standard_normal((2, 10, 8), np.float32), random.standard_normal((53, 8), np.float32)
     labels = random.integers(0, 53, (2, 10))
     head = Head(tiles=Tiles(columns=16, tokens=7, step=3), cap=cap)
-    fused = jax.jit(jax.value_and_grad(lambda *arguments: 0.5 * head(*arguments), (0, 1)))
+    fused = jax.jit(jax.value_and_grad(lambda *arguments: 0.5 * head.sums(*arguments)[0], (0, 1)))
     simple = jax.jit(jax.value_and_grad(lambda *arguments: 0.5 * plain(*arguments, cap), (0, 1)))
     for count in range(21):
         is_target = random.permutation(20).reshape(2, 10) < count
@@ -31,14 +31,16 @@ def test_the_head_equals_the_plain_loss_for_every_number_of_targets(cap):
 
 
 def test_a_label_outside_the_vocabulary_gives_no_finite_loss():
-    head = jax.jit(Head(tiles=Tiles(columns=4, tokens=4, step=4)))
+    head = Head(tiles=Tiles(columns=4, tokens=4, step=4))
     arguments = np.ones((1, 2, 3)), np.ones((5, 3))
-    assert np.isnan(head(*arguments, jnp.array([[1, 5]]), jnp.array([[1.0, 1.0]])))
-    np.testing.assert_allclose(head(*arguments, jnp.array([[1, -100]]), jnp.array([[1.0, 0.0]])), np.log(5), rtol=1e-6)
+    assert np.isnan(head.sums(*arguments, jnp.array([[1, 5]]), jnp.array([[1.0, 1.0]]))[0])
+    loss, _ = head.sums(*arguments, jnp.array([[1, -100]]), jnp.array([[1.0, 0.0]]))
+    np.testing.assert_allclose(loss, np.log(5), rtol=1e-6)
 
 
 def test_8192_tokens_at_gemma_2_2b_shapes_need_under_half_a_gibibyte():
     shapes = [((32, 256, 2304), "float32"), ((256000, 2304), "float32"), ((32, 256), "int32"), ((32, 256), "float32")]
-    step = jax.jit(jax.value_and_grad(Head(tiles=CpuKernels.head_tiles.for_vocabulary(256000), cap=30.0)))
+    head = Head(tiles=CpuKernels.head_tiles.for_vocabulary(256000), cap=30.0)
+    step = jax.jit(jax.value_and_grad(lambda *arguments: head.sums(*arguments)[0]))
     analysis = step.lower(*(jax.ShapeDtypeStruct(*shape) for shape in shapes)).compile().memory_analysis()
     assert analysis.temp_size_in_bytes + analysis.output_size_in_bytes < 2**29
