@@ -10,7 +10,7 @@ from gemma_keras.documents.filling import Filler, LanguageError
 from gemma_keras.documents.saving import Decoded
 from gemma_keras.file_formats import Format
 from gemma_keras.text.languages import Direction
-from gemma_keras.text.segment import Checked, Problem, Segment
+from gemma_keras.text.segment import Checked, Segment
 
 
 class Document:
@@ -24,10 +24,10 @@ class Document:
 
     def __init__(self, file: InMemory, form: Format, direction: Direction) -> None:
         self._file, self._form, self._direction = file, form, direction
-        found: dict[tuple[str, str], Segment] = {}
+        found: dict[Segment, Segment] = {}
 
         def record(segment: Segment) -> str:
-            found.setdefault((segment.text, segment.context), segment)
+            found.setdefault(segment._replace(place=""), segment)
             return segment.text
 
         self.left = collections.Counter[str]()
@@ -40,19 +40,24 @@ class Document:
 
         In .po, XLIFF and Qt files, the problems of a `Checked` translation become a note on its entry.
         """
+        content, _ = self.finished(translations)
+        return content
+
+    def finished(self, translations: Sequence[str | Checked]) -> tuple[bytes, list[Checked]]:
+        """The file as `filled` gives it, and each of its messages as it was written there."""
         if len(translations) != len(self.sources):
             raise ValueError(f"{self._file.name} has {len(self.sources)} texts, and got {len(translations)}.")
         checked = (Checked(each) if isinstance(each, str) else each for each in translations)
-        given = {(each.text, each.context): new for each, new in zip(self.segments, checked, strict=True)}
+        given = {each._replace(place=""): new for each, new in zip(self.segments, checked, strict=True)}
+
+        def checked_of(segment: Segment) -> Checked:
+            return given[segment._replace(place="")]
 
         def translate(segment: Segment) -> str:
-            return given[segment.text, segment.context].text.replace("\0", "").strip() or segment.text
+            return checked_of(segment).text.replace("\0", "").strip() or segment.text
 
-        def problems_of(segment: Segment) -> Sequence[Problem]:
-            return given[segment.text, segment.context].problems
-
-        fill = Filler(self._file, self._direction, translate, collections.Counter(), problems_of=problems_of)
-        return self._rewritten(fill)
+        fill = Filler(self._file, self._direction, translate, collections.Counter(), checked_of=checked_of)
+        return self._rewritten(fill), list(fill.results.values())
 
     def _rewritten(self, fill: Filler) -> bytes:
         file, form = self._file, self._form

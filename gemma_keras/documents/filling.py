@@ -3,16 +3,18 @@
 import collections
 import dataclasses
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import AnyStr
 
 from gemma_keras.documents import limits, marked
 from gemma_keras.documents.files import File
 from gemma_keras.documents.marked import Marked
+from gemma_keras.documents.messages import Message, Request
+from gemma_keras.documents.syntax import PROSE, Syntax
 from gemma_keras.errors import UserError
-from gemma_keras.text import languages, segments
+from gemma_keras.text import languages
 from gemma_keras.text.languages import Direction
-from gemma_keras.text.segment import Problem, Segment
+from gemma_keras.text.segment import Checked, Problem, Segment
 
 # The author of our notes in a file.
 AUTHOR = "gemma-keras"
@@ -29,7 +31,8 @@ class Filler:
     Attributes:
         left: the format counts here, by reason, the entries that it leaves as they are.
         line: where the texts stand, or 0 if that is not known.
-        problems_of: what is wrong with a segment's translation.
+        checked_of: who made a segment's translation, and what is wrong with it.
+        results: each message's translation as it was written, by its source, its context and its segments.
         problems: those of the entry's texts so far, for a format that has notes.
         trace: puts marks around a passage of a document with no keys. See `traced`.
     """
@@ -40,7 +43,8 @@ class Filler:
     left: collections.Counter[str]
     line: int = 0
     context: str = ""
-    problems_of: Callable[[Segment], Sequence[Problem]] = lambda _: ()
+    checked_of: Callable[[Segment], Checked] = lambda segment: Checked(segment.text)
+    results: dict[Hashable, Checked] = dataclasses.field(default_factory=dict)
     problems: list[Problem] = dataclasses.field(default_factory=list)
     trace: Callable[[str, Marked, Sequence[Marked]], str] | None = None
 
@@ -48,20 +52,27 @@ class Filler:
         """The filler for the texts of one entry."""
         return dataclasses.replace(self, line=line, context=context, problems=[])
 
-    def text(self, source: str) -> str:
+    def text(self, source: str, syntax: Syntax = PROSE) -> str:
+        return self.message(Message(source, syntax))
+
+    def message(self, message: Message) -> str:
+        source = message.text
         place = f"{self.file.name}:{self.line}" if self.line else self.file.name
         if len(source) > limits.SEGMENT_CHARACTERS:
             raise limits.segment_too_long(place)
-        if not segments.has_letters(source):
+        request = Request(message, self.direction, self.context, place)
+        if not request.segments:
             return source
-        segment = Segment(source.strip(), self.context, place)
-        self.problems.extend(self.problems_of(segment))
-        return source.replace(segment.text, self.translate(segment), 1)
+        translations = [self.checked_of(each)._replace(text=self.translate(each)) for each in request.segments]
+        result = request.finished(translations)
+        self.results.setdefault((source.strip(), self.context, *(each.text for each in request.segments)), result)
+        self.problems.extend(result.problems)
+        return source.replace(source.strip(), result.text, 1)
 
-    def marked(self, text: Marked) -> Marked:
+    def marked(self, text: Marked, syntax: Syntax = PROSE) -> Marked:
         """The translation, or `text` itself if that is the same."""
         spelt = marked.Spelt(text)
-        translation = self.text(spelt.source)
+        translation = self.text(spelt.source, syntax)
         return text if translation == spelt.source else spelt.restored(translation)
 
     def in_parts(self, text: Marked) -> list[tuple[slice, Marked]]:

@@ -60,6 +60,11 @@ def words(text: Marked) -> str:
     return "".join(piece for piece in text if isinstance(piece, str))
 
 
+def split_at_tags(spelling: str) -> list[str]:
+    """The numbered tags of a spelt text, and what stands between them."""
+    return list(filter(None, re.split(f"({_TAG.pattern})", spelling)))
+
+
 def with_labels(text: Marked) -> Marked:
     """The text with each code that has a label, and no spelling, replaced by that label."""
     return [

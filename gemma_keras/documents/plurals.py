@@ -1,10 +1,13 @@
 """The plural forms of a language, as gettext numbers them."""
 
 import contextlib
+import functools
 import gettext
 import re
 from collections.abc import Callable
 from typing import NamedTuple
+
+from gemma_keras.text.plural_categories import WHOLE_NUMBERS, Numbers
 
 _MOST_FORMS = 20
 
@@ -14,6 +17,18 @@ class Plurals(NamedTuple):
 
     size: int
     form: Callable[[int], int]
+
+    def numbers(self) -> dict[str, Numbers]:
+        """Each form's numbers, in the forms' order. The form for 1 is named `one`, and the last besides it `other`."""
+        names = [str(index) for index in range(self.size)]
+        if self.size > 1 and self.form(1) < self.size:
+            names[self.form(1)] = "one"
+        if rest := [index for index, name in enumerate(names) if name != "one"]:
+            names[max(rest, key=lambda index: index in map(self.form, range(2, 200)) and index)] = "other"
+        return {
+            name: tuple(number for number in WHOLE_NUMBERS if self.form(int(number)) == index)
+            for index, name in enumerate(names)
+        }
 
 
 def parse(header: str) -> Plurals | None:
@@ -42,6 +57,7 @@ def header(language: str) -> str:
     return "nplurals=2; plural=(n != 1);"
 
 
+@functools.cache
 def of(language: str) -> Plurals:
     return parse(header(language)) or ENGLISH
 

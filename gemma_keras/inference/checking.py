@@ -7,7 +7,7 @@ from gemma_keras.corpus.pairs import Pair
 from gemma_keras.inference import phrases
 from gemma_keras.inference.generator import Generator, Translation
 from gemma_keras.inference.requests import Constraints, Request
-from gemma_keras.text import codes, degenerate, proofreading
+from gemma_keras.text import codes, degenerate, icu, icu_plurals, proofreading
 from gemma_keras.text.glossary import Glossary, Term
 from gemma_keras.text.memory import Match
 from gemma_keras.text.segment import Checked, Problem
@@ -31,7 +31,7 @@ class Checker:
     def remembered(self, pair: Pair) -> Checked | None:
         """The memory's exact match, unless it breaks the codes or the glossary."""
         match = self._model.resources.memory(self._template.direction_of(pair)).exact(pair.source, pair.context)
-        if not match or not codes.are_kept(pair.source, match.target) or self._missed(pair, match.target):
+        if not match or not self._fits(pair, match.target) or self._missed(pair, match.target):
             return None
         return Checked(match.target, "memory", problems=[Problem.DISPUTED] if match.disputed else [])
 
@@ -106,6 +106,14 @@ class Checker:
             if codes.are_kept(pair.source, other.text) or not self.translates(pair)
         ]
         return Checked(text, problems=list(problems), alternatives=others)
+
+    def _fits(self, pair: Pair, text: str) -> bool:
+        """An ICU message has its own language's branches, and so repeats a code more or less often."""
+        if not icu.find(pair.source):
+            return codes.are_kept(pair.source, text)
+        ours, theirs = ({choice.variable for choice in icu.find(each)} for each in (pair.source, text))
+        is_complete = icu_plurals.is_complete(text, self._template.direction_of(pair).target_lang)
+        return ours == theirs and is_complete and not codes.disagree(pair.source, text)
 
     def _missed(self, pair: Pair, text: str) -> list[Term]:
         glossary = self.glossary(pair)

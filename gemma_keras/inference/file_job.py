@@ -141,9 +141,7 @@ class FileJob:
             for segment in segments:
                 work.pipeline.check(segment)
             with TranslateBar(len(segments), "segments") as bar:
-                results = work.translate(segments, numbers, bar)
-            tally.add(results)
-            return results
+                return work.translate(segments, numbers, bar)
 
         parsed = [
             documents.parse(each.content, each.name, direction, form=text.input_format, encoding=text.encoding)
@@ -153,6 +151,7 @@ class FileJob:
         for found, file in zip(self._found, translate_files(parsed, translate), strict=True):
             _write(file.content, staged, found.place)
             self._note(found.name, found.place, file.results, direction)
+            tally.add(file.results)
             left += file.left
         for reason, count in left.most_common():
             logger.warning("Left %s %s.", f"{count:,}", reason)

@@ -12,7 +12,7 @@ Translate = Callable[[Sequence[Segment], Sequence[int]], list[Checked]]
 
 
 class TranslatedFile(NamedTuple):
-    """A filled document. `results` has an entry for each of its segments, and `left` is as in `Document`."""
+    """A filled document. `results` has an entry for each of its messages, and `left` is as in `Document`."""
 
     content: bytes
     results: list[Checked]
@@ -21,17 +21,17 @@ class TranslatedFile(NamedTuple):
 
 def translate_files(documents: Sequence[Document], translate: Translate) -> list[TranslatedFile]:
     """A text is translated once for each context that it has, however many files hold it."""
-    by_text: dict[str, dict[str, Segment]] = {}
+    by_text: dict[str, dict[Segment, Segment]] = {}
     for document in documents:
         for segment in document.segments:
-            by_text.setdefault(segment.text, {}).setdefault(segment.context, segment)
+            by_text.setdefault(segment.text, {}).setdefault(segment._replace(place=""), segment)
     # Equal texts go together and have one number, so they share a search unless their contexts change the prompt.
     segments = [segment for by_context in by_text.values() for segment in by_context.values()]
     numbers = {text: number for number, text in enumerate(by_text, 1)}
     results = translate(segments, [numbers[segment.text] for segment in segments])
-    done = {(segment.text, segment.context): result for segment, result in zip(segments, results, strict=True)}
+    done = {segment._replace(place=""): result for segment, result in zip(segments, results, strict=True)}
     files = []
     for document in documents:
-        own = [done[segment.text, segment.context]._replace(segment=segment) for segment in document.segments]
-        files.append(TranslatedFile(document.filled(own), own, document.left))
+        own = [done[segment._replace(place="")] for segment in document.segments]
+        files.append(TranslatedFile(*document.finished(own), document.left))
     return files

@@ -56,7 +56,7 @@ class Resumable:
 
 def _given(segment: Segment) -> str:
     """The place is left out, since an edit above a segment moves it and changes nothing else."""
-    return repr((segment.text, segment.context, segment.match))
+    return repr((segment.text, segment.context, segment.match, *filter(None, [segment.original])))
 
 
 def _terms(saved: Sequence[Any]) -> list[Term]:

@@ -9,15 +9,16 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from gemma_keras.config import DecodeConfig
 from gemma_keras.corpus.pairs import Pair
+from gemma_keras.documents import messages
 from gemma_keras.inference.checking import Checker
 from gemma_keras.inference.generator import LONGEST_SOURCE, Generator, Translation, longest_first
 from gemma_keras.inference.requests import Constraints, Request
 from gemma_keras.model.loaded import LoadedModel
-from gemma_keras.text import plural_categories, segments, writing
+from gemma_keras.text import icu, segments, writing
 from gemma_keras.text.languages import Direction
 from gemma_keras.text.memory import Match, most_like
 from gemma_keras.text.segment import Checked, Problem, Segment
@@ -35,6 +36,8 @@ class Task:
     Attributes:
         line: with the seed, fixes what is sampled.
         earlier: the pieces of the segment's own match. Each piece is shown the one that is most like it.
+        message: for an ICU message, what is translated in its place, and the way back from that.
+        is_verbatim: as in `Checked`.
         sent: how many of the pieces have been submitted.
         parts: the finished pieces, by index.
         outputs: what the model wrote for them.
@@ -45,6 +48,8 @@ class Task:
     split: segments.Pieces
     n_best: int = 1
     earlier: Sequence[Match] = ()
+    message: messages.Request | None = None
+    is_verbatim: bool = False
     sent: int = 0
     parts: dict[int, Checked] = dataclasses.field(default_factory=dict)
     outputs: list[Translation] = dataclasses.field(default_factory=list)
@@ -128,19 +133,31 @@ class Pipeline:
         if 4 * len(segment.text) > LONGEST_SOURCE:
             self.prepare(segment)
 
-    def prepare(self, source: Source, line: int = 1, *, n_best: int = 1) -> Task:
-        """Cuts a source into pieces, and checks their lengths. Any but a pair is in the model's first direction."""
-        pair = as_pair(source, self.model.directions[0])
+    def prepare(self, source: Source, line: int = 1, *, n_best: int = 1, original: str = "") -> Task:
+        """Cuts a source into pieces, and checks their lengths. Any but a pair is in the model's first direction.
+
+        `original` is for a pair what it is in a `Segment`.
+        """
+        pair, message = as_pair(source, self.model.directions[0]), None
+        original = source.original if isinstance(source, Segment) else original
+        if original and self._remembered(pair._replace(source=original)):
+            whole = segments.Pieces([original], next)
+            return Task(pair._replace(source=original), line, whole, n_best, is_verbatim=True)
         if not pair.source.strip():
             split = segments.Pieces([], lambda _: "")
         elif not self._checker.translates(pair) or self._remembered(pair):
             split = segments.Pieces([pair.source], next)
         else:
-            split = segments.split(pair.source.strip(), self._direction(pair).source_lang, self.model.long_source)
+            text, direction = pair.source.strip(), self._direction(pair)
+            if not original and icu.find(text):
+                request = messages.Request(messages.Message(text), direction)
+                if request.segments:
+                    message, text = request, request.segments[0].text
+            split = segments.split(text, direction.source_lang, self.model.long_source)
         for piece in split.pieces:
             self._generator.check(piece, pair.origin or f"Line {line}")
         earlier = self._in_pieces(source.match, pair) if isinstance(source, Segment) and source.match else []
-        return Task(pair, line, split, n_best, earlier)
+        return Task(pair, line, split, n_best, earlier, message)
 
     def submit(self, tasks: Sequence[Task], most: int | None = None) -> None:
         """Queues the tasks' pieces, or only the next `most` of each. Pieces with the same prompt share a search."""
@@ -271,18 +288,21 @@ class Pipeline:
     def _join(self, task: Task) -> None:
         pair, parts = task.pair, [task.parts[place] for place in sorted(task.parts)]
         text, *others = (task.split.join(ranked(part, rank) for part in parts) for rank in range(task.n_best))
+        made_by: Literal["memory", "model"] = "memory" if parts and not task.outputs else "model"
         glossary = self._checker.glossary(pair)
         terms = glossary.find(pair.source)
         missed = glossary.missed(terms, text)
         problems = {problem for part in parts for problem in part.problems}
         if missed:
             problems.add(Problem.MISSED_TERMS)
-        if self._checker.translates(pair) and plural_categories.are_missing(text, self._direction(pair)):
-            problems.add(Problem.PLURAL_FORMS)
+        if task.message:
+            best, *rest = (task.message.finished([Checked(each, made_by)]) for each in (text, *others))
+            text, others = best.text, [each.text for each in rest]
+            problems.update(best.problems)
         confidence = _confidence(task.outputs)
         task.result = Checked(
             text=text,
-            made_by="memory" if parts and not task.outputs else "model",
+            made_by=made_by,
             confidence=confidence,
             problems=[problem for problem in Problem if problem in problems],
             segment=Segment(pair.source, pair.context, pair.origin),
@@ -290,6 +310,7 @@ class Pipeline:
             missed=missed,
             alternatives=[each for each in others if each != text],
             unsure=confidence < self.model.unsure_under,
+            is_verbatim=task.is_verbatim,
         )
         self._finished.append(task)
 

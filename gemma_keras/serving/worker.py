@@ -30,6 +30,7 @@ class _Submission:
     pairs: Sequence[Pair]
     lines: Sequence[int]
     n_best: int
+    originals: Sequence[str]
     future: Future[list[Task]] = dataclasses.field(default_factory=Future)
     tasks: list[Task] = dataclasses.field(default_factory=list)
     open: list[Task] = dataclasses.field(default_factory=list)
@@ -73,17 +74,19 @@ class Worker:
         with self._changed:
             return sum(submission.left for submission in self._submissions)
 
-    def submit(self, pairs: Sequence[Pair], n_best: int = 1, lines: Sequence[int] = ()) -> Future[list[Task]]:
+    def submit(
+        self, pairs: Sequence[Pair], n_best: int = 1, lines: Sequence[int] = (), originals: Sequence[str] = ()
+    ) -> Future[list[Task]]:
         """The finished task of each pair's source. Cancelling the future frees their rows.
 
-        `lines` fix what is sampled, as in `Pipeline.translate`.
+        `lines` fix what is sampled, as in `Pipeline.translate`. `originals` are those of the pairs' segments.
         """
         if len(pairs) > self._max_queue:
             raise UserError(f"The request has {len(pairs):,} segments, and the limit is {self._max_queue:,}. Split it.")
         with self._changed:
             if self.queued + len(pairs) > self._max_queue:
                 raise Busy
-            submission = _Submission(pairs, lines or range(1, len(pairs) + 1), n_best)
+            submission = _Submission(pairs, lines or range(1, len(pairs) + 1), n_best, originals or [""] * len(pairs))
             self._submissions.append(submission)
             self._changed.notify()
         return submission.future
@@ -127,7 +130,10 @@ class Worker:
                 if index == len(submission.pairs):
                     return
                 task = self._pipeline.prepare(
-                    submission.pairs[index], submission.lines[index], n_best=submission.n_best
+                    submission.pairs[index],
+                    submission.lines[index],
+                    n_best=submission.n_best,
+                    original=submission.originals[index],
                 )
                 submission.open = [*(each for each in submission.open if not each.result), task]
                 submission.tasks.append(task)

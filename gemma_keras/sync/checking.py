@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterator
 
 from gemma_keras.corpus.context import printable
+from gemma_keras.documents.syntax import Syntax
 from gemma_keras.documents.updating.units import Unit
 from gemma_keras.sync.survey import Step, Survey
 from gemma_keras.sync.table import Action
-from gemma_keras.text import codes, icu
+from gemma_keras.text import icu
 
 _NUMBERED, _POSITION = re.compile(r"%L?\d"), re.compile(r"\A%\d+\$")
 _WORD_IN_BRACKETS = re.compile(r"<\w+>")
@@ -35,10 +36,12 @@ def _fault(step: Step) -> str:
 
 def _has_wrong_codes(unit: Unit) -> bool:
     for index, (source, text) in enumerate(zip(unit.forms, unit.translation, strict=False)):
-        theirs, ours = _needed(source), _needed(text)
+        syntax = unit.message(index).syntax
+        theirs, ours = _needed(source, syntax), _needed(text, syntax)
         if theirs is ours or theirs == ours or not text.strip():
             continue
-        if icu.find(source):
+        has_bars = bool(syntax.bars) and "|" in source
+        if icu.find(source) or has_bars:
             # Each language has its own plural forms, and so repeats a code more or less often.
             theirs, ours = collections.Counter(set(theirs)), collections.Counter(set(ours))
         if not any(map(_NUMBERED.fullmatch, theirs)):
@@ -52,13 +55,14 @@ def _has_wrong_codes(unit: Unit) -> bool:
     return False
 
 
-def _needed(text: str) -> collections.Counter[str]:
+def _needed(text: str, syntax: Syntax) -> collections.Counter[str]:
     """The codes that a program needs: placeholders and tags. People rightly change links, quotes and `<unknown>`."""
-    found = codes.find(text.replace("`", ""))
+    found = syntax.codes(text.replace("`", ""))
     if not found:
         return _NONE
     return collections.Counter(
-        _POSITION.sub("%", code.name)
+        # Laravel writes :Name for the value of :name with a capital.
+        code.name.lower() if code.name.startswith(":") else _POSITION.sub("%", code.name)
         for code in found
         if code.kind in ("placeholder", "number")
         or (code.kind == "tag" and (code.closed_at is not None or not _WORD_IN_BRACKETS.fullmatch(code.text)))

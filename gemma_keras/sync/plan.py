@@ -9,6 +9,7 @@ from typing import NamedTuple
 from rapidfuzz import fuzz, process
 
 from gemma_keras.documents.filling import note_on
+from gemma_keras.documents.messages import Request
 from gemma_keras.documents.updating.units import NewText, Unaligned, Unit
 from gemma_keras.storage.kept_texts import KeptText
 from gemma_keras.storage.sync_lock import Owner, Record
@@ -16,7 +17,6 @@ from gemma_keras.sync import table
 from gemma_keras.sync.recall import Recall, padded
 from gemma_keras.sync.survey import OutputFile, Step, Survey
 from gemma_keras.sync.table import Action
-from gemma_keras.text import segments
 from gemma_keras.text.segment import Checked, Segment
 
 # In a catalogue, a new source that is this like a removed one is taken for its next version.
@@ -28,13 +28,19 @@ class Wanted(NamedTuple):
 
     Attributes:
         before: the step whose translation it replaces: its own, or in a catalogue that of its earlier source.
-        recalled: a person's translation. If there is none, `segments` has one for each form that needs the model.
+        recalled: a person's translation. If there is none, `requests` has one for each form that needs the model.
     """
 
     step: Step
     before: Step | None
     recalled: NewText | None
-    segments: dict[int, Segment]
+    requests: dict[int, Request]
+
+    def segments(self, index: int) -> list[Segment]:
+        """What the model is sent for a form. The old pair is no match for a part of a message."""
+        segments = self.requests[index].segments
+        match = _match(self.before, index) if len(segments) == 1 else None
+        return [segment._replace(match=match) for segment in segments]
 
 
 class Replacement(NamedTuple):
@@ -80,7 +86,8 @@ class LanguagePlan:
     @functools.cached_property
     def segments(self) -> list[Segment]:
         """What the model has to translate, each text once for each context and match that it has."""
-        every = (segment for wanted in self._wanted.values() for each in wanted for segment in each.segments.values())
+        wanted = (each for of_file in self._wanted.values() for each in of_file)
+        every = (segment for each in wanted for index in each.requests for segment in each.segments(index))
         found: dict[Segment, Segment] = {}
         for segment in every:
             found.setdefault(segment._replace(place=""), segment)
@@ -127,12 +134,9 @@ class LanguagePlan:
                 continue
             place = f"{file.source.name if file.source else file.shown}:{unit.line}"
             needed = table.empty_forms(unit) if step.action is Action.COMPLETE else range(len(unit.forms))
-            for_model = {
-                index: Segment(unit.forms[index].strip(), unit.context, place, _match(before, index))
-                for index in needed
-                if segments.has_letters(unit.forms[index])
-            }
-            yield Wanted(step, before, None, for_model)
+            direction = self.survey.language.direction
+            requests = {index: Request(unit.message(index), direction, unit.context, place) for index in needed}
+            yield Wanted(step, before, None, {index: each for index, each in requests.items() if each.segments})
 
     def _change(self, file: OutputFile, done: Mapping[Segment, Checked]) -> Change:
         change = Change(file, None, {}, list(self._leaving[file.name]))
@@ -140,11 +144,12 @@ class LanguagePlan:
         for wanted in self._wanted[file.name]:
             unit = wanted.step.unit
             results = {
-                index: done[each._replace(place="")]._replace(segment=each) for index, each in wanted.segments.items()
+                index: request.finished([done[each._replace(place="")] for each in wanted.segments(index)])
+                for index, request in wanted.requests.items()
             }
             new[unit.key], owners[unit.key] = _new_text(wanted, results), _new_owner(wanted, results)
             distinct = {
-                result.segment: Replacement(unit.name, result, _replaced(wanted.before, index))
+                (result.segment, result.text): Replacement(unit.name, result, _replaced(wanted.before, index))
                 for index, result in results.items()
             }
             change.results += distinct.values()
@@ -194,7 +199,7 @@ def _new_text(wanted: Wanted, results: Mapping[int, Checked]) -> NewText:
         empty = table.empty_forms(unit)
         texts = [form if index in empty else None for index, form in enumerate(unit.forms)]
     for index, result in results.items():
-        texts[index] = padded(result.text.replace("\0", "").strip() or result.segment.text, unit.forms[index])
+        texts[index] = padded(result.text, unit.forms[index])
     problems = (problem for result in results.values() for problem in result.problems)
     return NewText(tuple(texts), note=note_on(problems), previous=previous)
 

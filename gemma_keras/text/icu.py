@@ -1,10 +1,11 @@
 """ICU plurals and selects, such as `{count, plural, one {# file} other {# files}}`."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
-_HEAD = re.compile(r"\{\s*(\w+)\s*,\s*(plural|selectordinal|select)\s*,(?:\s*offset:\s*\d+)?")
-_SELECTOR = re.compile(r"\s*=?[\w-]+\s*\{")
+_HEAD = re.compile(r"\{\s*(\w+)\s*,\s*(plural|selectordinal|select)\s*,(?:\s*offset:\s*(\d{1,9}))?")
+_SELECTOR = re.compile(r"\s*(=?[\w-]+)\s*\{")
 _BRACE = re.compile(r"[{}]")
 _END = re.compile(r"\s*\}")
 _DEEPEST = 20
@@ -17,8 +18,15 @@ class Choice(NamedTuple):
 
     span: Span
     variable: str
-    counts: bool
+    kind: str
     branches: list[Span]
+    selectors: Sequence[re.Match[str]] = ()
+    """What stands before each branch, with its name as the group."""
+    offset: int = 0
+
+    @property
+    def counts(self) -> bool:
+        return self.kind != "select"
 
 
 def find(text: str) -> list[Choice]:
@@ -26,12 +34,13 @@ def find(text: str) -> list[Choice]:
     choices: list[Choice] = []
     position = 0
     while head := _HEAD.search(text, position):
-        position, branches = head.end(), []
+        position, branches, selectors = head.end(), [], []
         while (selector := _SELECTOR.match(text, position)) and (closing := _closing(text, selector.end())):
             branches.append((selector.end(), closing))
+            selectors.append(selector)
             position = closing + 1
         if branches and (end := _END.match(text, position)):
-            choices.append(Choice((head.start(), end.end()), head[1], head[2] != "select", branches))
+            choices.append(Choice((head.start(), end.end()), head[1], head[2], branches, selectors, int(head[3] or 0)))
             position = end.end()
     return choices
 
@@ -39,7 +48,7 @@ def find(text: str) -> list[Choice]:
 def skeleton(text: str, counts: bool = False) -> list[Span]:
     """The parts of the text's choices that lie between their branches, at any depth, and a plural's `#` signs."""
     spans, position = [], 0
-    for choice in [*find(text), Choice((len(text), len(text)), "", False, [])]:
+    for choice in [*find(text), Choice((len(text), len(text)), "", "select", [])]:
         start, end = choice.span
         if counts:
             spans += [(place, place + 1) for place in range(position, start) if text[place] == "#"]

@@ -1,39 +1,45 @@
-"""Whether an ICU plural, whose translation keeps its source's categories, has all that the target language needs."""
+"""CLDR's plural categories of a language, each with numbers that belong to it."""
 
 import functools
-import re
+from collections.abc import Callable, Mapping
+from decimal import Decimal
 
-from gemma_keras.text import icu, languages
-from gemma_keras.text.languages import Direction
+from gemma_keras.text import languages
 
-_PLURAL = re.compile(r"\{\s*\w+\s*,\s*plural\b")
-# Enough for every rule but the form of whole millions in Romance languages, which messages do without.
-_NUMBERS = range(200)
+CATEGORIES = ("zero", "one", "two", "few", "many", "other")
+# In the order in which they are best shown to a model, which tends to write 0, 1 and 2 as words.
+WHOLE_NUMBERS = tuple(map(str, [*range(3, 200), 2, 1, 0]))
+MILLION = "1000000"
+_FRACTIONS = ("1.5", "2.5", "4.5", "0.5")
 
-
-def are_missing(message: str, direction: Direction) -> bool:
-    """Whether a plural in the message, at any depth, lacks a category that only the target language has."""
-    for choice in icu.find(message):
-        start, _ = choice.span
-        if _PLURAL.match(message, start):
-            ends = [start, *(last for _, last in choice.branches)]
-            gaps = (message[end:first] for end, (first, _) in zip(ends, choice.branches, strict=False))
-            selectors = {gap.replace(",", " ").replace("}", " ").rstrip("{").split()[-1] for gap in gaps}
-            needed = _categories(direction.target_lang) - _categories(direction.source_lang)
-            if needed - selectors:
-                return True
-        if any(are_missing(message[first:last], direction) for first, last in choice.branches):
-            return True
-    return False
+Numbers = tuple[str, ...]
 
 
 @functools.cache
-def _categories(language: str) -> frozenset[str]:
-    """CLDR's categories beside `other`, or English's for a language that Babel does not know."""
+def of(language: str, *, ordinal: bool = False) -> Mapping[str, Numbers]:
+    """The categories in CLDR's order. One has fractions, or a million, only if no small whole number belongs to it."""
+    found: dict[str, Numbers] = {}
+    for numbers in (WHOLE_NUMBERS, () if ordinal else _FRACTIONS, (MILLION,)):
+        taken = set(found)
+        for number in numbers:
+            if (name := category(number, language, ordinal=ordinal)) not in taken:
+                found[name] = (*found.get(name, ()), number)
+    return {name: found[name] for name in CATEGORIES if name in found}
+
+
+def category(number: str, language: str, *, ordinal: bool = False) -> str:
+    return _rule(language, ordinal)(Decimal(number))
+
+
+@functools.cache
+def _rule(language: str, ordinal: bool) -> Callable[[Decimal], str]:
+    """English's rule serves for a language that Babel does not know."""
     from babel import Locale, UnknownLocaleError
 
-    try:
-        rule = Locale.parse(languages.primary(language)).plural_form
-    except (UnknownLocaleError, ValueError):
-        return frozenset(["one"])
-    return frozenset(map(rule, _NUMBERS)) - {"other"}
+    for tag in (language, languages.primary(language)):
+        try:
+            locale = Locale.parse(tag.replace("_", "-"), sep="-")
+        except (UnknownLocaleError, ValueError):
+            continue
+        return locale.ordinal_form if ordinal else locale.plural_form
+    return _rule("en", ordinal)

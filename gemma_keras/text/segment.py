@@ -14,12 +14,14 @@ class Segment(NamedTuple):
         context: what tells it from equal texts, such as its `msgctxt` or its key.
         place: where it stands, such as `fr.po:12`, for messages.
         match: an earlier source and its translation, which a model that takes matches is shown as its best one.
+        original: the message as its file has it, if `text` spells that another way. The memory is asked for it first.
     """
 
     text: str
     context: str = ""
     place: str = ""
     match: tuple[str, str] | None = None
+    original: str = ""
 
 
 class Problem(enum.StrEnum):
@@ -33,7 +35,6 @@ class Problem(enum.StrEnum):
     CODES_GUESSED = enum.auto()
     MISSED_TERMS = enum.auto()
     TOO_LONG = enum.auto()
-    PLURAL_FORMS = enum.auto()
     DISPUTED = enum.auto()
     REPEATED = enum.auto()
     COPIED = enum.auto()
@@ -79,9 +80,6 @@ _WORDINGS = {
         "source longer than any in training",
         "hold a sentence longer than any that the model was trained on; check them",
     ),
-    Problem.PLURAL_FORMS: _Wording(
-        "lacks a plural form", "hold an ICU plural that lacks a form which the target language needs; add it"
-    ),
     Problem.DISPUTED: _Wording(
         "the memory has other translations",
         "have several translations in the memory, and got the commonest; check them",
@@ -109,6 +107,7 @@ class Checked(NamedTuple):
         missed: those of them that the translation does not obey.
         alternatives: other translations that are no worse, if any were asked for.
         unsure: whether the confidence is under what counts as low for this model.
+        is_verbatim: it is the memory's translation of the segment's `original`, and goes into the file as it is.
     """
 
     text: str
@@ -120,6 +119,7 @@ class Checked(NamedTuple):
     missed: Sequence[Term] = ()
     alternatives: Sequence[str] = ()
     unsure: bool = False
+    is_verbatim: bool = False
 
     @property
     def needs_a_look(self) -> bool:

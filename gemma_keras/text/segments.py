@@ -52,9 +52,6 @@ def split(source: str, language: str, longest: int, *, counts: bool = False) -> 
     def join(translations: Iterator[str]) -> str:
         text, *translated = (part.join(translations) for part in parts)
         filling = dict(zip(stand_ins, translated, strict=True)) | ({number: "#"} if counts else {})
-        for stand_in in filling:
-            if f"'{stand_in}" not in outer:  # In ICU's syntax, an apostrophe before a brace or a # opens a quotation.
-                text = text.replace(f"'{stand_in}", f"’{stand_in}")
         return regex.sub(r"\{n\d*\}", lambda match: filling.get(match[0], match[0]), text)
 
     return Pieces([piece for part in parts for piece in part.pieces], join)

@@ -215,15 +215,21 @@ def test_confidence_is_the_mean_over_the_characters_of_the_outputs_that_were_kep
     assert result.confidence == pytest.approx(math.exp(4 * -8 / len("Il pleut.Elle dort, {x}.")))
 
 
-@pytest.mark.parametrize(
-    ("language", "more", "problems"),
-    [("fr", "", []), ("pl", "", [Problem.PLURAL_FORMS]), ("pl", "few {# cats} many {# cats}", [])],
-)
-def test_a_plural_that_lacks_a_form_of_the_target_language_is_flagged(network, monkeypatch, language, more, problems):
-    answer_with(monkeypatch, str)
-    source = "{g, select, other {{n, plural,one {# cat}" + more + " other {# cats}}}}"
-    [result] = pipeline(network).translate([gemma_keras.Pair(source, "", "en", language)])
-    assert result.problems == problems
+def test_an_icu_plural_gets_the_targets_forms_from_numbers(network, monkeypatch):
+    answers = {"1 cat": "1 kot", "3 cats": "3 koty", "5 cats": "5 kotów", "1.5 cats": "półtora kota"}
+    answer_with(monkeypatch, answers.get)
+    source = gemma_keras.Pair("{g, select, other {{n, plural, one {# cat} other {# cats}}}}", "", "en", "pl")
+    [result] = pipeline(network).translate([source])
+    forms = "one {# kot} few {# koty} many {# kotów} other {# półtora kota}"
+    assert result.text == "{g, select, other {{n, plural, " + forms + "}}}"
+    assert Problem.CODES_GUESSED in result.problems
+
+
+def test_the_memory_is_asked_for_a_message_as_its_file_has_it(network, scripted):
+    scripted("Fermer")
+    sources = [Segment("Exit", original="E&xit"), Segment("Close", original="&Close")]
+    results = pipeline(network, memory={"E&xit": "&Quitter"}).translate(sources)
+    assert [(each.text, each.is_verbatim) for each in results] == [("&Quitter", True), ("Fermer", False)]
 
 
 def test_a_segment_that_is_too_long_is_refused_by_its_place(network):

@@ -39,10 +39,6 @@ def test_only_a_plurals_branches_are_translated():
     assert text == "H! {n}, {k, plural, =0 {no fle} other {# f!les of {who, select, me {m!ne} other {h!s #}} }}."
 
 
-def test_an_apostrophe_never_opens_a_quotation_in_a_plural():
-    assert translated("{k, plural, other {of #}}", lambda _: "d'{n}")[1] == "{k, plural, other {d’#}}"
-
-
 def test_codes_alone_are_not_translated():
     assert translated("%s: <b>{name}</b>") == ([], "%s: <b>{name}</b>")
 

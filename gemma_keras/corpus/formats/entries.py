@@ -13,12 +13,15 @@ from gemma_keras.corpus.files import own_output
 from gemma_keras.corpus.files.input_file import InputFile
 from gemma_keras.corpus.names import Sides
 from gemma_keras.corpus.pairs import Pair
-from gemma_keras.documents import marked
+from gemma_keras.documents import marked, messages
 from gemma_keras.documents.entries import SUGGESTIONS, Entries, Entry
 from gemma_keras.documents.marked import Marked
+from gemma_keras.documents.messages import Message
 from gemma_keras.documents.subtitles import Times
+from gemma_keras.documents.syntax import PROSE
 from gemma_keras.errors import UserError
 from gemma_keras.text import languages
+from gemma_keras.text.languages import Direction
 
 _SAMPLE = 200
 
@@ -57,7 +60,8 @@ def bilingual(kind: str, entries: Entries, file: InputFile, reading: Reading) ->
         elif not entry.unfit and _lost_its_mark(entry, by_model):
             reading.leave_out(SUGGESTIONS, origin)
         elif _is_fit(entry, origin, reading):
-            yield from _pairs(entry.texts[0], entry.texts[1], file.name, entry, uses, reading)
+            for first, second in _as_sent(entry, entry.texts[0], entry.texts[1], uses[0]):
+                yield from _pairs(first, second, file.name, entry, uses, reading)
 
 
 def multilingual(kind: str, entries: Entries, file: InputFile, reading: Reading) -> Iterator[Pair]:
@@ -105,15 +109,18 @@ def joined(entries: Entries, sides: Sequence[Sides], reading: Reading) -> Iterat
         used: set[int] = set()
         for ours, theirs in _by_times(sources, targets) if by_time else _by_keys(sources, targets):
             used.update(map(id, [*ours, *theirs]))
-            first, second, context = _text_of(ours), _text_of(theirs), ours[0].context
+            entry = _for_form(ours, theirs[0], use) if theirs[0].category else ours[0]
+            first, second = entry.texts[-1] if theirs[0].category else _text_of(ours), _text_of(theirs)
+            context = entry.context
             is_outdated = len(ours[0].texts) == 1 and (
-                unconfirmed(target).is_outdated(first, second, context)
+                unconfirmed(target).is_outdated(_own_source(ours, theirs[0]) or first, second, context)
                 or unconfirmed(source).is_outdated(second, first, context)
             )
             if is_outdated:
                 reading.leave_out("translations of a source that has changed since", f"{target.name}:{theirs[0].line}")
             else:
-                yield from _pairs(first, second, source.name, ours[0], [use], reading)
+                for one, other in _as_sent(entry, first, second, use):
+                    yield from _pairs(one, other, source.name, entry, [use], reading)
         for file in (source, target):
             for entry in (entry for entry in read(file) if id(entry) not in used):
                 reading.leave_out("texts that only one of two files has", f"{file.name}:{entry.line}")
@@ -173,6 +180,33 @@ def _is_fit(entry: Entry, origin: str, reading: Reading) -> bool:
     return not entry.unfit and not (entry.stale and reading.drops_stale(origin))
 
 
+def _direction(use: Use) -> Direction:
+    """From the file's first language to its second."""
+    source_lang, target_lang = use.direction
+    return Direction(target_lang, source_lang) if use.reverse else use.direction
+
+
+def _for_form(sources: list[Entry], target: Entry, use: Use) -> Entry:
+    """The form of the source's plural that a form of the target's translates, with the message that it is sent as."""
+    by_category = {each.category or "other": each for each in sources}
+    spelt = {name: marked.Speller().text(each.texts[-1]) for name, each in by_category.items()}
+    message = messages.plural_forms(spelt, sources[0].syntax, _direction(use)).get(target.category)
+    entry = by_category.get(message.origin if message else target.category, sources[-1])
+    return entry._replace(message=message, context=target.context)
+
+
+def _own_source(sources: list[Entry], target: Entry) -> Marked:
+    """The source that `sync` records for a plural form: the one of its category, or else `other`."""
+    by_category = {each.category: each.texts[-1] for each in sources if each.category}
+    return by_category.get(target.category) or by_category.get("other", [])
+
+
+def _as_sent(entry: Entry, first: Marked, second: Marked, use: Use) -> list[tuple[Marked, Marked]]:
+    if entry.message is None and entry.syntax == PROSE:
+        return [(first, second)]
+    return messages.pairs(first, second, entry.message or Message("", entry.syntax), _direction(use))
+
+
 def _pairs(first: Marked, second: Marked, name: str, entry: Entry, uses: list[Use], reading: Reading) -> list[Pair]:
     """The pairs of two texts, with the place and the context of `entry` in the file `name`."""
     origin = f"{name}:{entry.line}"
@@ -208,7 +242,14 @@ def _by_keys(sources: Iterable[Entry], targets: Iterable[Entry]) -> Iterator[_Jo
     translations = collections.defaultdict[Hashable, list[Entry]](list)
     for target in targets:
         translations[target.key].append(target)
-    return (_Joined([source], [target]) for source in sources for target in translations.get(source.key, ()))
+    plurals = collections.defaultdict[Hashable, list[Entry]](list)
+    for source in sources:
+        if source.category:
+            plurals[source.key].append(source)
+        else:
+            yield from (_Joined([source], [target]) for target in translations.get(source.key, ()))
+    for key, forms in plurals.items():
+        yield from (_Joined(forms, [target]) for target in translations.get(key, ()) if target.category)
 
 
 def _by_times(sources: Iterable[Entry], targets: Iterable[Entry]) -> Iterator[_Joined]:

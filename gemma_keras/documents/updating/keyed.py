@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 
 from gemma_keras.documents.marked import Marked
+from gemma_keras.documents.messages import Message
 from gemma_keras.documents.updating import units
 from gemma_keras.documents.updating.outline import Item, Merge, Outline
 from gemma_keras.documents.updating.units import NewText, Unit, Update
@@ -33,6 +34,10 @@ class KeyedUpdate(Update):
     @abc.abstractmethod
     def escaped(self, text: Marked, source: Item, *, is_verbatim: bool) -> str:
         """The value that spells a translation of `source`."""
+
+    def message_of(self, item: Item, spelling: str) -> Message:
+        """What to translate for an entry of the source. `spelling` is its text with any markup as tags."""
+        return Message(spelling)
 
     @functools.cached_property
     def source(self) -> Outline:
@@ -78,6 +83,8 @@ class KeyedUpdate(Update):
         assert named is not None
         is_counted = other_form(named.name) is not None
         unit = Unit(key, self.context_of(named), original, original.parts, line=named.line, is_counted=is_counted)
+        if item:
+            unit = unit.asking([self.message_of(item, original.parts[0])])
         if own is None or self.target is None:
             return unit
         text = self.text_of(own)

@@ -13,6 +13,7 @@ from gemma_keras.documents import marked
 from gemma_keras.documents.files import InMemory
 from gemma_keras.documents.filling import Filler
 from gemma_keras.documents.marked import Marked
+from gemma_keras.documents.messages import Message
 from gemma_keras.documents.saving import Decoded
 from gemma_keras.errors import UserError
 from gemma_keras.file_formats import Format
@@ -43,6 +44,7 @@ class Unit(NamedTuple):
         is_obsolete: an entry that the file keeps only as a comment.
         is_counted: a plural form that may leave out its number, or add it.
         markup: how the file spells the translation, if it has codes.
+        messages: the `forms` with their syntax and their counts. Without these they are prose.
     """
 
     key: str
@@ -59,6 +61,15 @@ class Unit(NamedTuple):
     is_counted: bool = False
     markup: str = ""
     place: Place | None = None
+    messages: tuple[Message, ...] = ()
+
+    def message(self, index: int) -> Message:
+        return self.messages[index] if self.messages else Message(self.forms[index])
+
+    def asking(self, messages: Iterable[Message]) -> "Unit":
+        """The unit with these as the texts to translate."""
+        own = tuple(messages)
+        return self._replace(forms=tuple(each.text for each in own), messages=own)
 
     @property
     def has_text(self) -> bool:

@@ -1,0 +1,161 @@
+"""The conventions that hold in an app's messages, beyond the codes that any text may have."""
+
+import collections
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+from gemma_keras.documents import accelerators
+from gemma_keras.documents.marked import Marked, Markup
+from gemma_keras.text import codes, icu
+from gemma_keras.text.codes import Code
+
+# A file's syntax is worked out from this many of its messages.
+_SAMPLE = 5000
+_COLON_NAME = re.compile(r"(?<![A-Za-z0-9:]):[A-Za-z]\w*+(?!:[\w`])", re.ASCII)
+_DOLLAR = re.compile(r"\$[A-Za-z0-9_@]+\$|\$\$+|\$[1-9]")
+_PRICE = re.compile(r"\$(?:\d\d|0|\d[.,]\d|\d ?(?:/|[kKM]\b|(?:per|a|an|off|each|million|billion)\b))")
+_COUNT = re.compile(r"\{ ?(?:n|count) ?\}|:count\b|%count%|%\{smart_count\}")
+_ONE_NAME = re.compile(r"(?<![{%$#])\{ ?\w+ ?[,}]")
+_JAVA_ARGUMENT = re.compile(r"\{\d+[,}]")
+_QUOTED = re.compile(r"''|(?P<quoted>'[{}](?:[^']|'')*+')")
+# vue-i18n's literals and linked messages, as in {'@'} and @:(a.b).
+_VUE = re.compile(r"\{ ?'(?:[^'\\]|\\.)*' ?\}|@(?:\.[a-z]+)?:(?:\([^()\n]+\)|\{[^{}\n]+\})")
+_REST = re.compile(
+    r"""
+      ``.+?``
+    | (?P<opening> (?::[\w.+-]+){1,3}:` | (?<![\w`])` ) (?P<text> [^`<>]*[^`<>\s] ) (?P<closing> \s+<[^`<>]+>`_{0,2} )
+    | (?P<role> :(?:guilabel|menuselection|dfn|emphasis|strong):` ) (?P<label> [^`&]+ ) `
+    | (?P<code> (?::[\w.+-]+){1,3}:`[^`]+` | (?<![\w`])`[^`]+`_{0,2} | \[[\w\#*.-]+\]_(?!\w)
+              | (?<![\w|])\|[^\s|](?:[^|\n]*[^\s|])?\|_{0,2}(?!\w) | (?<![\w.-])[^\W_]+(?:[.-][^\W_]+)*__?(?![\w*]) )
+    """,
+    re.VERBOSE,
+)
+_SIGN_OF_REST = re.compile(r":[a-z]+:`[^`]+`|>`_")
+
+BAR = re.compile(r"\|{4}|(?<!\|)\|(?!\|)")
+# Symfony's and Laravel's {0}, {1,2}, [2,*] and ]1,Inf[.
+INTERVAL = re.compile(r"\s*(?:\{\s*-?\d[\d.,\s*-]*\}|[\[\]]\s*(?:-?Inf|\*|-?[\d.]+)\s*(?:,\s*[-+\w.*]+\s*)?[\[\]])")
+
+
+class Syntax(NamedTuple):
+    """The default is plain prose.
+
+    Attributes:
+        colon_names: `:name` is a placeholder, as in Laravel.
+        dollars: `$1` and `$NAME$` are, as in a browser extension.
+        bars: a bar parts a plural's forms. vue-i18n has the same parts in every language. Symfony and Laravel have a
+            part for each of the language's forms, or for each interval.
+        quoting: an apostrophe quotes. In ICU only one before a brace does, and in Java's MessageFormat every one.
+        accelerator: the sign before the letter that is a label's key, `&` or `_`.
+        rest: the text is reStructuredText, as in Sphinx's catalogues.
+    """
+
+    colon_names: bool = False
+    dollars: bool = False
+    bars: Literal["", "vue", "symfony"] = ""
+    quoting: Literal["", "icu", "java"] = ""
+    accelerator: str = ""
+    rest: bool = False
+
+    def completed(self, messages: Iterable[str]) -> "Syntax":
+        """With the conventions that a file's messages show. What is set already comes from the format, and stays."""
+        texts = list(itertools.islice(messages, _SAMPLE))
+        bare = [codes.blank(text, codes.find(text)) for text in texts]
+        colon_names = self.colon_names or _is_common(_COLON_NAME, bare, texts)
+        has_prices = any(map(_PRICE.search, bare))
+        dollars = any(re.search(r"\$[A-Z_]+\$|\$1\b.*\$2\b", text) for text in texts) and not has_prices
+        bars = self.bars
+        if not bars and (plurals := [text for text in texts if is_plural(text)]):
+            is_php = colon_names or any(INTERVAL.match(text) or "%count%" in text or "||||" in text for text in plurals)
+            bars = "symfony" if is_php else "vue"
+        has_names = any(map(_ONE_NAME.search, texts)) and not bars and not any("{{" in text for text in texts)
+        return Syntax(
+            colon_names,
+            self.dollars or dollars,
+            bars,
+            self.quoting or ("icu" if has_names or any(map(icu.find, texts)) else ""),
+            self.accelerator or accelerators.sign_in(texts),
+            self.rest or any(map(_SIGN_OF_REST.search, texts)),
+        )
+
+    def of_message(self, text: str) -> "Syntax":
+        """Java passes only a message with arguments through MessageFormat. An ICU choice is ICU's in any file."""
+        if icu.find(text):
+            return self._replace(quoting="icu", bars="")
+        if self.quoting == "java" and not (_JAVA_ARGUMENT.search(text) or "''" in text):
+            return self._replace(quoting="")
+        return self
+
+    def marked(self, text: str) -> Marked:
+        """The text with a code for each piece of this syntax that `codes.find` does not know."""
+        pieces: list[str | Markup] = []
+        done = 0
+        for start, end, found in sorted(self._pieces(text), key=lambda each: each[:2]):
+            if start >= done:
+                pieces += [text[done:start], *found]
+                done = end
+        return [piece for piece in (*pieces, text[done:]) if piece]
+
+    def codes(self, text: str) -> list[Code]:
+        """What `codes.find` finds, and this syntax's placeholders."""
+        own = [
+            Code(text[start:end], start, "placeholder", text[start:end])
+            for start, end, found in self._pieces(text)
+            if any(isinstance(piece, Markup) and piece.spelling for piece in found)
+        ]
+        return sorted([*own, *codes.find(codes.blank(text, own) if own else text)], key=lambda code: code.start)
+
+    def _pieces(self, text: str) -> Iterator[tuple[int, int, Marked]]:
+        if self.colon_names and ":" in text:
+            for name in _COLON_NAME.finditer(codes.blank(text, codes.find(text))):
+                yield *name.span(), [_placeholder(name[0])]
+        for name in _DOLLAR.finditer(text) if self.dollars else ():
+            yield *name.span(), [_placeholder(name[0])]
+        for found in _VUE.finditer(text) if self.bars == "vue" or self.quoting == "icu" else ():
+            yield *found.span(), [_code(found[0])]
+        for found in _QUOTED.finditer(text) if self.quoting else ():
+            if found["quoted"]:
+                yield *found.span(), [_code(found[0])]
+        for found in _REST.finditer(text) if self.rest else ():
+            if found["text"] or found["label"]:
+                opening, closing = found["opening"] or found["role"], found["closing"] or "`"
+                half = Markup(opening, "open", found.start(), (opening, closing))
+                yield *found.span(), [half, found["text"] or found["label"], half._replace(raw=closing, role="close")]
+            elif found["code"] and [code.text for code in codes.find(found[0])] != [found[0]]:
+                yield *found.span(), [_code(found[0])]
+
+
+PROSE = Syntax()
+
+
+def is_plural(text: str) -> bool:
+    """Whether bars part the text into a plural's forms, and not into the parts of a title, as in "Home | Shop"."""
+    parts = [part.strip() for part in BAR.split(codes.blank(text, [c for c in codes.find(text) if "|" in c.text]))]
+    if len(parts) < 2 or not all(parts) or icu.find(text):
+        return False
+    if any(map(INTERVAL.match, parts)) and INTERVAL.match(parts[0]) and not re.fullmatch(r"(\{\d\}\W*)+", text):
+        return all(map(INTERVAL.match, parts)) or bool(_COUNT.search(text))
+    singular, plural = (re.findall(r"\w+", part.lower()) for part in parts[-2:])
+    endings = (word + ending for word in singular for ending in ("s", "es"))
+    is_inflected = any(word in plural for word in (*endings, *(word[:-1] + "ies" for word in singular)))
+    return is_inflected or bool(_COUNT.search(parts[-1]))
+
+
+def _is_common(pattern: re.Pattern[str], bare: list[str], texts: list[str]) -> bool:
+    """Whether a hundredth of the messages have this placeholder, and more than have any kind of code."""
+    found = collections.Counter(
+        "ours" if pattern.search(each) else "others" if each != text and re.search("[{%]", text) else "none"
+        for each, text in zip(bare, texts, strict=True)
+    )
+    return found["ours"] >= max(len(texts) / 100, found["others"] / 2, 1)
+
+
+def _placeholder(raw: str) -> Markup:
+    name = raw.strip(":$")
+    return Markup(raw, name=raw, spelling=f"{{{name}}}" if name else "$$")
+
+
+def _code(raw: str) -> Markup:
+    return Markup(raw, name=raw)
