@@ -9,7 +9,7 @@ from typing import AnyStr
 from gemma_keras.documents import limits, marked
 from gemma_keras.documents.files import File
 from gemma_keras.documents.marked import Marked
-from gemma_keras.documents.messages import Message, Request
+from gemma_keras.documents.messages import Message, Exchange
 from gemma_keras.documents.syntax import PROSE, Syntax
 from gemma_keras.errors import UserError
 from gemma_keras.text import languages
@@ -60,12 +60,12 @@ class Filler:
         place = f"{self.file.name}:{self.line}" if self.line else self.file.name
         if len(source) > limits.SEGMENT_CHARACTERS:
             raise limits.segment_too_long(place)
-        request = Request(message, self.direction, self.context, place)
-        if not request.segments:
+        exchange = Exchange(message, self.direction, self.context, place)
+        if not exchange.segments:
             return source
-        translations = [self.checked_of(each)._replace(text=self.translate(each)) for each in request.segments]
-        result = request.finished(translations)
-        self.results.setdefault((source.strip(), self.context, *(each.text for each in request.segments)), result)
+        translations = [self.checked_of(each)._replace(text=self.translate(each)) for each in exchange.segments]
+        result = exchange.finished(translations)
+        self.results.setdefault((source.strip(), self.context, *(each.text for each in exchange.segments)), result)
         self.problems.extend(result.problems)
         return source.replace(source.strip(), result.text, 1)
 

@@ -56,15 +56,17 @@ def plural_forms(
     return {name: Message(form.text, syntax, form, sources[form.origin]) for name, form in found.items()}
 
 
-class Request:
+class Exchange:
     """A message on its way. `segments` are for the model, and `finished` makes the message of their translations."""
 
     def __init__(self, message: Message, direction: Direction, context: str = "", place: str = "") -> None:
         self._whole = Segment(message.text.strip(), context, place)
         self._parts = [
-            part if isinstance(part, str) else _Piece(part, direction) for part in _parts(message, direction)
+            part if isinstance(part, str) else _Spelling(part, direction) for part in _parts(message, direction)
         ]
-        self._pieces = [part for part in self._parts if isinstance(part, _Piece) and segments.has_letters(part.source)]
+        self._pieces = [
+            part for part in self._parts if isinstance(part, _Spelling) and segments.has_letters(part.source)
+        ]
         self.segments = [Segment(each.source, context, place, original=each.original) for each in self._pieces]
 
     def finished(self, translations: Sequence[Checked]) -> Checked:
@@ -156,7 +158,7 @@ def _parts(message: Message, direction: Direction) -> list[str | Message]:
     ]
 
 
-class _Piece:
+class _Spelling:
     """A text that is one segment. `source` is its spelling for the model, and `original` what the memory may have."""
 
     def __init__(self, message: Message, direction: Direction) -> None:

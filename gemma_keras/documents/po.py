@@ -31,7 +31,7 @@ NOTE = f"# {AUTHOR}: "
 
 
 @dataclasses.dataclass
-class Message:
+class PoEntry:
     """An entry of a catalogue. For each keyword, `strings` has its text and `spans` the indices of its lines."""
 
     start: int
@@ -84,10 +84,10 @@ def compiled_entries(file: File) -> Iterator[Entry]:
         | {f"msgstr[{form}]": text for form, text in each.msgstr_plural.items()}
         for each in catalogue
     )
-    return _entries(itertools.starmap(Message, [(0, {"msgid": "", "msgstr": header}), *enumerate(strings)]))
+    return _entries(itertools.starmap(PoEntry, [(0, {"msgid": "", "msgstr": header}), *enumerate(strings)]))
 
 
-def _entries(messages: Iterable[Message]) -> Iterator[Entry]:
+def _entries(messages: Iterable[PoEntry]) -> Iterator[Entry]:
     named: list[str | None] = [None, None]
     rule = plurals.ENGLISH
     for message in messages:
@@ -136,7 +136,7 @@ def rewrite(text: str, fill: Filler) -> str:
     return opening + "\n".join(line for line in kept if line is not None)
 
 
-def filled_header(header: str, messages: list[Message], fill: Filler, *, translated: bool) -> str:
+def filled_header(header: str, messages: list[PoEntry], fill: Filler, *, translated: bool) -> str:
     """The header with the language, the plural forms and the charset that these messages need."""
     language, fields = fill.direction.target_lang, {}
     has_plurals = any("msgid_plural" in each.strings for each in messages)
@@ -162,14 +162,14 @@ def _field(header: str, name: str) -> str:
     return found[1].strip() if found else ""
 
 
-def _translations(message: Message, rule: plurals.Plurals, fill: Filler) -> dict[str, str]:
+def _translations(message: PoEntry, rule: plurals.Plurals, fill: Filler) -> dict[str, str]:
     return {
         form: message.strings.get(form) or as_format(message, source, fill.text(source))
         for form, source in sources_of(message, rule).items()
     }
 
 
-def sources_of(message: Message, rule: plurals.Plurals) -> dict[str, str]:
+def sources_of(message: PoEntry, rule: plurals.Plurals) -> dict[str, str]:
     """For each `msgstr` that the message needs, the text that it translates."""
     strings = message.strings
     sources = {"msgstr": strings["msgid"]}
@@ -182,19 +182,19 @@ def sources_of(message: Message, rule: plurals.Plurals) -> dict[str, str]:
     return sources
 
 
-def as_format(message: Message, source: str, translation: str) -> str:
+def as_format(message: PoEntry, source: str, translation: str) -> str:
     """A model's translation as the kind of format string that the message's flags name."""
     signs = "".join(_DOUBLED.get(flag.removesuffix("-format"), "") for flag in message.flags)
     return codes.with_signs_doubled(source, translation, signs)
 
 
-def _replacing(message: Message, forms: dict[str, str]) -> dict[int, str | None]:
+def _replacing(message: PoEntry, forms: dict[str, str]) -> dict[int, str | None]:
     """The lines that change when these become the message's translations. None is for a line that goes."""
     places = [index for form in message.forms for index in message.spans[form]]
     return dict.fromkeys(places) | {places[0]: "\n".join(itertools.starmap(spelt, forms.items()))}
 
 
-def _mark_fuzzy(message: Message, lines: list[str]) -> None:
+def _mark_fuzzy(message: PoEntry, lines: list[str]) -> None:
     at = message.flags_at or 0
     if "fuzzy" not in message.flags:
         lines[at] = lines[at].replace("#,", "#, fuzzy,", 1) if message.flags else f"#, fuzzy\n{lines[at]}"
@@ -207,7 +207,7 @@ def spelt(keyword: str, text: str) -> str:
     return f"{keyword} " + "\n".join(f'"{part.translate(_ESCAPES)}"' for part in parts)
 
 
-def messages_in(lines: Iterable[str], file: File) -> Iterator[Message]:
+def messages_in(lines: Iterable[str], file: File) -> Iterator[PoEntry]:
     encoding = file.named_encoding(PO_CHARSET)
     message, keyword = None, ""
     for line, text, span in _statements(lines, file.name):
@@ -216,10 +216,10 @@ def messages_in(lines: Iterable[str], file: File) -> Iterator[Message]:
         if message and keyword.startswith("msgstr") and starts_one:
             yield message
             message, keyword = None, ""
-        message = message or Message(index)
+        message = message or PoEntry(index)
         if line.startswith("#~"):
             if re.match(r"#~\s*msgid\s", line):
-                yield Message(message.start, obsolete=True)
+                yield PoEntry(message.start, obsolete=True)
             message = None
         elif line.startswith("#,") and line[2:].strip():
             message.flags += map(str.strip, line[2:].split(","))

@@ -48,7 +48,7 @@ class Task:
     split: segments.Pieces
     n_best: int = 1
     earlier: Sequence[Match] = ()
-    message: messages.Request | None = None
+    message: messages.Exchange | None = None
     is_verbatim: bool = False
     sent: int = 0
     parts: dict[int, Checked] = dataclasses.field(default_factory=dict)
@@ -150,7 +150,7 @@ class Pipeline:
         else:
             text, direction = pair.source.strip(), self._direction(pair)
             if not original and icu.find(text):
-                request = messages.Request(messages.Message(text), direction)
+                request = messages.Exchange(messages.Message(text), direction)
                 if request.segments:
                     message, text = request, request.segments[0].text
             split = segments.split(text, direction.source_lang, self.model.long_source)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from rapidfuzz import fuzz, process
 
 from gemma_keras.documents.filling import note_on
-from gemma_keras.documents.messages import Request
+from gemma_keras.documents.messages import Exchange
 from gemma_keras.documents.updating.units import NewText, Unaligned, Unit
 from gemma_keras.storage.kept_texts import KeptText
 from gemma_keras.storage.sync_lock import Owner, Record
@@ -28,17 +28,17 @@ class Wanted(NamedTuple):
 
     Attributes:
         before: the step whose translation it replaces: its own, or in a catalogue that of its earlier source.
-        recalled: a person's translation. If there is none, `requests` has one for each form that needs the model.
+        recalled: a person's translation. If there is none, `exchanges` has one for each form that needs the model.
     """
 
     step: Step
     before: Step | None
     recalled: NewText | None
-    requests: dict[int, Request]
+    exchanges: dict[int, Exchange]
 
     def segments(self, index: int) -> list[Segment]:
         """What the model is sent for a form. The old pair is no match for a part of a message."""
-        segments = self.requests[index].segments
+        segments = self.exchanges[index].segments
         match = _match(self.before, index) if len(segments) == 1 else None
         return [segment._replace(match=match) for segment in segments]
 
@@ -87,7 +87,7 @@ class LanguagePlan:
     def segments(self) -> list[Segment]:
         """What the model has to translate, each text once for each context and match that it has."""
         wanted = (each for of_file in self._wanted.values() for each in of_file)
-        every = (segment for each in wanted for index in each.requests for segment in each.segments(index))
+        every = (segment for each in wanted for index in each.exchanges for segment in each.segments(index))
         found: dict[Segment, Segment] = {}
         for segment in every:
             found.setdefault(segment._replace(place=""), segment)
@@ -135,8 +135,8 @@ class LanguagePlan:
             place = f"{file.source.name if file.source else file.shown}:{unit.line}"
             needed = table.empty_forms(unit) if step.action is Action.COMPLETE else range(len(unit.forms))
             direction = self.survey.language.direction
-            requests = {index: Request(unit.message(index), direction, unit.context, place) for index in needed}
-            yield Wanted(step, before, None, {index: each for index, each in requests.items() if each.segments})
+            exchanges = {index: Exchange(unit.message(index), direction, unit.context, place) for index in needed}
+            yield Wanted(step, before, None, {index: each for index, each in exchanges.items() if each.segments})
 
     def _change(self, file: OutputFile, done: Mapping[Segment, Checked]) -> Change:
         change = Change(file, None, {}, list(self._leaving[file.name]))
@@ -144,8 +144,8 @@ class LanguagePlan:
         for wanted in self._wanted[file.name]:
             unit = wanted.step.unit
             results = {
-                index: request.finished([done[each._replace(place="")] for each in wanted.segments(index)])
-                for index, request in wanted.requests.items()
+                index: exchange.finished([done[each._replace(place="")] for each in wanted.segments(index)])
+                for index, exchange in wanted.exchanges.items()
             }
             new[unit.key], owners[unit.key] = _new_text(wanted, results), _new_owner(wanted, results)
             distinct = {

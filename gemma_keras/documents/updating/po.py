@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gemma_keras.documents import po
 from gemma_keras.documents.files import InMemory
-from gemma_keras.documents.po import Message
+from gemma_keras.documents.po import PoEntry
 from gemma_keras.documents.updating import units
 from gemma_keras.documents.updating.units import NewText, Unit, Update
 from gemma_keras.errors import UserError
@@ -26,7 +26,7 @@ class _Stanza(NamedTuple):
         first: the index of the first line in the file.
     """
 
-    message: Message
+    message: PoEntry
     lines: list[str]
     live: list[str]
     first: int
@@ -198,7 +198,7 @@ def _uncommented(line: str) -> str:
     return rest.lstrip() if po.STRING.fullmatch(rest.strip()) else f"#{rest}"
 
 
-def _source_of(message: Message) -> tuple[str, ...]:
+def _source_of(message: PoEntry) -> tuple[str, ...]:
     strings = message.strings
     return (strings["msgid"], strings["msgid_plural"]) if "msgid_plural" in strings else (strings["msgid"],)
 
