@@ -70,9 +70,8 @@ def label(text: str, sign: str) -> Label:
 
 def sign_in(texts: Sequence[str]) -> str:
     """The sign that a hundredth of the texts have in a capitalised word, if there is one."""
-    signs = [
-        sign for text in texts if (found := _CAPITALISED.search(text)) if label(text, sign := found[1] or found[2]).key
-    ]
+    likely = (found for found in map(_CAPITALISED.search, texts) if found)
+    signs = [sign for found in likely for sign in filter(None, found.groups()) if label(found.string, sign).key]
     commonest = max("&_", key=signs.count)
     return commonest if signs.count(commonest) >= max(len(texts) / 100, 1) else ""
 

@@ -9,7 +9,7 @@ from typing import AnyStr
 from gemma_keras.documents import limits, marked
 from gemma_keras.documents.files import File
 from gemma_keras.documents.marked import Marked
-from gemma_keras.documents.messages import Message, Exchange
+from gemma_keras.documents.messages import Exchange, Message
 from gemma_keras.documents.syntax import PROSE, Syntax
 from gemma_keras.errors import UserError
 from gemma_keras.text import languages

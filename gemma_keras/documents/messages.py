@@ -41,6 +41,7 @@ def plural_forms(
     *,
     wanted: Mapping[str, Numbers] | None = None,
     count: Count | None = None,
+    ordinal: bool = False,
 ) -> dict[str, Message]:
     """From a source's forms by category, a message for each CLDR category of the target, in CLDR's order.
 
@@ -49,10 +50,10 @@ def plural_forms(
     """
     found = {}
     if wanted is None:
-        wanted = plural_categories.of(direction.target_lang)
-        if "zero" in sources and "zero" not in plural_categories.of(direction.source_lang):
+        wanted = plural_categories.of(direction.target_lang, ordinal=ordinal)
+        if "zero" in sources and "zero" not in plural_categories.of(direction.source_lang, ordinal=ordinal):
             found["zero"] = Form(sources["zero"], "zero")
-    found |= counts.forms(sources, direction.source_lang, wanted, count=count, find=syntax.codes)
+    found |= counts.forms(sources, direction.source_lang, wanted, count=count, find=syntax.codes, ordinal=ordinal)
     return {name: Message(form.text, syntax, form, sources[form.origin]) for name, form in found.items()}
 
 

@@ -150,9 +150,9 @@ class Pipeline:
         else:
             text, direction = pair.source.strip(), self._direction(pair)
             if not original and icu.find(text):
-                request = messages.Exchange(messages.Message(text), direction)
-                if request.segments:
-                    message, text = request, request.segments[0].text
+                exchange = messages.Exchange(messages.Message(text), direction)
+                if exchange.segments:
+                    message, text = exchange, exchange.segments[0].text
             split = segments.split(text, direction.source_lang, self.model.long_source)
         for piece in split.pieces:
             self._generator.check(piece, pair.origin or f"Line {line}")
