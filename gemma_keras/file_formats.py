@@ -140,10 +140,17 @@ FORMATS = (
         pattern=rf"\A\s*\d+\s*\n{SUBTITLE_TIMING}",
         flag="srt",
         rewrite="subtitles.rewrite",
+        update="subtitles.SubtitleUpdate",
         entries="subtitles.entries",
     ),
     Format(
-        "SRT, WebVTT", ".vtt", pattern=r"\AWEBVTT", flag="vtt", rewrite="subtitles.rewrite", entries="subtitles.entries"
+        "SRT, WebVTT",
+        ".vtt",
+        pattern=r"\AWEBVTT",
+        flag="vtt",
+        rewrite="subtitles.rewrite",
+        update="subtitles.SubtitleUpdate",
+        entries="subtitles.entries",
     ),
     TABLE,
     WORKBOOK,

@@ -14,10 +14,10 @@ from gemma_keras.corpus.files.input_file import InputFile
 from gemma_keras.corpus.names import Sides
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.documents import marked, messages
+from gemma_keras.documents.cues import Times
 from gemma_keras.documents.entries import SUGGESTIONS, Entries, Entry
 from gemma_keras.documents.marked import Marked
 from gemma_keras.documents.messages import Message
-from gemma_keras.documents.subtitles import Times
 from gemma_keras.documents.syntax import PROSE
 from gemma_keras.errors import UserError
 from gemma_keras.text import languages

@@ -139,18 +139,17 @@ class KeylessUpdate(Update):
         for index, own in own_of.items():
             if index in range(len(wanted)) and own in range(len(target.passages)):
                 unit, passage = wanted[index], target.passages[own]
-                digest, texts = self._digest(passage), [passage.whole] if self._is_subtitles else passage.texts
+                digest, texts = self._digest(passage), self._translations_in(passage)
                 source = units.translated_source(unit.source, self.records.get(unit.key), digest)
                 found[index] = unit._replace(
                     translation=tuple(units.spelling(text, source, part) for part, text in enumerate(texts)),
                     digest=digest,
                     markup=target.markup(own) if units.has_codes(passage.whole) else "",
                 )
-        return _as_sentences(found) if self._is_subtitles else found
+        return found
 
-    @property
-    def _is_subtitles(self) -> bool:
-        return self.form.rewrite.startswith("subtitles")
+    def _translations_in(self, passage: Passage) -> list[marked.Marked]:
+        return passage.texts
 
     def _adopted(self) -> list[Record]:
         """With no records, the target has to have the source's passages one for one."""
@@ -336,15 +335,3 @@ def _kind(gap: str) -> str:
 def _is_ascending(mapping: Mapping[int, int]) -> bool:
     values = [mapping[key] for key in sorted(mapping)]
     return values == sorted(values)
-
-
-def _as_sentences(cues: list[Unit]) -> list[Unit]:
-    """Gives each cue of a sentence the translation of the whole sentence, as it has the whole source."""
-    found: list[Unit] = []
-    for _, group in itertools.groupby(cues, key=lambda cue: cue.source.parts):
-        sentence = list(group)
-        if len({cue.source.markup for cue in sentence}) > 1:
-            whole = " ".join(text for cue in sentence for text in cue.translation)
-            sentence = [cue._replace(translation=(whole,)) if cue.translation else cue for cue in sentence]
-        found += sentence
-    return found
