@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterable, Iterator
 from html.parser import HTMLParser
 from typing import NamedTuple
 
+from gemma_keras.documents import templates
 from gemma_keras.documents.filling import Filler, spliced, written
 from gemma_keras.documents.marked import Marked, Markup
 from gemma_keras.file_formats import HTML_CHARSET
+from gemma_keras.text import writing
 
 
 def _set(words: str) -> frozenset[str]:
@@ -31,7 +33,10 @@ _SIBLINGS |= {"dd": {"dd", "dt"}, "dt": {"dd", "dt"}, "td": {"td", "th", "tr"}, 
 _PROSE = _set("alt title placeholder aria-label")
 _DESCRIPTION = re.compile(r"(\w+:)?(description|title)")
 _ATTRIBUTE = re.compile(r"""(?<=[\s"'])([^\s"'<>/=]+)\s*=\s*("[^"]*"|'[^']*'|\{[^{}]*\}|[^\s>]+)""")
-_TEMPLATE = re.compile(r"(\{\{[^{}\n]+\}\}|\{%[^{}\n]+%\})")
+_FRONT_MATTER = re.compile(r"(?s)(---|\+\+\+)[ \t]*\n(?:.*?\n)??\1[ \t]*\n")
+_NAME = re.compile(r"<(/?)([A-Za-z][^\s/>]*)")
+# The blocks that lay out prose, and so have a direction.
+_DIRECTED = BLOCKS - VERBATIM - _VOID - _set("head iframe noscript template title")
 _SPACE = re.compile(r"[ \t\n\r\f]+")
 
 
@@ -43,7 +48,11 @@ class Token(NamedTuple):
 
 
 def rewrite(text: str, fill: Filler) -> str:
-    result = fragment(text, fill)
+    source, target = map(writing.direction_of, fill.direction)
+    found = _FRONT_MATTER.match(text)
+    head = found[0] if found else ""
+    body = text.removeprefix(head)
+    result = head + fragment(_turned(body, target) if target and target != (source or "ltr") else body, fill)
     # A browser reads a page that names no encoding as Latin-1, so one in ASCII stays in ASCII.
     if text.isascii() and re.search(r"(?i)<(html|head)\b", text) and not re.search(HTML_CHARSET, text):
         return result.encode("ascii", "xmlcharrefreplace").decode()
@@ -70,7 +79,7 @@ def translated(tokens: Iterable[Token], fill: Filler, write: Callable[[Marked], 
 
 def tag(raw: str, fill: Filler, *, translate: bool = True) -> Token:
     """A tag or a comment, with the prose in its attributes translated."""
-    found = re.match(r"<(/?)([A-Za-z][^\s/>]*)", raw)
+    found = _NAME.match(templates.masked(raw))
     if not found:
         return Token(raw, Markup(raw, is_break=raw.startswith("<!")))
     name = found[2].lower()
@@ -90,7 +99,12 @@ def is_untranslated(attributes: dict[str, str]) -> bool | None:
 
 
 def attributes_of(raw: str) -> dict[str, str]:
-    return {found[1].lower(): _value(found[2]) for found in _ATTRIBUTE.finditer(raw)}
+    return {name: _value(raw[slice(*span)]) for name, span in _attributes(raw)}
+
+
+def _attributes(raw: str) -> list[tuple[str, tuple[int, int]]]:
+    """The name of each attribute of a tag, and the span of its value with its quotes."""
+    return [(found[1].lower(), found.span(2)) for found in _ATTRIBUTE.finditer(templates.masked(raw))]
 
 
 def _value(raw: str) -> str:
@@ -104,20 +118,57 @@ def _with_attributes(raw: str, name: str, fill: Filler) -> str:
         prose.add("content")
     if name == "input" and attributes.get("type") in ("button", "reset", "submit"):
         prose.add("value")
-    for found in _ATTRIBUTE.finditer(raw):
-        value = new = _value(found[2])
-        is_prose = found[1].lower() in prose and not found[2].startswith("{")
+    for attribute, span in _attributes(raw):
+        quoted = raw[slice(*span)]
+        value = new = _value(quoted)
+        is_prose = attribute in prose and not quoted.startswith("{")
+        if templates.holds_code(quoted):
+            if is_prose and quoted[0] in "\"'":
+                inner = translated(_text_tokens(quoted[1:-1]), fill, lambda pieces: written(pieces, _escape_quotes))
+                edits.append((*span, quoted[0] + inner + quoted[-1]))
+            continue
         if is_prose:
             new = fill.text(value)
-        elif name == "html" and found[1].lower() in ("lang", "xml:lang"):
+        elif name == "html" and attribute in ("lang", "xml:lang"):
             new = fill.direction.target_lang or value
-        quoted = found[2] if new == value else '"{}"'.format(_escape(new).replace('"', "&quot;"))
-        edits.append((*found.span(2), fill.traced(quoted, [value]) if is_prose else quoted))
+        if new != value:
+            quoted = '"{}"'.format(_escape(new).replace('"', "&quot;"))
+        edits.append((*span, fill.traced(quoted, [value]) if is_prose else quoted))
     return spliced(raw, edits)
 
 
 def _escape(text: str) -> str:
-    return html.escape(text, quote=False)
+    return templates.escape(html.escape(text, quote=False))
+
+
+def _escape_quotes(text: str) -> str:
+    return templates.escape(html.escape(text))
+
+
+def _turned(text: str, direction: str) -> str:
+    """A page or a fragment that is laid out in `direction`, and was in the other."""
+    parts = []
+    for event in _Scanner(text).events():
+        found = None if event.is_text else _NAME.match(templates.masked(event.raw))
+        name, raw = (found[2].lower() if found and not found[1] else ""), event.raw
+        if name in _DIRECTED and not event.hidden:
+            raw = _in_direction(raw, direction, is_needed=name == "html" or (direction == "rtl" and event.is_outermost))
+        elif name == "pre" and direction == "rtl" and "dir" not in attributes_of(raw):
+            raw = _in_direction(raw, "ltr", is_needed=True)
+        parts.append(raw)
+    return "".join(parts)
+
+
+def _in_direction(raw: str, direction: str, *, is_needed: bool) -> str:
+    """A start tag with any direction that it names changed. One that names none gets it if that `is_needed`."""
+    spans, edits = dict(_attributes(raw)), []
+    for name, pattern in (("dir", r"""\A(["']?)(?:ltr|rtl)\b"""), ("style", r"(\bdirection\s*:\s*)(?:ltr|rtl)\b")):
+        if span := spans.get(name):
+            edits.append((*span, re.sub(pattern, rf"\g<1>{direction}", raw[slice(*span)], flags=re.IGNORECASE)))
+    if is_needed and "dir" not in spans:
+        end = len(raw.removesuffix(">").removesuffix("/").rstrip())
+        edits.append((end, end, f' dir="{direction}"'))
+    return spliced(raw, edits)
 
 
 def _tokens(text: str, fill: Filler) -> Iterator[Token]:
@@ -131,23 +182,28 @@ def _tokens(text: str, fill: Filler) -> Iterator[Token]:
 
 
 class _HtmlEvent(NamedTuple):
-    """Text or markup. What is `hidden` lies in an element that is not translated."""
+    """Text or markup. What is `hidden` lies in an element that is not translated.
+
+    A start tag `is_outermost` if no block that has a direction is around it.
+    """
 
     raw: str
     is_text: bool
     hidden: bool
+    is_outermost: bool
 
 
 def _event_tokens(event: _HtmlEvent, fill: Filler) -> list[Token]:
-    if not event.is_text:
-        return [tag(event.raw, fill, translate=not event.hidden)]
+    return _text_tokens(event.raw) if event.is_text else [tag(event.raw, fill, translate=not event.hidden)]
+
+
+def _text_tokens(markup: str) -> list[Token]:
     tokens = []
-    parts = _TEMPLATE.split(event.raw)
-    for text, template in itertools.zip_longest(parts[::2], parts[1::2]):
+    for text, code, piece in templates.split(markup):
         spaced = text.partition(text.strip() or text) if text else ()
         tokens += [Token(raw, _SPACE.sub(" ", html.unescape(raw))) for raw in spaced if raw]
-        if template:
-            tokens.append(Token(template, Markup(template, spelling=template)))
+        if code:
+            tokens.append(Token(code, piece))
     return tokens
 
 
@@ -156,14 +212,15 @@ class _Scanner(HTMLParser):
 
     def __init__(self, text: str) -> None:
         super().__init__()
-        self._text = text
-        self._line_starts = [0, *(found.end() for found in re.finditer("\n", text))]
-        self._marks = [(0, False, False)]
+        self._text, self._masked = text, templates.masked(text)
+        self._line_starts = [0, *(found.end() for found in re.finditer("\n", self._masked))]
+        self._marks = [(0, False, False, False)]
         self._stack = [("", False)]
         self._open = collections.Counter[str]()
+        self._blocks = 0
 
     def events(self) -> Iterator[_HtmlEvent]:
-        self.feed(self._text)
+        self.feed(self._masked)
         self.close()
         for (start, *kind), (end, *_) in itertools.pairwise([*self._marks, (len(self._text),)]):
             if end > start:
@@ -175,6 +232,7 @@ class _Scanner(HTMLParser):
         said = is_untranslated({name: value or "" for name, value in attrs})
         self._stack.append((tag, tag in VERBATIM or (self._stack[-1][1] if said is None else said)))
         self._open[tag] += 1
+        self._blocks += tag in _DIRECTED
         self._mark(depth=-2 if tag == "textarea" else -1)  # Its content is not prose, but its placeholder is.
         if tag in _VOID:
             self._pop()
@@ -201,7 +259,10 @@ class _Scanner(HTMLParser):
 
     def _mark(self, *, is_text: bool = False, depth: int = -1) -> None:
         line, column = self.getpos()
-        self._marks.append((self._line_starts[line - 1] + column, is_text, self._stack[depth][1]))
+        is_outermost = self._blocks == 1
+        self._marks.append((self._line_starts[line - 1] + column, is_text, self._stack[depth][1], is_outermost))
 
     def _pop(self) -> None:
-        self._open[self._stack.pop()[0]] -= 1
+        name, _ = self._stack.pop()
+        self._open[name] -= 1
+        self._blocks -= name in _DIRECTED

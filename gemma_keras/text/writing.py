@@ -23,14 +23,19 @@ def html_lang(tag: str) -> str:
     return parse(tag) or ""
 
 
+def direction_of(tag: str) -> str:
+    """The way that a language runs: "rtl", "ltr", or "" for a name that is no language."""
+    if not (known := script(tag)):
+        return ""
+    return "rtl" if known in _RIGHT_TO_LEFT_SCRIPTS else "ltr"
+
+
 def direction(text: str, tag: str) -> str:
     """The base direction to show a text in, "rtl" or "ltr", given the language that it should be in.
 
     HTML's dir="auto" goes by the first letter, so it scrambles an Arabic sentence that opens with a Latin name.
     """
     right_to_left = len(_RIGHT_TO_LEFT_LETTER.findall(text))
-    if right_to_left and (
-        script(tag) in _RIGHT_TO_LEFT_SCRIPTS or right_to_left > len(_LEFT_TO_RIGHT_LETTER.findall(text))
-    ):
+    if right_to_left and (direction_of(tag) == "rtl" or right_to_left > len(_LEFT_TO_RIGHT_LETTER.findall(text))):
         return "rtl"
     return "ltr"

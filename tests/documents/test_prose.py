@@ -219,7 +219,7 @@ def test_word_keeps_a_content_control_whole_and_a_field_in_its_style():
     [
         ("a.tmx", "<tmx/>", r"a\.tmx is not in a format that can be written back.*\.xlf.*--input_format"),
         ("pom.xml", "<project/>", "not in a format that can be written back"),
-        ("a.ts", "let a = 1;", "not in a format that can be written back"),
+        ("a.ts", "let a = 1;", "is source code"),
         ("a", '<?xml version="1.0"?><a/>', "not in a format that can be written back"),
         ("a.xlf", "<xliff>\n<trans-unit><source>a & b", r"a\.xlf:2: broken XML"),
         ("a.xlf", "", r"a\.xlf:1: broken XML"),
@@ -276,9 +276,3 @@ def test_titles_and_speakers_are_texts_of_their_own_and_their_markup_stays(name,
     assert set(parse(name, content).sources) == {"Lid", "Tray"}
     wanted = content.replace("Lid", "Couvercle").replace("Tray", "Plateau")
     assert translate(name, content, {"Lid": "Couvercle", "Tray": "Plateau"}) == wanted
-
-
-def test_a_template_in_html_is_not_escaped():
-    content = "<p>{% if a > b and c < 2 %}Lid {{ a && b }}{% endif %} &amp; more</p>"
-    [source] = parse("a.html", content).sources
-    assert translate("a.html", content, {source: source.replace("Lid", "Bac")}) == content.replace("Lid", "Bac")

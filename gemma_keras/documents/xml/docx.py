@@ -12,16 +12,18 @@ from gemma_keras.documents import files, marked
 from gemma_keras.documents.files import InMemory
 from gemma_keras.documents.filling import Filler, spliced
 from gemma_keras.documents.marked import Marked, Markup
-from gemma_keras.documents.xml import editor
+from gemma_keras.documents.xml import docx_direction, editor
 from gemma_keras.documents.xml.editor import Editor
 from gemma_keras.documents.xml.nodes import Node
 from gemma_keras.errors import UserError
+from gemma_keras.text import writing
 
 PARTS = re.compile(r"word/(document|header|footer|footnotes|endnotes|comments)\d*\.xml")
 _CONTAINERS = ("hyperlink", "ins", "moveto", "smarttag", "customxml", "sdt", "dir", "bdo")
 # Word makes these anew, and they would cut sentences and words into pieces.
 _NOISE = ("rpr", "prooferr", "lastrenderedpagebreak", "softhyphen")
-_PROOFING = re.compile(r'<(\w+:)?(lang|noProof|rFonts(?= \w+:hint="\w+"/>))\b[^>]*/>')
+# These follow from a run's words, and are no part of its style.
+_PROOFING = re.compile(r'<(\w+:)?(lang|noProof|rtl|rFonts(?= \w+:hint="\w+"/>))\b[^>]*/>')
 # These stand for a word of the sentence. Any other code at a paragraph's end stays there.
 _WORDS = ("fldsimple", "sym", "m:omath", "object")
 _LINK = re.compile(r"\s*HYPERLINK\b")
@@ -60,6 +62,9 @@ def members(content: bytes, name: str) -> Iterator[tuple[zipfile.ZipInfo, bytes]
 
 def rewrite_part(text: str, name: str, fill: Filler) -> str:
     """Translates the XML of a member that has paragraphs."""
+    source, target = map(writing.direction_of, fill.direction)
+    if target and target != (source or "ltr"):
+        text = docx_direction.turned(text, name, target)
     edit = Editor(text, name, "p")
     for paragraph in edit.units:
         edit.replace(paragraph, paragraph, _paragraph(paragraph, fill))
@@ -75,7 +80,10 @@ def _paragraph(paragraph: Node, fill: Filler) -> str:
     text, parts = list(source), fill.in_parts(source)
     for core, translation in reversed(parts):
         text[core] = translation
-    return fill.traced(_runs(text, paragraph.prefix) if parts else _markup(paragraph, fill), source)
+    if not parts:
+        return fill.traced(_markup(paragraph, fill), source)
+    direction = writing.direction_of(fill.direction.target_lang)
+    return fill.traced(_runs(text, paragraph.prefix, direction=direction), source)
 
 
 def _markup(node: Node, fill: Filler) -> str:
@@ -168,10 +176,19 @@ def _styled(text: Marked, outer: str = "") -> Iterator[tuple[str | Markup, str]]
         yield piece, styles[-1]
 
 
-def _runs(text: Marked, prefix: str, outer: str = "") -> str:
+def _runs(text: Marked, prefix: str, outer: str = "", direction: str = "") -> str:
+    """The text as XML. `direction` is that of its language."""
+
     def run(words: str, style: str) -> str:
         properties = editor.element(f"{prefix}rPr", style) if style else ""
         content = editor.element(f"{prefix}t", editor.escape(words), {"xml:space": "preserve"})
-        return editor.element(f"{prefix}r", properties + content) if words else ""
+        return editor.element(f"{prefix}r", properties + content)
 
-    return "".join(run(piece, style) if isinstance(piece, str) else piece.raw for piece, style in _styled(text, outer))
+    parts, whole = [], marked.words(text)
+    for piece, style in _styled(text, outer):
+        if isinstance(piece, Markup):
+            parts.append(piece.raw)
+            continue
+        for words, is_rtl in docx_direction.stretches(piece, whole, direction):
+            parts.append(run(words, docx_direction.right_to_left(style, prefix) if is_rtl else style))
+    return "".join(parts)
