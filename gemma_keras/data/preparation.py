@@ -74,6 +74,8 @@ class Preparation:
     def of_corpus(cls, corpus: Corpus, model: TextModel, data: DataConfig, prompt: PromptConfig) -> Self:
         logger.info("%s", corpus.summary())
         encoder = encoder_for(model, corpus.train, prompt)
+        if data.format_version < 3:
+            encoder = Encoder(encoder.vocabulary, encoder.template.in_version_2())
         if not encoder.template.translates:
             logger.info("The task is not translation, so codes, lengths and languages are not checked. See --task.")
         return cls(

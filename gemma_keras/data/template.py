@@ -50,6 +50,7 @@ class Template:
         other_directions: those after the first, as `--directions` spells them.
         prefix_pattern, suffix_pattern: the text as it was given, where it names the languages by variables.
         translates: whether the task is translation. Codes, cutting, beam search and the checks on languages follow it.
+        former_names: whether TranslateGemma's prompt names the languages as it did in format version 2.
     """
 
     prefix: str
@@ -67,6 +68,7 @@ class Template:
     prefix_pattern: str = ""
     suffix_pattern: str = ""
     translates: bool = True
+    former_names: bool = False
 
     @classmethod
     def choose(cls, config: PromptConfig, vocabulary: Vocabulary, *, chat: bool) -> Self:
@@ -124,16 +126,25 @@ class Template:
         template = cls(**record)
         if "translates" in record:
             return template
+        template = template.in_version_2()
         return dataclasses.replace(template, translates=template._asks_for_translation()).for_data(sample)
+
+    def in_version_2(self) -> Self:
+        """The template as format version 2 worded it."""
+        if self.translator != "translategemma":
+            return self
+        return dataclasses.replace(self, former_names=True).toward(self.direction)
 
     def as_record(self) -> dict[str, Any]:
         """For JSON."""
-        return self.prompt_record() | {"translates": self.translates}
+        former = {"former_names": True} if self.former_names else {}
+        return self.prompt_record() | {"translates": self.translates} | former
 
     def prompt_record(self) -> dict[str, Any]:
         """The fields that shape the tokens. Those that format version 1 lacks are left out while they are unused."""
         later = dataclasses.fields(self)[_FIELDS_OF_VERSION_1:]
-        left_out = {"translates", *(field.name for field in later if getattr(self, field.name) == field.default)}
+        unused = (field.name for field in later if getattr(self, field.name) == field.default)
+        left_out = {"translates", "former_names", *unused}
         return {name: value for name, value in dataclasses.asdict(self).items() if name not in left_out}
 
     def with_task(self, task: str | None) -> Self:
@@ -204,9 +215,11 @@ class Template:
 
         def value(variable: re.Match[str]) -> str:
             tag = getattr(direction, variable[1])
-            if variable[2]:
-                return tag
-            return translators.language_name(self.translator, tag) if self.translator else languages.english_name(tag)
+            if not self.translator:
+                return tag if variable[2] else languages.english_name(tag)
+            names_of = translators.FORMER_TRANSLATEGEMMA if self.former_names else self.translator
+            name, code = translators.language(names_of, tag)
+            return code if variable[2] else name
 
         default = self.prefix == translation_prefix(self.target_lang)
         prefix = translation_prefix(direction.target_lang) if default else self.prefix

@@ -32,6 +32,27 @@ PROMPTS = {
     "gemmax2": Prompt(*_XIAOMI),
 }
 
+# TranslateGemma's prompt as format version 2 had it, with CLDR's names. A run that was tuned with it keeps it.
+FORMER_TRANSLATEGEMMA = "translategemma, version 2"
+_XIAOMI_NAMES = {"bn": "Bengali", "fil": "Tagalog"}
+_NAMES = {
+    "milmmt": _XIAOMI_NAMES,
+    "gemmax2": _XIAOMI_NAMES,
+    FORMER_TRANSLATEGEMMA: {"bn": "Bengali"},
+    "translategemma": {
+        "bn": "Bengali",
+        "ff": "Fulah",
+        "ht": "Haitian",
+        "km": "Central Khmer",
+        "mi": "Maori",
+        "nb": "Norwegian Bokmål",
+        "ny": "Chichewa",
+        "or": "Oriya",
+        "os": "Ossetian",
+        "to": "Tonga",
+    },
+}
+
 
 def recognise(name: str) -> str | None:
     """The translator that a model's name stands for. Xiaomi's `Pretrain` checkpoints are plain language models."""
@@ -39,12 +60,12 @@ def recognise(name: str) -> str | None:
     return None if "pretrain" in name else next((each for each in PROMPTS if each in name), None)
 
 
-def language_name(translator: str, tag: str) -> str:
-    """A language's name as the translator knows it: without its region, and not always CLDR's."""
-    language = languages.primary(tag)
-    if (translator, language) == ("milmmt", "zh"):
+def language(translator: str, tag: str) -> tuple[str, str]:
+    """A language's name and tag as the translator knows them. The name has no region, and is not always CLDR's."""
+    primary = languages.primary(tag)
+    if (translator, primary) == ("milmmt", "zh"):
         traditional = langcodes.Language.get(tag).maximize().script == "Hant"
-        return "Chinese (Traditional)" if traditional else "Chinese (Simplified)"
-    if language == "fil" and translator != "translategemma":
-        return "Tagalog"
-    return "Bengali" if language == "bn" else languages.english_name(language)
+        return "Chinese (Traditional)" if traditional else "Chinese (Simplified)", tag
+    if (translator, tag) == ("translategemma", "fil"):  # Its table has `fil-PH` and `tl`, which we spell `fil`.
+        return "Tagalog", "tl"
+    return _NAMES[translator].get(tag.partition("-")[0]) or languages.english_name(primary), tag

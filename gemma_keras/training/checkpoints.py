@@ -78,6 +78,7 @@ class Checkpoints(Updates):
         stored = self._restored.settings
         if stored.get("format_version") == 2:
             self._settings["format_version"] = 2
+            model.network.prompt_with(model.network.template.in_version_2())
             if model.has_default_optimizer:
                 model.use_optimizer(_default_of_version_2(stored))
         if model.has_default_optimizer and stored.items() >= resume.NO_SCHEDULE.items():

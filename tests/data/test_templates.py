@@ -66,6 +66,24 @@ def test_each_pair_gets_its_directions_prompt_in_training_and_in_translating(fla
     assert Template.from_record(json.loads(json.dumps(own.template.as_record()))) == own.template
 
 
+@pytest.mark.parametrize(
+    ("tag", "named", "formerly"),
+    [
+        ("km", "Central Khmer (km)", "Khmer (km)"),
+        ("nb-NO", "Norwegian Bokmål (nb-NO)", "Norwegian (nb-NO)"),
+        ("tl", "Tagalog (tl)", "Filipino (fil)"),
+        ("fil-PH", "Filipino (fil-PH)", "Filipino (fil-PH)"),
+    ],
+)
+def test_translategemma_gets_its_own_names_and_a_stored_run_keeps_those_that_it_learnt(tag, named, formerly):
+    template, pair = encoder(template="translategemma", target_lang=f"fr,{tag}").template, Pair("Hi", "", "en", tag)
+    assert f"to {named} translator" in template.for_pair(pair).prefix
+    stored = Template.from_record(template.prompt_record())  # Format version 2 recorded no more than this.
+    for own in (stored, Template.from_record(stored.as_record())):
+        assert f"to {formerly} translator" in own.for_pair(pair).prefix
+        assert own.prompt_record() == template.prompt_record()
+
+
 def test_a_prefix_that_cannot_tell_the_targets_apart_is_refused():
     encoder(directions="en:fr,de:fr", prefix="En français : ")
     with pytest.raises(UserError, match=r"Put \{target_lang\} in --prefix"):
