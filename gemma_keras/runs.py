@@ -230,7 +230,7 @@ class Run:
             return False
 
     def weights_facts(self) -> dict[str, float]:
-        """The `step` of the saved weights, and their `val_loss` if they were validated."""
+        """The `step` of the saved weights, and what validating them gave. docs/formats.md lists those facts."""
         if not self.has(WEIGHTS):
             return {}
         with open_weights(self.weights_path()) as file:

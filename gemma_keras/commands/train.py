@@ -6,7 +6,7 @@ import shlex
 from gemma_keras import runs
 from gemma_keras.config import TrainSettings
 from gemma_keras.model import devices, sharding
-from gemma_keras.training import hosts, inputs, loop, run_state
+from gemma_keras.training import hosts, inputs, loop, run_state, scaling
 from gemma_keras.training.job import Job, resolve
 
 
@@ -27,6 +27,8 @@ def train(settings: TrainSettings) -> None:
 
 
 def _print_result(run: runs.Run, job: Job) -> None:
+    if note := scaling.note(run.weights_facts()):
+        print(note)
     if run.has(runs.SCORES):
         print(json.loads(run.read(runs.SCORES))["verdict"])
         print(f"Report: {run.file(runs.REPORT)}")

@@ -14,7 +14,7 @@ from gemma_keras.model import sharding
 from gemma_keras.model.loaded import LoadedModel
 from gemma_keras.model.network import Network
 from gemma_keras.services import vertex
-from gemma_keras.training import hosts, logs, run_state, verdict
+from gemma_keras.training import hosts, logs, run_state, scaling, verdict
 from gemma_keras.training.checkpoints import Checkpoints
 from gemma_keras.training.job import Job
 from gemma_keras.training.run_state import OpenRun
@@ -38,6 +38,8 @@ def fit(job: Job, model: Trainer, run: OpenRun) -> None:
     validation = Validation(job, run, checkpoints)
     postponed = validation(model.network, start) if validation.pending else None
     _announce(job, model, run, start)
+    if job.data.validation_pairs and not start:
+        validation.of_start(model.network)
 
     with contextlib.ExitStack() as stack:
         listeners = []
@@ -51,7 +53,9 @@ def fit(job: Job, model: Trainer, run: OpenRun) -> None:
         if start < job.steps and not validation.stops_early:
             callbacks = [Monitor(validation, listeners), checkpoints]
             model.fit_batches(job.batches, start=start, end=job.steps, callbacks=callbacks, verbose=0)
-    if not job.data.validation_pairs:
+    if job.data.validation_pairs:
+        scaling.keep_best_scale(validation, model.network)
+    else:
         weights = model.network.trained_on_host()
         if sharding.is_leader():
             run.folder.write_weights(runs.WEIGHTS, weights, step=job.steps)
@@ -71,7 +75,8 @@ def judge(job: Job, network: Network, run: OpenRun) -> float | None:
                 "The run that this one started from was trained on every validation pair, so there is no verdict."
             )
         return None
-    step = hosts.from_leader(folder.weights_facts)["step"]
+    facts = hosts.from_leader(folder.weights_facts)
+    step = facts["step"]
     logger.info("Comparing the weights of step %d with the base model on %d validation pairs.", step, len(pairs))
     read = folder.weight_reader()
     network.assign(lambda name: hosts.from_leader(functools.partial(read, name)))
@@ -87,6 +92,8 @@ def judge(job: Job, network: Network, run: OpenRun) -> float | None:
     low_confidence = found.own_low_confidence()
     if low_confidence is not None:
         found = dataclasses.replace(found, low_confidence=low_confidence)
+    if note := scaling.note(facts):
+        found.trial.warnings.append(note)
     if sharding.is_leader():
         about = {"Model": folder.location, "Test data": f"{len(pairs):,} validation pairs of {record.data['name']}"}
         found.write(folder, about | {"Base model": record.base}, run.tracker)
@@ -103,7 +110,7 @@ def _restore(job: Job, model: Trainer, run: OpenRun, checkpoints: Checkpoints) -
     if "best_loss" in checkpoints.state and not hosts.from_leader(run.folder.has_whole_weights):
         best = checkpoints.state["best_step"]
         logger.warning("The best weights, of step %d, are lost. Those of step %d take their place.", best, start)
-        checkpoints.state = {"pending": True}
+        checkpoints.state = {"pending": True, "start_score": checkpoints.state.get("start_score")}
     if run.extends:
         if not start:
             raise UserError(

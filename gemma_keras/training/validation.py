@@ -5,6 +5,7 @@ import logging
 import math
 import statistics
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from gemma_keras.model import sharding
 from gemma_keras.model.loaded import LoadedModel
 from gemma_keras.model.network import Network
 from gemma_keras.services import vertex
-from gemma_keras.training import hosts
+from gemma_keras.training import hosts, verdict
 from gemma_keras.training.checkpoints import Checkpoints
 from gemma_keras.training.job import Job
 from gemma_keras.training.run_state import OpenRun
@@ -63,6 +64,23 @@ def translation_scores(
     return record, samples
 
 
+class Measured(NamedTuple):
+    """One validation. `score` compares weights with the starting point, and higher is better. It may be unknown."""
+
+    record: StepMetrics
+    samples: Samples
+    score: float | None
+
+    def facts(self) -> dict[str, float]:
+        """What the header of a weights file keeps of it."""
+        score = {} if self.score is None else {"score": self.score}
+        return {"val_loss": self.record["val_loss"], **score}
+
+    def summary(self) -> str:
+        text = f"validation loss {self.record['val_loss']:.4f}, perplexity {self.record['val_perplexity']:.4g}"
+        return f"{text}, chrF {self.record['val_chrf']:.1f} on {len(self.samples)} pairs" if self.samples else text
+
+
 class _Interrupted(Exception):
     pass
 
@@ -70,8 +88,8 @@ class _Interrupted(Exception):
 class Validation:
     """Keeps the weights with the lowest validation loss so far in the run's weights file.
 
-    Its state lives in the checkpoints: `best_loss`, `best_step`, `since_best`, and `pending` if a signal cut a
-    validation short and left it for the resumed run.
+    Its state lives in the checkpoints: `start_score`, `best_loss`, `best_step`, `since_best`, and `pending` if a signal
+    cut a validation short and left it for the resumed run.
     """
 
     def __init__(self, job: Job, run: OpenRun, checkpoints: Checkpoints) -> None:
@@ -89,33 +107,59 @@ class Validation:
     def stops_early(self) -> bool:
         return 0 < self.job.early_stopping <= self.state.get("since_best", 0)
 
+    def of_start(self, network: Network) -> None:
+        """Validates the model before its first update. One that is not tuned yet cannot translate."""
+        measured = self.measure(network, translate=self.job.stored.tuned)
+        self.state["start_score"] = measured.score
+        logger.info("Before training: %s", measured.summary())
+
     def __call__(self, network: Network, step: int) -> StepMetrics:
         def raise_if_signalled() -> None:
             if self._signalled():
                 raise _Interrupted
 
+        self.state["pending"] = True
+        try:
+            measured = self.measure(network, on_step=raise_if_signalled)
+        except _Interrupted:
+            return {}
+        check_finite({"step": step, **measured.record})
+        self.state["pending"] = False
+        self._keep_if_best(network, step, measured)
+        if sharding.is_leader():
+            self._show(step, measured)
+        return measured.record
+
+    def measure(
+        self, network: Network, *, translate: bool = True, on_step: Callable[[], None] = lambda: None
+    ) -> Measured:
         data = self.job.data
         assert data.validation is not None
         model = run_folder.as_trained(network, self.run.record, data.validation_resources)
-        self.state["pending"] = True
-        try:
-            measured = data.validation.select(np.arange(min(len(data.validation), self.job.validation_pairs)))
-            loss, losses = scoring.losses_by_direction(model, measured, raise_if_signalled)
-            check_finite({"step": step, "val_loss": loss})
-            most, greedy = self.job.validation_samples, DecodeConfig(decoding="greedy")
-            translated, samples = translation_scores(model, data.validation_pairs, most, greedy, raise_if_signalled)
-        except _Interrupted:
-            return {}
-        self.state["pending"] = False
+        tokens = data.validation.select(np.arange(min(len(data.validation), self.job.validation_pairs)))
+        loss, losses = scoring.losses_by_direction(model, tokens, on_step)
+        most = self.job.validation_samples if translate and math.isfinite(loss) else 0
+        greedy = DecodeConfig(decoding="greedy")
+        translated, samples = translation_scores(model, data.validation_pairs, most, greedy, on_step)
         record = {"val_loss": loss, "val_perplexity": math.exp(min(loss, 700)), **translated}
         if data.template.other_directions:
             record |= {f"val_loss/{data.template.directions[index]}": own for index, own in losses.items()}
-        self._keep_if_best(network, step, loss)
-        if sharding.is_leader():
-            self._show(step, record, samples)
-        return record
+        return Measured(record, samples, self._score(network, loss, samples))
 
-    def _keep_if_best(self, network: Network, step: int, loss: float) -> None:
+    def _score(self, network: Network, loss: float, samples: Samples) -> float | None:
+        """chrF where the base can translate, since noisy pairs lower their own loss as they spoil it. Else the loss.
+
+        A pair that the base was trained on would flatter it, and so never counts.
+        """
+        data = self.job.data
+        fair = set(verdict.unseen(data.validation_pairs, run_folder.trained_sources(network, data.sample)))
+        outputs = {pair: output for pair, output in samples if pair in fair}
+        if outputs and self.job.stored.tuned and data.template.translates:
+            return scores.chrf(list(outputs.values()), [pair.target for pair in outputs])
+        return -loss if fair.issuperset(data.validation_pairs) and math.isfinite(loss) else None
+
+    def _keep_if_best(self, network: Network, step: int, measured: Measured) -> None:
+        loss = measured.record["val_loss"]
         if loss >= self.state.get("best_loss", math.inf):
             self.state["since_best"] += 1
             return
@@ -124,12 +168,12 @@ class Validation:
         if loss <= hosts.from_leader(lambda: self.run.folder.weights_facts().get("val_loss", math.inf)):
             weights = network.trained_on_host()
             if sharding.is_leader():
-                self.run.folder.write_weights(runs.WEIGHTS, weights, step=step, val_loss=loss)
+                self.run.folder.write_weights(runs.WEIGHTS, weights, step=step, **measured.facts())
 
-    def _show(self, step: int, record: StepMetrics, samples: Samples) -> None:
-        lines = [f"step {step}: validation loss {record['val_loss']:.4f}, perplexity {record['val_perplexity']:.4g}"]
+    def _show(self, step: int, measured: Measured) -> None:
+        record, samples = measured.record, measured.samples
+        lines = [f"step {step}: {measured.summary()}"]
         if samples:
-            lines[0] += f", chrF {record['val_chrf']:.1f} on {len(samples)} pairs"
             rows = [[step, pair.source, pair.target, output] for pair, output in samples]
             self.run.tracker.log_table("samples", ["step", "source", "reference", "output"], rows, step)
         losses = {key.removeprefix("val_loss/"): value for key, value in record.items() if key.startswith("val_loss/")}
