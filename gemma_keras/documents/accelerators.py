@@ -21,51 +21,69 @@ _ON_A_KEY = regex.compile(r"[\p{L}&&[\p{Latin}\p{Cyrillic}\p{Greek}\p{Hebrew}\p{
 
 
 class Label(NamedTuple):
-    """A label's `text` as it is shown, and its `key` if it has one. `doubles`: it writes the sign twice to show it."""
+    """A label's `text` as it is shown.
+
+    Attributes:
+        key: its key, if it has one.
+        place: where the key stands in `text`. None for one in brackets behind it.
+        doubles: it writes the sign twice in order to show it.
+    """
 
     text: str
     sign: str = ""
     key: str = ""
+    place: int | None = None
     doubles: bool = False
 
     def restored(self, translation: str) -> str:
-        """A translation of `text` with the key on the same letter if it has that, and else on its first."""
+        """A translation of `text`, with a key if the source has one."""
         if not (self.key or self.doubles):
             return translation
-        signs = zip(translation, _visible(translation), strict=True)
-        text = "".join(sign * 2 if seen == self.sign else sign for sign, seen in signs)
-        if not self.key:
-            return text
-        visible, same = _visible(text), f"(?i)(?<!{self.sign}){re.escape(self.key)}"
-        letters = [each for each in _ON_A_KEY.finditer(visible) if not visible.endswith(self.sign, 0, each.start())]
+        if self.key and self.sign not in self.text and label(translation, self.sign).key:
+            return translation  # The model has chosen a key, as it was shown matches that have one.
+        visible = _visible(translation)
+        signs = [sign * 2 if seen == self.sign else sign for sign, seen in zip(translation, visible, strict=True)]
+        if self.key and (place := self._place_in(visible)) is not None:
+            signs.insert(place, self.sign)
+        elif self.key:
+            signs.insert(len(_ENDING.sub("", translation, count=1)), f"({self.sign}{self.key.upper()})")
+        return "".join(signs)
+
+    def _place_in(self, text: str) -> int | None:
+        """In the same word, or on the same letter, or on the first. None in a script that has no letters on keys."""
+        if self.place is not None:
+            own = _visible(self.text)
+            start = own.rfind(" ", 0, self.place) + 1
+            word = own[start:].partition(" ")[0]
+            if same := re.search(rf"(?<![^ ]){re.escape(word)}(?![^ ])", text):
+                return same.start() + self.place - start
+        letters = list(_ON_A_KEY.finditer(text))
         # A Latin name in a Japanese label is no place for its key.
-        if letters and not regex.search(r"\p{L}", _ON_A_KEY.sub("", visible)):
-            in_ascii = next((each for each in letters if each[0].isascii() and _LATIN.match(letters[0][0])), letters[0])
-            place = (re.search(rf"\b(?:{same[4:]})", visible, re.I) or re.search(same, visible) or in_ascii).start()
-            return f"{text[:place]}{self.sign}{text[place:]}"
-        end = len(_ENDING.sub("", text, count=1))
-        return f"{text[:end]}({self.sign}{self.key.upper()}){text[end:]}"
+        if not letters or regex.search(r"\p{L}", _ON_A_KEY.sub("", text)):
+            return None
+        key = re.escape(self.key)
+        found = re.search(rf"(?i)\b{key}", text) or re.search(f"(?i){key}", text)
+        # An accented letter takes two keys on many keyboards.
+        plain = next((each for each in letters if each[0].isascii() or not _LATIN.match(each[0])), letters[0])
+        return (found or plain).start()
 
 
 def label(text: str, sign: str) -> Label:
     if not sign or sign not in text:
         return Label(text)
     visible = _visible(text)
-    lone = [found.start() for found in re.finditer(f"{sign}{sign}|{sign}", visible) if found[0] == sign]
-    place = lone[0] if len(lone) == 1 and _is_key(visible, lone[0]) else None
+    signs = list(re.finditer(f"{sign}{sign}|{sign}", visible))
+    lone = [found.start() for found in signs if found[0] == sign]
+    has_key = len(lone) == 1 and _is_key(visible, lone[0])
     # A text with a lone sign that marks no key is not shown as a label, and `__init__` is a name.
-    doubles = sign * 2 in visible and (place is not None or (not lone and sign == "&"))
-    if place is None and not doubles:
+    doubles = len(signs) > len(lone) and (has_key or (not lone and sign == "&"))
+    if not has_key and not doubles:
         return Label(text)
-    key = ""
-    if place is not None:
-        key = text[place + 1]
-        behind = next((each for each in _BEHIND.finditer(text) if each.start() < place < each.end()), None)
-        start, end = behind.span() if behind else (place, place + 1)
-        text = text[:start] + text[end:]
-    for double in reversed(list(re.finditer(sign * 2, _visible(text)))):
-        text = text[: double.start()] + text[double.start() + 1 :]
-    return Label(text, sign, key, doubles)
+    dropped = {found.start() for found in signs}
+    key, place = (text[lone[0] + 1], lone[0] - sum(each < lone[0] for each in dropped)) if has_key else ("", None)
+    if has_key and (behind := _BEHIND.search(visible)):
+        dropped, place = dropped | set(range(*behind.span())), None
+    return Label("".join(each for at, each in enumerate(text) if at not in dropped), sign, key, place, doubles)
 
 
 def sign_in(texts: Sequence[str]) -> str:
@@ -78,7 +96,7 @@ def sign_in(texts: Sequence[str]) -> str:
 
 def _is_key(text: str, place: int) -> bool:
     """Not so in "R&D", in "this & that" and in `user_id`."""
-    if not text[place + 1 : place + 2].isalnum():
+    if not (_ON_A_KEY.match(text, place + 1) or text[place + 1 : place + 2].isdecimal()):
         return False
     before, after = re.split(r"[^\w.]", text[:place])[-1], re.split(r"\W", text[place + 1 :])[0]
     word, rest = before + text[place] + after, text[place + 1 + len(after) :]

@@ -18,6 +18,7 @@ from gemma_keras.text.segment import Checked, Problem, Segment
 
 # The author of our notes in a file.
 AUTHOR = "gemma-keras"
+_PLAIN = Message("")
 
 
 class LanguageError(UserError):
@@ -69,10 +70,10 @@ class Filler:
         self.problems.extend(result.problems)
         return source.replace(source.strip(), result.text, 1)
 
-    def marked(self, text: Marked, syntax: Syntax = PROSE) -> Marked:
-        """The translation, or `text` itself if that is the same."""
+    def marked(self, text: Marked, message: Message = _PLAIN) -> Marked:
+        """The translation, or `text` itself if that is the same. A `message` with no text gives only the syntax."""
         spelt = marked.Spelt(text)
-        translation = self.text(spelt.source, syntax)
+        translation = self.message(message._replace(text=message.text or spelt.source))
         return text if translation == spelt.source else spelt.restored(translation)
 
     def in_parts(self, text: Marked) -> list[tuple[slice, Marked]]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from gemma_keras.text import codes, segments
+from gemma_keras.text import codes, icu, segments
 
 _TAG = re.compile(r"</?[gx]\d{1,9}/?>")
 
@@ -208,6 +208,8 @@ class Spelt:
         if not places:
             return [translation]
         closing, expected = partners(self._text), []
+        # Each language has its own plural forms, and so repeats a code more or less often.
+        repeats = bool(icu.find(self.source))
         closers, restored = set(closing.values()), list[str | Markup]()
         own = sorted((part for part in places if not _TAG.fullmatch(part)), key=len, reverse=True)
         for part in re.split(f"({'|'.join([_TAG.pattern, *map(re.escape, own)])})", translation):
@@ -218,9 +220,11 @@ class Spelt:
             if not places[part]:
                 return None
             place = places[part].popleft()
+            if repeats:
+                places[part].append(place)
             if place in closing:
                 expected.append(closing[place])
             elif place in closers and (not expected or expected.pop() != place):
                 return None
             restored.append(self._text[place])
-        return None if any(places.values()) else restored
+        return None if expected or (any(places.values()) and not repeats) else restored

@@ -29,7 +29,7 @@ def of_source(text: str, syntax: Syntax, direction: Direction) -> list[Part] | N
         bar = _NAME.sub("", cut[-1][0])
         sources = {name: own for name, (_, own) in zip(source_rule.numbers(), cut[by_rule[0] :], strict=True)}
         wanted = plurals.of(direction.target_lang).numbers()
-        forms = counts.forms(sources, direction.source_lang, wanted, find=syntax.codes).values()
+        forms = counts.forms(sources, direction.source_lang, wanted, find=syntax.find).values()
         befores = [before for before, _ in cut[by_rule[0] :]][: len(forms)]
         befores += [bar] * (len(forms) - len(befores))
         parts[by_rule[0] :] = [(each, form, sources[form.origin]) for each, form in zip(befores, forms, strict=True)]

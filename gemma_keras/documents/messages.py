@@ -29,6 +29,11 @@ class Message(NamedTuple):
     given: str = ""
 
     @property
+    def has_number(self) -> bool:
+        """Whether the model is shown a number in place of its count."""
+        return self.form is not None and self.form.count is not None
+
+    @property
     def origin(self) -> str:
         """For a plural form, the category of the source's form that it is made from."""
         return self.form.origin if self.form else ""
@@ -53,7 +58,7 @@ def plural_forms(
         wanted = plural_categories.of(direction.target_lang, ordinal=ordinal)
         if "zero" in sources and "zero" not in plural_categories.of(direction.source_lang, ordinal=ordinal):
             found["zero"] = Form(sources["zero"], "zero")
-    found |= counts.forms(sources, direction.source_lang, wanted, count=count, find=syntax.codes, ordinal=ordinal)
+    found |= counts.forms(sources, direction.source_lang, wanted, count=count, find=syntax.find, ordinal=ordinal)
     return {name: Message(form.text, syntax, form, sources[form.origin]) for name, form in found.items()}
 
 
@@ -131,11 +136,12 @@ def _pairs(message: Message, translation: str, direction: Direction) -> list[tup
 
 def _pair(message: Message, translation: str) -> tuple[Marked, Marked]:
     source, syntax, form = message.text, message.syntax.of_message(message.text), message.form
-    if form and len(syntax.codes(translation)) < len(syntax.codes(source)):
+    if form and len(syntax.find(translation)) < len(syntax.find(source)):
         # The translation has no count, as in "Une tasse".
-        source = message.given if form.is_usual or not form.count else form.count.shown(source, syntax.codes)
-    elif form and form.count and form.count.places(translation, syntax.codes):
-        source, translation = (form.count.shown(text, syntax.codes) for text in (source, translation))
+        is_shown = form.count is not None and not (form.is_usual and message.given)
+        source = form.count.shown(source, syntax.find) if form.count and is_shown else message.given or source
+    elif form and form.count and form.count.places(translation, syntax.find):
+        source, translation = (form.count.shown(text, syntax.find) for text in (source, translation))
     has_label = accelerators.label(source, syntax.accelerator).text != source
     first, second = (
         _shown(accelerators.label(text, syntax.accelerator if has_label else "").text, syntax)

@@ -1,4 +1,4 @@
-"""The plural forms of a language, as gettext numbers them."""
+"""The plural forms of a language, as gettext and Qt number them."""
 
 import contextlib
 import functools
@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+from gemma_keras.text import languages
 from gemma_keras.text.plural_categories import WHOLE_NUMBERS, Numbers
 
 _MOST_FORMS = 20
@@ -19,12 +20,12 @@ class Plurals(NamedTuple):
     form: Callable[[int], int]
 
     def numbers(self) -> dict[str, Numbers]:
-        """Each form's numbers, in the forms' order. The form for 1 is named `one`, and the last besides it `other`."""
+        """Each form's numbers, in the forms' order. The form for 1 is named `one`, and that for 3 `other`."""
         names = [str(index) for index in range(self.size)]
-        if self.size > 1 and self.form(1) < self.size:
-            names[self.form(1)] = "one"
-        if rest := [index for index, name in enumerate(names) if name != "one"]:
-            names[max(rest, key=lambda index: index in map(self.form, range(2, 200)) and index)] = "other"
+        # In Filipino, 1 and 3 have the same form.
+        other = self.form(3) if self.form(3) != self.form(1) else self.size - 1
+        for index, name in ((self.form(1), "one"), (other, "other")):
+            names[index : index + 1] = [name] if index < self.size else []
         return {
             name: tuple(number for number in WHOLE_NUMBERS if self.form(int(number)) == index)
             for index, name in enumerate(names)
@@ -62,4 +63,32 @@ def of(language: str) -> Plurals:
     return parse(header(language)) or ENGLISH
 
 
-ENGLISH = Plurals(2, lambda number: int(number != 1))
+def of_qt(language: str) -> Plurals:
+    """Qt has a table of its own, in which any language that is not listed here has the forms of English."""
+    primary = languages.primary(language)
+    if primary in _AS_GETTEXT_IN_QT:
+        return of(primary)
+    # Qt's Portuguese is that of Brazil unless another country is named.
+    name = "fr" if language in ("pt", "pt-BR") else primary
+    return next((rule for names, rule in _QT.items() if name in names.split()), ENGLISH)
+
+
+def _first_of(*forms: Callable[[int], bool]) -> Plurals:
+    """A number takes the first form whose test it passes, and one further form if it passes none."""
+    return Plurals(len(forms) + 1, lambda number: [*(test(number) for test in forms), True].index(True))
+
+
+ENGLISH = _first_of(lambda n: n == 1)
+_AS_GETTEXT_IN_QT = frozenset(["ar", "be", "bs", "gd", "hr", "is", "ro", "ru", "sl", "sr", "uk"])
+_QT = {
+    "bi bo dz fa fj gn hu id ja jv ko ms my na om su th tr tt vi yo za zh": _first_of(),
+    "br fil fr hy ti tl wa": _first_of(lambda n: n <= 1),
+    "dv ga gv ik iu mi sa se sm": _first_of(lambda n: n == 1, lambda n: n == 2),
+    "cs sk": _first_of(lambda n: n == 1, lambda n: 2 <= n <= 4),
+    "cy": _first_of(lambda n: n == 0, lambda n: n == 1, lambda n: n <= 5, lambda n: n == 6),
+    "lt": _first_of(lambda n: n % 10 == 1 and n % 100 != 11, lambda n: n % 10 > 0 and not 10 < n % 100 < 20),
+    "lv": _first_of(lambda n: n % 10 == 1 and n % 100 != 11, lambda n: n != 0),
+    "mk": _first_of(lambda n: n % 10 == 1, lambda n: n % 10 == 2),
+    "mt": _first_of(lambda n: n == 1, lambda n: n == 0 or 0 < n % 100 <= 10, lambda n: 10 < n % 100 < 20),
+    "pl": _first_of(lambda n: n == 1, lambda n: 2 <= n % 10 <= 4 and not 10 < n % 100 < 20),
+}

@@ -10,9 +10,12 @@ from gemma_keras.documents import files, limits, plurals
 from gemma_keras.documents.entries import Entry
 from gemma_keras.documents.files import File
 from gemma_keras.documents.filling import AUTHOR, Filler, note_on
+from gemma_keras.documents.messages import Message, plural_forms
+from gemma_keras.documents.syntax import PROSE, Syntax
 from gemma_keras.errors import UserError
 from gemma_keras.file_formats import PO_CHARSET
 from gemma_keras.text import codes, languages
+from gemma_keras.text.languages import Direction
 
 STRING = re.compile(r'(msgctxt|msgid_plural|msgid|msgstr(?:\[\d\d?\])?)?\s*"((?:[^"\\]++|\\.)*+)"')
 _ESCAPE = re.compile(r"(?:\\(?:[0-3]?[0-7]{1,2}|x[0-9a-fA-F]{1,2}))+|\\.")
@@ -41,6 +44,8 @@ class PoEntry:
     flags_at: int | None = None
     """The line that holds the flags, or before which they belong."""
     obsolete: bool = False
+    is_from_rest: bool = False
+    """Its references name a reStructuredText file."""
 
     @property
     def is_header(self) -> bool:
@@ -65,7 +70,8 @@ class PoEntry:
 
 
 def entries(file: File) -> Iterator[Entry]:
-    return _entries(messages_in(file.lines(PO_CHARSET), file))
+    syntax = syntax_of(messages_in(file.lines(PO_CHARSET), file))
+    return _entries(messages_in(file.lines(PO_CHARSET), file), syntax)
 
 
 def compiled_entries(file: File) -> Iterator[Entry]:
@@ -84,13 +90,14 @@ def compiled_entries(file: File) -> Iterator[Entry]:
         | {f"msgstr[{form}]": text for form, text in each.msgstr_plural.items()}
         for each in catalogue
     )
-    return _entries(itertools.starmap(PoEntry, [(0, {"msgid": "", "msgstr": header}), *enumerate(strings)]))
+    found = list(itertools.starmap(PoEntry, [(0, {"msgid": "", "msgstr": header}), *enumerate(strings)]))
+    return _entries(found, syntax_of(found))
 
 
-def _entries(messages: Iterable[PoEntry]) -> Iterator[Entry]:
+def _entries(catalogue: Iterable[PoEntry], syntax: Syntax) -> Iterator[Entry]:
     named: list[str | None] = [None, None]
     rule = plurals.ENGLISH
-    for message in messages:
+    for message in catalogue:
         line, strings = message.line, message.strings
         if message.is_header:
             header = strings.get("msgstr", "")
@@ -100,16 +107,25 @@ def _entries(messages: Iterable[PoEntry]) -> Iterator[Entry]:
         if message.obsolete or "fuzzy" in message.flags:
             yield Entry(line, (), named, unfit="obsolete entries" if message.obsolete else "fuzzy entries")
             continue
+        own, source_lang = _syntax_in(message, syntax), named[0] or "en"
+        sent = messages_of(message, rule, syntax, Direction(source_lang, "")) if "msgid_plural" in strings else {}
         sides = [("msgid", "msgstr")]
         if "msgid_plural" in strings:
             sides = [("msgid", f"msgstr[{rule.form(_SINGULAR)}]"), ("msgid_plural", f"msgstr[{rule.form(_PLURAL)}]")]
-            for _ in set(message.forms) - {"msgstr", *(target for _, target in sides)}:
-                yield Entry(line, (), named, unfit="further plural forms")
+            for form in sorted(set(message.forms) - {"msgstr", *(target for _, target in sides)}):
+                entry = Entry(line, (), named, context=message.context, unfit="further plural forms")
+                # Without its number, such a form would be one more translation of the same plural.
+                if strings[form] and form in sent and sent[form].has_number:
+                    entry = entry.revised(texts=([sent[form].text], [strings[form]]), unfit="", message=sent[form])
+                yield entry
         for source, target in sides:
             unfit = "" if strings.get(target) else "untranslated entries"
-            yield Entry(
-                line, ([strings[source]], [strings.get(target, "")]), named, context=message.context, unfit=unfit
-            )
+            texts = [strings[source]], [strings.get(target, "")]
+            entry = Entry(line, texts, named, context=message.context, unfit=unfit)
+            if target in sent and (source == "msgid_plural" or rule.size > 1):
+                yield entry.revised(message=sent[target])
+            else:
+                yield entry if own == PROSE else entry.revised(syntax=own)
 
 
 def rewrite(text: str, fill: Filler) -> str:
@@ -120,12 +136,13 @@ def rewrite(text: str, fill: Filler) -> str:
     messages = [message for message in messages if not message.is_header]
     old = first.strings.get("msgstr", "") if first else ""
     header = filled_header(old, messages, fill, translated=any(each.is_translated for each in messages))
-    rule = plural_rule(header)
+    rule, syntax = plural_rule(header), syntax_of(messages)
     changes = {} if header == old or not first else _replacing(first, {"msgstr": header})
     for message in messages:
         if not all(message.strings[form] for form in message.forms):
             entry = fill.at(message.line, message.context)
-            changes |= _replacing(message, _translations(message, rule, entry))
+            wanted = messages_of(message, rule, syntax, fill.direction)
+            changes |= _replacing(message, _translations(message, wanted, entry))
             _mark_fuzzy(message, lines)
             if entry.problems:
                 lines[message.start] = f"{NOTE}{note_on(entry.problems)}\n{lines[message.start]}"
@@ -162,24 +179,37 @@ def _field(header: str, name: str) -> str:
     return found[1].strip() if found else ""
 
 
-def _translations(message: PoEntry, rule: plurals.Plurals, fill: Filler) -> dict[str, str]:
+def _translations(message: PoEntry, wanted: dict[str, Message], fill: Filler) -> dict[str, str]:
     return {
-        form: message.strings.get(form) or as_format(message, source, fill.text(source))
-        for form, source in sources_of(message, rule).items()
+        form: message.strings.get(form) or as_format(message, source.text, fill.message(source))
+        for form, source in wanted.items()
     }
 
 
-def sources_of(message: PoEntry, rule: plurals.Plurals) -> dict[str, str]:
-    """For each `msgstr` that the message needs, the text that it translates."""
-    strings = message.strings
-    sources = {"msgstr": strings["msgid"]}
-    if plural := strings.get("msgid_plural"):
-        sources = {f"msgstr[{form}]": plural for form in range(rule.size)}
-        # The form for 1 also serves for 21 in Russian, where "One file" will not do.
-        only_one = rule.form(1) not in map(rule.form, range(2, 200))
-        if only_one or (rule.size > 1 and not codes.disagree(strings["msgid"], plural)):
-            sources[f"msgstr[{rule.form(1)}]"] = strings["msgid"]
-    return sources
+def syntax_of(catalogue: Iterable[PoEntry]) -> Syntax:
+    """What a catalogue's sources show. A bar in one is no plural, since gettext has its own."""
+    sources = (each.strings["msgid"] for each in catalogue if not each.obsolete and not each.is_header)
+    return PROSE.completed(sources)._replace(bars="")
+
+
+def _syntax_in(message: PoEntry, syntax: Syntax) -> Syntax:
+    """The catalogue's syntax, with what an entry's flags and references say."""
+    formats = {flag.removesuffix("-format") for flag in message.flags if re.fullmatch("(?!no-).*-format", flag)}
+    if formats:
+        syntax = syntax._replace(quoting="java" if "java" in formats else "icu" if "icu" in formats else "")
+    if formats & {"qt", "qt-plural", "kde"}:
+        syntax = syntax._replace(accelerator="&")
+    return syntax._replace(rest=True) if message.is_from_rest or "rst-text" in message.flags else syntax
+
+
+def messages_of(message: PoEntry, rule: plurals.Plurals, syntax: Syntax, direction: Direction) -> dict[str, Message]:
+    """For each `msgstr` that the entry needs, what it translates. `syntax` is the catalogue's."""
+    strings, syntax = message.strings, _syntax_in(message, syntax)
+    if not strings.get("msgid_plural"):
+        return {"msgstr": Message(strings["msgid"], syntax)}
+    sources = {"one": strings["msgid"], "other": strings["msgid_plural"]}
+    forms = plural_forms(sources, syntax, direction, wanted=rule.numbers())
+    return {f"msgstr[{index}]": form for index, form in enumerate(forms.values())}
 
 
 def as_format(message: PoEntry, source: str, translation: str) -> str:
@@ -221,6 +251,8 @@ def messages_in(lines: Iterable[str], file: File) -> Iterator[PoEntry]:
             if re.match(r"#~\s*msgid\s", line):
                 yield PoEntry(message.start, obsolete=True)
             message = None
+        elif line.startswith("#:"):
+            message.is_from_rest = message.is_from_rest or ".rst:" in line
         elif line.startswith("#,") and line[2:].strip():
             message.flags += map(str.strip, line[2:].split(","))
             message.flags_at = index

@@ -19,7 +19,11 @@ _PRICE = re.compile(r"\$(?:\d\d|0|\d[.,]\d|\d ?(?:/|[kKM]\b|(?:per|a|an|off|each
 _COUNT = re.compile(r"\{ ?(?:n|count) ?\}|:count\b|%count%|%\{smart_count\}")
 _ONE_NAME = re.compile(r"(?<![{%$#])\{ ?\w+ ?[,}]")
 _JAVA_ARGUMENT = re.compile(r"\{\d+[,}]")
-_QUOTED = re.compile(r"''|(?P<quoted>'[{}](?:[^']|'')*+')")
+# Two apostrophes that stand alone may be just that, in a file that only looks like ICU's or Java's.
+_QUOTED = re.compile(r"(?P<quoted>(?<![\w}'])''(?![\w{'])|'[{}](?:[^']|'')*+')|''")
+_NAME_IN_QUOTES = re.compile(r"'\{\w+\}'")
+_JAVA_CHOICE = re.compile(r"(\{\d+ *, *choice *, *[^#<≤{}|]+[#<≤])((?:[^{}]|\{[^{}]*\})*)\}")
+_JAVA_LIMIT = re.compile(r"(\|[^#<≤{}|]+[#<≤])")
 # vue-i18n's literals and linked messages, as in {'@'} and @:(a.b).
 _VUE = re.compile(r"\{ ?'(?:[^'\\]|\\.)*' ?\}|@(?:\.[a-z]+)?:(?:\([^()\n]+\)|\{[^{}\n]+\})")
 _REST = re.compile(
@@ -84,7 +88,7 @@ class Syntax(NamedTuple):
         """Java passes only a message with arguments through MessageFormat. An ICU choice is ICU's in any file."""
         if icu.find(text):
             return self._replace(quoting="icu", bars="")
-        if self.quoting == "java" and not (_JAVA_ARGUMENT.search(text) or "''" in text):
+        if self.quoting == "java" and not (_JAVA_ARGUMENT.search(text) or re.search(r"\w''\w", text)):
             return self._replace(quoting="")
         return self
 
@@ -98,25 +102,28 @@ class Syntax(NamedTuple):
                 done = end
         return [piece for piece in (*pieces, text[done:]) if piece]
 
-    def codes(self, text: str) -> list[Code]:
+    def find(self, text: str) -> list[Code]:
         """What `codes.find` finds, and this syntax's placeholders."""
-        own = [
-            Code(text[start:end], start, "placeholder", text[start:end])
-            for start, end, found in self._pieces(text)
-            if any(isinstance(piece, Markup) and piece.spelling for piece in found)
-        ]
+        own = [Code(name[0], name.start(), "placeholder", name[0]) for name in self._names(text)]
         return sorted([*own, *codes.find(codes.blank(text, own) if own else text)], key=lambda code: code.start)
 
-    def _pieces(self, text: str) -> Iterator[tuple[int, int, Marked]]:
+    def _names(self, text: str) -> Iterator[re.Match[str]]:
         if self.colon_names and ":" in text:
-            for name in _COLON_NAME.finditer(codes.blank(text, codes.find(text))):
-                yield *name.span(), [_placeholder(name[0])]
-        for name in _DOLLAR.finditer(text) if self.dollars else ():
+            yield from _COLON_NAME.finditer(codes.blank(text, codes.find(text)))
+        if self.dollars:
+            yield from _DOLLAR.finditer(text)
+
+    def _pieces(self, text: str) -> Iterator[tuple[int, int, Marked]]:
+        for name in self._names(text):
             yield *name.span(), [_placeholder(name[0])]
+        for found in _JAVA_CHOICE.finditer(text) if self.quoting == "java" else ():
+            yield *found.span(), list(_as_select(found))
         for found in _VUE.finditer(text) if self.bars == "vue" or self.quoting == "icu" else ():
             yield *found.span(), [_code(found[0])]
         for found in _QUOTED.finditer(text) if self.quoting else ():
-            if found["quoted"]:
+            # Most files with '{name}' are not ICU's, and show the name's value in quotes.
+            is_a_name = self.quoting == "icu" and _NAME_IN_QUOTES.fullmatch(found[0]) and not icu.find(text)
+            if found["quoted"] and not is_a_name:
                 yield *found.span(), [_code(found[0])]
         for found in _REST.finditer(text) if self.rest else ():
             if found["text"] or found["label"]:
@@ -152,9 +159,18 @@ def _is_common(pattern: re.Pattern[str], bare: list[str], texts: list[str]) -> b
     return found["ours"] >= max(len(texts) / 100, found["others"] / 2, 1)
 
 
+def _as_select(choice: re.Match[str]) -> Iterator[str | Markup]:
+    """Java's `{0,choice,0#no files|1#one file}` spelt as an ICU select, whose branches are translated one by one."""
+    name = f"c{choice.start()}"
+    yield Markup(choice[1], name=name, spelling=f"{{{name}, select, {name}_0 {{")
+    for index, part in enumerate(_JAVA_LIMIT.split(choice[2])):
+        yield Markup(part, name=(name, index), spelling=f"}} {name}_{index} {{") if index % 2 else part
+    yield Markup("}", name=(name, -1), spelling="} }")
+
+
 def _placeholder(raw: str) -> Markup:
     name = raw.strip(":$")
-    return Markup(raw, name=raw, spelling=f"{{{name}}}" if name else "$$")
+    return Markup(raw, name=raw, spelling=f"{{{name}}}" if name else "")
 
 
 def _code(raw: str) -> Markup:

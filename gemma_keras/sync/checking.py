@@ -57,7 +57,7 @@ def _has_wrong_codes(unit: Unit) -> bool:
 
 def _needed(text: str, syntax: Syntax) -> collections.Counter[str]:
     """The codes that a program needs: placeholders and tags. People rightly change links, quotes and `<unknown>`."""
-    found = syntax.codes(text.replace("`", ""))
+    found = syntax.find(text.replace("`", ""))
     if not found:
         return _NONE
     return collections.Counter(

@@ -71,6 +71,9 @@ def _fits(kept: KeptText, unit: Unit) -> bool:
     """Whether it can be written into this unit without any change to its words or its codes."""
     if len(kept.target) != len(unit.forms):
         return False
+    # Russian's `few` has the same source as its `other`, but not the same words.
+    if len(unit.messages) == 1 and (form := unit.messages[0].form) and not form.is_usual:
+        return kept.context == unit.context and _keeps_codes(kept, unit)
     for form, text in zip(unit.forms, kept.target, strict=True):
         if not text.strip() or (unit.place and segments.has_letters(form) and not segments.has_letters(text)):
             return False

@@ -9,22 +9,33 @@ from gemma_keras.text import icu
 # Edges are judged in ASCII, since Chinese, Japanese and Thai put words right against a code.
 _WORD = "A-Za-z0-9_"
 _UNSPACED = "\u0e00-\u0eff\u3000-\u9fff\uac00-\ud7af\uff00-\uffef"
-_PRINTF = rf"% (?:\d+\$|\(\w+\)|<[{_WORD}]+>)? [-+\#0]*+ (?:\d++|\*)? (?:\.(?:\d++|\*))? (?:hh?|ll?|[zjtL])?"
+_GROUPING = r"(?:'(?=[\d.]*+[hlzjt]*+[diuf]\b))?"
+_PRINTF = (
+    rf"% (?:\d+\$|\(\w+\)|<[{_WORD}]+>)? [-+\#0]*+ {_GROUPING} (?:\d++|\*)? (?:\.(?:\d++|\*))? (?:hh?|ll?|[zjtL])?"
+)
+# An opening half is BBCode only if its closing half follows, since "[sic]" and "[Enter]" look the same.
+_BBCODE = r"""
+    (?: \[(?P<label>[A-Za-z]\w{0,20}) (?:[=\ ][^\[\]\n]{1,500})? \] (?=(?s:.{0,2000}?)\[/(?P=label)\])
+      | \[/[A-Za-z]\w{0,20}\] | \[(?:br|hr|lb|rb|\*)\] | \[(?i:color|size|font|url|quote|list|img)=[^\[\]\n]{1,500}\] )
+"""
 _CODE = re.compile(
     rf"""
       (?P<text> \\[`$] )
     | (?P<percent> %% )                                                                   # so that %%d is not %d
-    | (?P<verbatim> (?::[\w.+-]{{1,40}}){{1,3}}:`[^`\n]+` | ``[^\n]+?`` | `[^`\n]+(?<!\s)` | <!--[^<>]*--> )
+    | (?P<verbatim> (?::[\w.+-]{{1,40}}){{1,3}}:`[^`\n]+` | ``[^\n]+?`` | `[^`\n]+(?<!\s)` | <!--[^<>]*-->
+        | \[(?P<whole>code|img|url)\][^\n]{{1,500}}?\[/(?P=whole)\]
+        | \[(?:method|member|param|constant|enum|signal)\ [\w.@/]{{1,99}}\] )             # Godot's references
     | (?P<link> !?\[ (?= (?:[^\[\]\n]|\[[^\[\]\n]*\]){{0,300}} \]\([^()\s] ) )
     | (?P<link_end> \]\( (?:[^()\s]|\([^()\s]*\)){{1,4000}} (?:\ "[^"\n]*")? \) )
-    | (?P<tag> <(?P<name>/?[A-Za-z0-9][{_WORD}:.-]*)
+    | (?P<tag> {_BBCODE} | <(?P<name>/?[A-Za-z0-9][{_WORD}:.-]*)
                (?: (?:\s+[\w:.@-]+){{1,9}} \s*= (?:"[^"<]*"|[^<>"])*+ )? \s*/?> )
-    | (?P<url> (?<![{_WORD}]) (?:(?:https?|ftp)://|www\.) (?:[^\s<>"`()«»“”{_UNSPACED}]|\([^\s()]*\))+
+    | (?P<url> (?<![{_WORD}]) (?:(?:https?|ftp)://|www\.) (?:(?!\[/)[^\s<>"`()«»“”{_UNSPACED}]|\([^\s()]*\))+
                (?<![.,;:!?'’\]*]) )
     | (?P<entity> &(?:[A-Za-z][A-Za-z0-9]{{1,30}}|\#\d{{1,7}}|\#[xX][0-9A-Fa-f]{{1,6}}); )
     | (?P<placeholder>
           \{{\{{\{{?[^{{}}\n]{{1,80}}\}}\}}\}}? | \$\{{[^{{}}\n]{{1,80}}\}}                 # {{{{ x }}}}  ${{x}}
         | \{{%[^{{}}\n]{{1,80}}%\}} | <%[^<>\n]{{1,80}}%>                                 # {{% if x %}}  <%= x %>
+        | <%(?:=|[-_\#]?\s)[^\n]{{1,1000}}?%> | \[X\d{{1,6}}X\]                             # <% if a > b %>  [X6X]
         | [%\#]?\{{ (?:\ ?[$-]?\w[\w.\[\]-]*\ ?)? (?:![rsa])? (?::[^{{}}\s]*)?            # {{name}}  {{0:.1f}}
           (?:,\ *(?:number|date|time|-?\d+)\b[^{{}}\n]*)? \}}                             # {{day, date, short}}
         | %[A-Za-z_][{_WORD}]+%(?![{_WORD}%]) | %\#@\w+@ | %<PRI\w+>                      # %name%  %#@count@
@@ -37,9 +48,9 @@ _CODE = re.compile(
     """,
     re.VERBOSE,
 )
-_MAY_HOLD_CODES = re.compile(r"[<&%{$`@]|://|\]\(|www\.")
+_MAY_HOLD_CODES = re.compile(r"[<&%{$`@\[]|://|\]\(|www\.")
 # Each of these takes the next argument, so they cannot change places.
-_TAKES_NEXT_ARGUMENT = re.compile(r"%[-+#\d*.]*(hh?|ll?|[zjtL])?[@diuoxXfFeEgGcspr]|\{(![rsa])?(:[^{}]*)?\}")
+_TAKES_NEXT_ARGUMENT = re.compile(r"%[-+#'\d*.]*(hh?|ll?|[zjtL])?[@diuoxXfFeEgGcspr]|\{(![rsa])?(:[^{}]*)?\}")
 _STATEMENT = re.compile(r"\{%|<%[^=]")
 _POSITION = re.compile(r"(?<=^%)\d+\$")
 _HALF_TAG = re.compile(rf"<(?:/|[A-Za-z])[{_WORD}:-]*")
@@ -77,14 +88,15 @@ def find(text: str) -> list[Code]:
     for match in _CODE.finditer(blank(text, codes)):
         kind = next(group for group, value in match.groupdict().items() if value is not None)
         if kind != "text":
-            name = f"<{match['name']}>" if kind == "tag" else "".join(match[0].split())
+            name = f"<{match['name']}>" if match["name"] else "".join(match[0].split())
+            name = f"[{match['label']}]" if match["label"] else name
             codes.append(Code(match[0], match.start(), kind, name))
     codes.sort(key=lambda code: code.start)
     still_open: list[tuple[str, int]] = []
     open_names = Counter[str]()
     for index, code in enumerate(codes):
         name = "link" if code.kind.startswith("link") else code.name.replace("/", "")
-        if code.kind == "link_end" or code.text.startswith("</"):
+        if code.kind == "link_end" or code.text.startswith(("</", "[/")):
             while open_names[name]:
                 opened, opening = still_open.pop()
                 open_names[opened] -= 1
@@ -134,7 +146,7 @@ def surplus(source: str, output: str) -> list[Code]:
         same_address = code.kind == "url" and code.text not in source and _SCHEME.sub("", code.text) in source
         if left[code.text] < 0 and code.kind not in harmless and not same_address:
             extra.append(code)
-    if any(code.kind == "tag" for code in own) and not _HALF_TAG.search(blank(source, own)):
+    if any(code.kind == "tag" and code.text[0] == "<" for code in own) and not _HALF_TAG.search(blank(source, own)):
         halves = _HALF_TAG.finditer(blank(output, find(output)))
         extra += [Code(half[0], half.start(), "tag", half[0]) for half in halves]
     return extra

@@ -95,7 +95,7 @@ def forms(
     count = count or _count_in(sources[last], sources.get("one"), find)
     if count and not count.places(sources[last], find):
         count = None
-    size = sum(numbers != (MILLION,) for numbers in wanted.values())
+    size = sum(numbers not in ((), (MILLION,)) for numbers in wanted.values())
     # A singular and a plural need no number to tell them apart.
     needs_numbers = ordinal or size > 2 or (size == 2 and "one" not in sources)
     found = {}
@@ -111,7 +111,7 @@ def forms(
             origin = by_source[numbers[0]]
         origin = origin if origin in sources else last
         text, shows = sources[origin], needs_numbers
-        is_usual = size <= 2 or name == "other" or ("1" if origin == "one" else "3") in numbers
+        is_usual = size <= 2 or name == origin
         if count and len(numbers) > 1 and not count.places(text, find):
             # The form for 1 also serves for 21 in Russian and for 0 in French, where "One file" will not do.
             if with_count := _with_count(text, sources[last], count, find):

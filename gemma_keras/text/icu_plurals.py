@@ -119,11 +119,13 @@ def _forms(texts: dict[str, str], choice: icu.Choice, direction: Direction) -> d
         if code.text == "#" or (not choice.offset and code.name.strip("{}").split(",")[0] == choice.variable)
         if code.kind == "placeholder"
     )
+    # Angular gives every plural this variable, and its count some other placeholder.
+    is_unknown = choice.variable.startswith("VAR_PLURAL")
     return counts.forms(
         sources,
         direction.source_lang,
         _needed(choice, direction.target_lang),
-        count=Count(next(spellings, "#")),
+        count=None if is_unknown else Count(next(spellings, "#")),
         find=_codes_in_branch,
         ordinal=choice.kind == "selectordinal",
     )

@@ -39,7 +39,7 @@ msgstr ""
 
 
 def test_a_template_gets_its_header_plural_forms_and_fuzzy_marks():
-    words = {"One lid": "Un couvercle", "%d lids": "%d à 5 %", "Close": 'Dis "a"\nb', "Hi {name}": "{name} :-}"}
+    words = {"%d lid": "%d couvercle", "%d lids": "%d à 5 %", "Close": 'Dis "a"\nb', "Hi {name}": "{name} :-}"}
     result = translate("a.pot", TEMPLATE, words)
     assert result == (
         TEMPLATE.replace("Language: ", "Language: fr")
@@ -47,7 +47,7 @@ def test_a_template_gets_its_header_plural_forms_and_fuzzy_marks():
         .replace("INTEGER; plural=EXPRESSION", "2; plural=(n > 1)")
         .replace("#, ", "#, fuzzy, ")
         .replace("#| ", "#, fuzzy\n#| ")
-        .replace('[0] ""', '[0] "Un couvercle"')
+        .replace('[0] ""', '[0] "%d couvercle"')
         .replace('[1] ""', '[1] "%d à 5 %%"')
         .replace('n"\nmsgstr ""', 'n"\nmsgstr ""\n"Dis \\"a\\"\\n"\n"b\\n"')
         .replace('}"\nmsgstr ""', '}"\nmsgstr "{name} :-}}"')
@@ -55,12 +55,12 @@ def test_a_template_gets_its_header_plural_forms_and_fuzzy_marks():
     assert parse("a.po", result).sources == []
 
 
-@pytest.mark.parametrize(("language", "forms"), [("ja", "P"), ("de", "SP"), ("ru", "PPP"), ("ar", "PSPPPP")])
+@pytest.mark.parametrize(("language", "forms"), [("ja", "P"), ("de", "SP"), ("ru", "SPP"), ("ar", "PSPPPP")])
 def test_a_plural_has_the_forms_of_its_language_and_msgfmt_accepts_it(language, forms):
     document = parse("a.pot", TEMPLATE, ("en", language))
     result = document.filled([f"{source} 100 % }}" for source in document.sources])
     entry = polib.pofile(result.decode())[0]
-    assert "".join("S" if text.startswith("One") else "P" for text in entry.msgstr_plural.values()) == forms
+    assert "".join("P" if "lids" in text else "S" for text in entry.msgstr_plural.values()) == forms
     if shutil.which("msgfmt"):
         subprocess.run(["msgfmt", "-c", "--use-fuzzy", "-o", "-", "-"], input=result, capture_output=True, check=True)
 
@@ -155,7 +155,7 @@ def test_android_strings_are_escaped_as_android_wants():
     content = """<resources xmlns:xliff="x">
         <string name="a" translatable="false">Acme</string> <string name="b">@string/a</string>
         <string name="c">%s</string>
-        <plurals name="d"><item quantity="other">%s</item></plurals>
+        <string name="d">%s</string>
         <string-array name="e"><item>%s</item></string-array></resources>"""
     count = '<xliff:g id="n">%d</xliff:g>'
     before = content % ('\n  It\\\'s   <b>new</b>\\nand "a  b"\n', f"{count} lids", "<![CDATA[<i>Dry</i>]]>")
@@ -174,16 +174,16 @@ def test_android_strings_are_escaped_as_android_wants():
 def test_qt_fills_what_is_unfinished_and_empty():
     content = """<!DOCTYPE TS><TS version="2.1"%s><context><name>Main</name>
         <message><source>Old</source><translation type="vanished"/></message>
-        <message><source>Open %%1</source>%s
+        <message><source>Open %%1</source>
           <translation type="unfinished"%s</message>
         <message numerus="yes"><source>%%n lid(s)</source><translatorcomment>R&amp;D%s</translatorcomment>
           <translation type="unfinished">%s</translation></message>
         </context></TS>"""
-    before = content % ("", "", "/>", "", "<numerusform/>")
-    assert translate("a.ts", before, {"Open %1": "%1 <", "%n lid(s)": "%n x"}, ("en", "pl")) == content % (
+    before = content % ("", "/>", "", "<numerusform/>")
+    words = {"Open %1": "%1 <", "1 lid": "1 x", "3 lids": "3 y", "5 lids": "5 z"}
+    assert translate("a.ts", before, words, ("en", "pl")) == content % (
         ' language="pl"',
-        "\n          <translatorcomment>Suggested by gemma-keras.</translatorcomment>",
-        ">%1 &lt;</translation>",
+        ">%1 &lt;</translation>\n          <translatorcomment>Suggested by gemma-keras.</translatorcomment>",
         "\nSuggested by gemma-keras.",
-        "<numerusform>%n x</numerusform>" * 3,
+        "".join(f"<numerusform>%n {word}</numerusform>" for word in "xyz"),
     )

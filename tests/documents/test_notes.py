@@ -37,7 +37,7 @@ def test_a_catalogue_gets_a_translators_comment():
             "a.ts",
             "<TS><context><name>A</name>{}</context></TS>",
             '<message><source>{}</source><translation type="unfinished"/></message>',
-            ["message", "source", "translatorcomment", "translation"],
+            ["message", "source", "translation", "translatorcomment"],
         ),
     ],
 )

@@ -223,7 +223,7 @@ def test_word_keeps_a_content_control_whole_and_a_field_in_its_style():
         ("a", '<?xml version="1.0"?><a/>', "not in a format that can be written back"),
         ("a.xlf", "<xliff>\n<trans-unit><source>a & b", r"a\.xlf:2: broken XML"),
         ("a.xlf", "", r"a\.xlf:1: broken XML"),
-        ("a.xml", '<!DOCTYPE resources [<!ENTITY e "a">]><resources/>', "the entity &e;"),
+        ("a.xml", '<!DOCTYPE resources [<!ENTITY e SYSTEM "b.txt">]><resources/>', "the entity &e;"),
         ("a.xlf", "<xliff>" + "<g>" * 200, "nesting is deeper"),
         ("a.json", '{"a": "b",\n"c": }', r"a\.json:2: this is not valid JSON"),
         ("a.json", '{"a": "\\ud83d"}', "half of a character"),

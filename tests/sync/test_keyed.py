@@ -132,6 +132,7 @@ def test_android_keeps_its_comments_its_spelling_and_its_plural_forms(project):
     assert project.read("values-ru-rRU/strings.xml") == (
         RUSSIAN.replace("<resources>", ENGLISH.splitlines()[0])
         .replace('"gone">Старое', '"hello">Mt Hello, <xliff:g id="name">%s</xliff:g>')
+        .replace('"many"', '"few">Mt %d files</item>\n    <item quantity="many"')
         .replace('"its"/>', '"its">Mt It\\\'s here</string>')
     )
     assert project.kept() == [([], "Старое")]

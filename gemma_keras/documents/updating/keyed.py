@@ -39,6 +39,10 @@ class KeyedUpdate(Update):
         """What to translate for an entry of the source. `spelling` is its text with any markup as tags."""
         return Message(spelling)
 
+    def codes_of(self, item: Item) -> Marked:
+        """The text whose markup a translation of the entry gets."""
+        return self.text_of(item)
+
     @functools.cached_property
     def source(self) -> Outline:
         return self.outline(self.source_text, self.source_file.name, ())
@@ -60,7 +64,7 @@ class KeyedUpdate(Update):
         entries |= {key: target.markup(item) for key, item in present.items() if key not in removed}
         for key, each in new.items():
             item, own = source.entries.get(key) or self._plurals[key], present.get(key)
-            text = units.restored(each.texts[0] or "", self.text_of(item))
+            text = units.restored(each.texts[0] or "", self.codes_of(item))
             value = self.escaped(text, item, is_verbatim=each.is_verbatim)
             entries[key] = target.around(own, value) if own and own.inside else source.around(item, value)
         merge = Merge(source, self.target, entries)

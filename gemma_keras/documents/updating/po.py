@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from gemma_keras.documents import po
 from gemma_keras.documents.files import InMemory
+from gemma_keras.documents.messages import Message
 from gemma_keras.documents.po import PoEntry
 from gemma_keras.documents.updating import units
 from gemma_keras.documents.updating.units import NewText, Unit, Update
@@ -78,6 +79,7 @@ class CatalogueUpdate(Update):
             translated=any(stanza.message.is_translated for stanza in present.values() if not stanza.is_obsolete),
         )
         self._wanted, self._rule = wanted, po.plural_rule(self._header)
+        self._syntax = po.syntax_of(stanza.message for stanza in wanted.values())
         found = [self._unit(key, stanza, present.get(key)) for key, stanza in wanted.items()]
         return found + [self._unit(key, None, stanza) for key, stanza in present.items() if key not in wanted]
 
@@ -93,11 +95,11 @@ class CatalogueUpdate(Update):
 
     def _unit(self, key: str, stanza: _Stanza | None, own: _Stanza | None) -> Unit:
         source = Original(stanza.source) if stanza else units.NO_SOURCE
-        forms = tuple(po.sources_of(stanza.message, self._rule).values()) if stanza else ()
+        asked = self._messages(stanza).values() if stanza else ()
         line = stanza.message.line if stanza else 0
         if own is None:
             assert stanza is not None
-            return Unit(key, stanza.message.context, source, forms, line=line)
+            return Unit(key, stanza.message.context, source, line=line).asking(asked)
         message, own_source = own.message, own.source
         translation = tuple(map(message.strings.__getitem__, message.forms))
         is_marked = "fuzzy" in message.flags
@@ -107,7 +109,7 @@ class CatalogueUpdate(Update):
             key,
             message.context,
             source,
-            forms,
+            (),
             translation,
             units.digest_of_plain(translation),
             line,
@@ -115,7 +117,10 @@ class CatalogueUpdate(Update):
             Original((is_guess and _previous(own, self.target_file)) or own_source),
             is_obsolete=own.is_obsolete and not stanza,
             is_counted=len(own_source) > 1,
-        )
+        ).asking(asked)
+
+    def _messages(self, stanza: _Stanza) -> dict[str, Message]:
+        return po.messages_of(stanza.message, self._rule, self._syntax, self.direction)
 
     def _header_lines(self, *, is_needed: bool) -> list[str]:
         own, theirs = self._target.header, self._source.header
@@ -151,7 +156,7 @@ class CatalogueUpdate(Update):
     def _translations(self, stanza: _Stanza, own: _Stanza | None, new: NewText | None) -> list[str]:
         if own and not new and len(own.source) == len(stanza.source):
             return own.strings(*own.message.forms)
-        sources, lines = po.sources_of(stanza.message, self._rule), []
+        sources, lines = {form: each.text for form, each in self._messages(stanza).items()}, []
         for (form, source), text in zip(sources.items(), new.texts if new else [None] * len(sources), strict=True):
             if text is None:
                 lines += (own.strings(form) if own else []) or [po.spelt(form, "")]

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Hashable
 
-from gemma_keras.documents import plurals
+from gemma_keras.documents import marked
 from gemma_keras.documents.files import InMemory
 from gemma_keras.documents.filling import written
 from gemma_keras.documents.marked import Marked
@@ -61,15 +61,15 @@ class QtUpdate(elements.BilingualUpdate):
         if item:
             message, context = item.node
             source = _original(message)
-            count = plurals.of(self.direction.target_lang).size if _is_plural(message) else 1
-            unit = Unit(key, context, source, source.parts[:1] * count, line=item.line, is_counted=_is_plural(message))
+            unit = Unit(key, context, source, line=item.line, is_counted=qt.is_plural(message))
+            unit = unit.asking(qt.messages_of(message, self.direction))
         if own is None:
             return unit
         message, context = own.node
         texts = [inline.marked(form, message) for form in _forms(message)]
-        if item and unit.is_counted and message.descendants("numerusform"):
-            # Qt has laid out the forms that it counts for this language.
-            unit = unit._replace(forms=unit.forms[:1] * len(texts))
+        if unit.is_counted and any(marked.words(text).strip() for text in texts[len(unit.forms) :]):
+            # A form beyond those that Qt counts is never shown, but it may be a person's.
+            unit = unit.asking([*unit.messages, *unit.messages[-1:] * (len(texts) - len(unit.forms))])
         return unit._replace(
             context=context,
             translation=tuple(units.spelling(text, _original(message)) for text in texts),
@@ -94,9 +94,7 @@ class QtUpdate(elements.BilingualUpdate):
                 kept[index] if text is None else written(units.restored(text, _source_text(message)), editor.escape)
                 for index, text in enumerate(new.texts)
             ]
-            content = (
-                "".join(editor.element("numerusform", form) for form in forms) if _is_plural(message) else forms[0]
-            )
+            content = qt.content_of(message, forms)
             if new.is_marked:
                 qt.suggest(edit, copy, content, new.note)
                 return
@@ -115,7 +113,7 @@ class QtUpdate(elements.BilingualUpdate):
     def _following(self, own: Node, message: Node) -> str:
         """The target's message, with what the source now says about it."""
         theirs, ours = ([each.outer for each in node.children(*self._followed)] for node in (message, own))
-        if theirs == ours and qt.state_of(own) not in _RETIRED and _is_plural(own) == _is_plural(message):
+        if theirs == ours and qt.state_of(own) not in _RETIRED and qt.is_plural(own) == qt.is_plural(message):
             return own.outer
 
         def follow(edit: Editor, copy: Node) -> None:
@@ -137,10 +135,6 @@ def _name(node: Node) -> Hashable:
     return node.tag, node.get("id") or node.findtext("name") or node.findtext("source"), node.findtext("comment")
 
 
-def _is_plural(message: Node) -> bool:
-    return message.get("numerus") == "yes"
-
-
 def _source_text(message: Node) -> Marked:
     return inline.marked(message.child("source"), message)
 
@@ -148,7 +142,7 @@ def _source_text(message: Node) -> Marked:
 def _original(message: Node) -> Original:
     """A plural has its source twice, as a catalogue has a singular and a plural."""
     original = units.original_of(_source_text(message))
-    return original._replace(parts=original.parts * 2) if _is_plural(message) else original
+    return original._replace(parts=original.parts * 2) if qt.is_plural(message) else original
 
 
 def _forms(message: Node) -> list[Node]:

@@ -7,6 +7,8 @@ from collections.abc import Hashable
 from gemma_keras.documents.files import InMemory
 from gemma_keras.documents.filling import AUTHOR, written
 from gemma_keras.documents.marked import Marked
+from gemma_keras.documents.messages import Message
+from gemma_keras.documents.syntax import Syntax
 from gemma_keras.documents.updating import elements, units
 from gemma_keras.documents.updating.outline import Item, Outline
 from gemma_keras.documents.updating.units import NewText, Unit
@@ -21,7 +23,15 @@ _COMMENT = re.compile(r"(?s)<!--.*?-->")
 
 
 class XliffUpdate(elements.BilingualUpdate):
+    @functools.cached_property
+    def _syntax(self) -> Syntax:
+        return xliff.syntax_of(item.node for item in self._source.entries.values())
+
     def _unit(self, key: str, item: Item | None, own: Item | None) -> Unit:
+        unit = self._unit_in_prose(key, item, own)
+        return unit.asking(Message(form, self._syntax) for form in unit.forms)
+
+    def _unit_in_prose(self, key: str, item: Item | None, own: Item | None) -> Unit:
         sentences = list(xliff.sentences_of(item.node)) if item else []
         source = _original(item.node) if item else Original()
         forms = tuple(units.spelling(each.texts()[0]) for each in sentences)

@@ -18,6 +18,11 @@ def element(name: str, content: str, attributes: Mapping[str, str] = {}) -> str:
     return f"{_with(f'<{name}>', attributes)}{content}</{name}>"
 
 
+def with_attributes(node: Node, attributes: Mapping[str, str]) -> str:
+    """The element's markup with these attributes set."""
+    return _with(node.opening, attributes) + node.outer.removeprefix(node.opening)
+
+
 class Editor:
     """`units` are the file's outermost elements with the given tags."""
 
@@ -47,7 +52,8 @@ class Editor:
         self._edits[node.start - len(self._indentation(node)), node.end] = ""
 
     def add_before(self, node: Node, markup: str) -> None:
-        self._edits[node.start, node.start] = markup + self._indentation(node)
+        place = node.start, node.start
+        self._edits[place] = self._edits.get(place, "") + markup + self._indentation(node)
 
     def _indentation(self, node: Node) -> str:
         found = re.search(rb"\n[ \t]*\Z", self._data[max(node.start - 200, 0) : node.start])

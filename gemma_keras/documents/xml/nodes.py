@@ -20,6 +20,9 @@ _START_TAG = re.compile(rb"""<([^\s/>]+)(?:[^>"']|"[^"]*"|'[^']*')*+>""")
 # XML forbids these, but translation tools copy them out of Word documents all the same.
 FORBIDDEN = r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]"
 _CONTROL = re.compile(FORBIDDEN + r"|&#(?:x0*(?:[0-8bcefBCEF]|1[0-9a-fA-F])|0*(?:[0-8]|1[124-9]|2\d|3[01]));")
+_ANDROID = frozenset(["resources", "string-array", "plurals"])
+_REFERENCE = re.compile(r"&(?!(?:amp|lt|gt|apos|quot);)([^\s&;#]+);")
+_LONGEST_ENTITY = 1000
 
 
 class Node(Element):
@@ -86,6 +89,16 @@ class Node(Element):
         return self.data[self.start : self.end].decode()
 
 
+class Reference(Node):
+    """An entity that the file declares, such as `&app_name;`. It is never expanded, and its `tag` is its markup."""
+
+    __slots__ = ()
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.tag.encode())
+
+
 def root_of(start: str) -> str:
     """The tag of the root, from the start of a file. Empty if that is no XML."""
     found = _ROOT.match(start)
@@ -98,7 +111,7 @@ def read(file: File, *tags: str) -> Iterator[Node]:
 
 
 class Parser:
-    """Reads with expat, which fetches nothing. Entities that the file defines are refused."""
+    """Reads with expat, which fetches nothing. Only Android's resources may declare entities, and only short texts."""
 
     def __init__(self, name: str, tags: Collection[str], data: bytes = b"") -> None:
         self._name, self._tags, self._data = name, tags, data
@@ -112,7 +125,8 @@ class Parser:
         parser.buffer_text = True
         parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
         parser.CharacterDataHandler = self._text
-        parser.EntityDeclHandler = parser.SkippedEntityHandler = self._refuse_entity
+        parser.EntityDeclHandler, parser.SkippedEntityHandler = self._declare, self._refer
+        self._entity_sizes: dict[str, int] = {}
 
     def units(self, chunks: Iterable[str]) -> Iterator[Node]:
         try:
@@ -195,7 +209,31 @@ class Parser:
                 node.text = "".join(self._texts)
             self._texts.clear()
 
-    def _refuse_entity(self, name: str, *_: object) -> NoReturn:
+    def _declare(self, name: str, is_parameter: bool, value: str | None, *_: object) -> None:
+        if is_parameter or value is None or _ANDROID.isdisjoint(self._tags):
+            self._refuse_entity(name)
+        # An attribute's entities are expanded. One that is not declared yet could be of any size.
+        inner = (self._entity_sizes.get(each, _LONGEST_ENTITY) for each in _REFERENCE.findall(value))
+        self._entity_sizes[name] = len(value) + sum(inner)
+        if self._entity_sizes[name] > _LONGEST_ENTITY:
+            raise UserError(
+                f"{self._origin}: the entity &{name[:40]}; stands for more than {_LONGEST_ENTITY:,} characters, or "
+                "for an entity that is not declared above it. Write its text in its place."
+            )
+        # With this handler, expat reports a reference in a text and does not expand it.
+        self._parser.DefaultHandler = lambda _: None
+
+    def _refer(self, name: str, _: bool) -> None:
+        if name not in self._entity_sizes:
+            self._refuse_entity(name)
+        if self._unit is not None and self._open is not None and self._open.tag not in _ANDROID:
+            node = Reference(f"&{name};")
+            node.parent, node.data = self._open, self._data
+            node.start, node.line = self._parser.CurrentByteIndex, self._parser.CurrentLineNumber
+            self._keep_text(self._open)
+            self._open.append(node)
+
+    def _refuse_entity(self, name: str) -> NoReturn:
         raise UserError(
             f"{self._origin}: the entity &{name[:40]}; is not one of XML's own, and no other is expanded. "
             "Write the text itself in its place, and remove any <!ENTITY> line."

@@ -1,13 +1,15 @@
 """XLIFF 1.x and 2.x, with the dialects of Trados, memoQ, Xcode, Angular and others."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from gemma_keras.documents.entries import SUGGESTIONS, Entry
 from gemma_keras.documents.files import File
 from gemma_keras.documents.filling import AUTHOR, Filler, note_on, spliced, written
-from gemma_keras.documents.marked import Marked, Speller
+from gemma_keras.documents.marked import Marked, Speller, words
+from gemma_keras.documents.messages import Message
+from gemma_keras.documents.syntax import PROSE, Syntax
 from gemma_keras.documents.xml import editor, inline, nodes
 from gemma_keras.documents.xml.editor import Editor
 from gemma_keras.documents.xml.nodes import Node
@@ -114,6 +116,7 @@ class Sentence(NamedTuple):
 
 def entries(file: File) -> Iterator[Entry]:
     """An entry for each segment. Suggestions (`alt-trans`, `mtc:matches`) are not translations."""
+    syntax = syntax_of(nodes.read(file, *UNITS))
     for unit in nodes.read(file, *UNITS):
         named = _languages(unit)
         if not is_for_translation(unit) or not (segments := list(sentences_of(unit))):
@@ -127,14 +130,21 @@ def entries(file: File) -> Iterator[Entry]:
             )
             if stale or segment.status or segment.objection:
                 entry = entry.revised(unfit=unfit or segment.objection, stale=segment.is_stale)
-            yield entry
+            yield entry if syntax == PROSE else entry.revised(syntax=syntax)
+
+
+def syntax_of(units: Iterable[Node]) -> Syntax:
+    """What the sources show, since XLIFF may hold the messages of any framework."""
+    sources = (text_of(each.source, unit) for unit in units for each in sentences_of(unit))
+    return PROSE.completed(map(words, sources))
 
 
 def rewrite(text: str, fill: Filler) -> str:
     """Fills the empty targets, and marks them as a machine's."""
     edit = Editor(text, fill.file.name, *UNITS)
+    syntax = syntax_of(edit.units)
     for unit, language in relabel(edit, fill).items():
-        contents, problems = _translations(unit, fill)
+        contents, problems = _translations(unit, syntax, fill)
         if contents:
             set_targets(edit, contents, language)
             add_note(edit, unit, note_on(problems))
@@ -159,7 +169,7 @@ def relabel(edit: Editor, fill: Filler, *, keeps_targets: bool = True) -> dict[N
     return unit_languages
 
 
-def _translations(unit: Node, fill: Filler) -> tuple[dict[Sentence, str], list[Problem]]:
+def _translations(unit: Node, syntax: Syntax, fill: Filler) -> tuple[dict[Sentence, str], list[Problem]]:
     """The markup of a new target for each segment that is empty and not locked, and what is wrong with them."""
     contents, problems = {}, []
     for segment in sentences_of(unit):
@@ -171,7 +181,7 @@ def _translations(unit: Node, fill: Filler) -> tuple[dict[Sentence, str], list[P
         else:
             source, _ = segment.texts()
             entry = fill.at(unit.line, segment.context)
-            if content := written(entry.marked(source), editor.escape):
+            if content := written(entry.marked(source, Message("", syntax)), editor.escape):
                 contents[segment] = content
             problems += entry.problems
     return contents, problems
