@@ -15,7 +15,6 @@ from pathlib import Path
 from gemma_keras.errors import UserError
 from gemma_keras.secrets import redact
 from gemma_keras.storage import bucket, disk
-from gemma_keras.storage.cache import cache_folder, cache_key
 
 logger = logging.getLogger(__name__)
 
@@ -45,18 +44,10 @@ def on_disk(folder: Path) -> Iterator[None]:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            holder = "another process"
-            with contextlib.suppress(OSError, UserError):
-                holder = _note(folder).read_text() or holder
-            raise _in_use(str(folder), holder) from None
+            raise _in_use(str(folder), "another process") from None
         except OSError:
             # NFS cannot lock a folder.
             stack.enter_context(lease(os.path.abspath(folder)))
-        else:
-            # The note only makes a message better, so a read-only cache is no reason to stop.
-            with contextlib.suppress(OSError, UserError):
-                _note(folder).write_text(_this_process())
-                stack.callback(_note(folder).unlink, missing_ok=True)
         yield
 
 
@@ -110,7 +101,7 @@ class _Lease:
         self._one_at_a_time = threading.Lock()  # A check must not read half of our own beat.
 
     def beat(self, mode: str = "overwrite") -> None:
-        record = {"id": self._id, "holder": _this_process(), "beats": self._beats}
+        record = {"id": self._id, "holder": f"process {os.getpid()} on {socket.gethostname()}", "beats": self._beats}
         self._beats += 1
         with self._one_at_a_time:
             with bucket.opened(self.location, "write") as file, contextlib.suppress(FileExistsError):
@@ -160,14 +151,6 @@ def _lease_seconds() -> float:
         if float(text) > 0:
             return float(text)
     raise UserError(f"GEMMA_KERAS_LEASE_SECONDS must be a number above 0, not {text!r}.")
-
-
-def _note(folder: Path) -> Path:
-    return cache_folder("locks") / cache_key(str(folder.resolve()))
-
-
-def _this_process() -> str:
-    return f"process {os.getpid()} on {socket.gethostname()}"
 
 
 def _in_use(folder: str, holder: str) -> UserError:

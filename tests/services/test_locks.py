@@ -24,10 +24,11 @@ def take(folder, then=lambda: None):
         then()
 
 
-def test_a_live_holder_is_named_and_a_killed_one_is_succeeded(root, python):
+def test_a_live_holder_keeps_others_out_and_a_killed_one_is_succeeded(root, python):
     holder = python(HOLD, root)
     assert holder.stdout.readline() == "held\n"
-    with pytest.raises(UserError, match=f"in use by another run .process {holder.pid} on "):
+    named = f"process {holder.pid} on " if storage.is_remote(root) else "another process"
+    with pytest.raises(UserError, match=f"in use by another run .{named}"):
         take(root, then=pytest.fail)
     holder.kill()
     holder.wait()
