@@ -1,7 +1,6 @@
 """The paired bootstrap: could the difference between two systems' scores be the luck of the test set?"""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +12,6 @@ RESAMPLES = 1999
 # With fewer differing sentences than this, a run of luck in one direction looks like certainty to any bootstrap.
 MIN_DIFFERING = 10
 _TAIL = 0.025
-_DRAWS_AT_ONCE = 1_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,21 +58,9 @@ def paired_bootstrap(ours: Statistics, theirs: Statistics, *, seed: int, resampl
 
 def resampled_differences(ours: Statistics, theirs: Statistics, *, seed: int, resamples: int) -> np.ndarray:
     """`[resamples]`: our score less theirs on test sets drawn with replacement, the same draw for both."""
+    rng, sentences = np.random.default_rng(seed), len(ours.counts)
     # Floats get the fast matrix product, and hold these whole numbers exactly.
-    our_counts, their_counts = ours.counts.astype(np.float64), theirs.counts.astype(np.float64)
-    return np.concatenate(
-        [
-            ours.score_rows(times @ our_counts) - theirs.score_rows(times @ their_counts)
-            for times in _times_drawn(len(our_counts), resamples, seed)
-        ]
-    )
-
-
-def _times_drawn(sentences: int, resamples: int, seed: int) -> Iterator[np.ndarray]:
-    """Blocks of `[resamples, sentences]`: how often each resample draws each sentence."""
-    rng = np.random.default_rng(seed)
-    block = max(1, _DRAWS_AT_ONCE // sentences)
-    for start in range(0, resamples, block):
-        rows = min(block, resamples - start)
-        cells = rng.integers(sentences, size=(rows, sentences)) + sentences * np.arange(rows)[:, None]
-        yield np.bincount(cells.ravel(), minlength=rows * sentences).reshape(rows, sentences).astype(np.float64)
+    counts = np.stack([ours.counts, theirs.counts]).astype(np.float64)  # [2, sentences, statistics]
+    times_drawn = (np.bincount(rng.integers(sentences, size=sentences), minlength=sentences) for _ in range(resamples))
+    our_totals, their_totals = np.stack([times @ counts for times in times_drawn], axis=1)
+    return ours.score_rows(our_totals) - theirs.score_rows(their_totals)

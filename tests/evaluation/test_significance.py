@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from sacrebleu.metrics import BLEU, CHRF
 
-from gemma_keras.evaluation import significance
 from gemma_keras.evaluation.scores import Statistics, measure
 from gemma_keras.evaluation.significance import paired_bootstrap, resampled_differences
 
@@ -22,8 +21,7 @@ def pick(statistics, rows):
 
 
 @pytest.mark.parametrize("metric", [CHRF(), BLEU()], ids=["chrF", "BLEU"])
-def test_resamples_equal_a_plain_loop_over_corpus_score(monkeypatch, metric):
-    monkeypatch.setattr(significance, "_DRAWS_AT_ONCE", 80)  # blocks of 7 resamples, which do not divide 25
+def test_resamples_equal_a_plain_loop_over_corpus_score(metric):
     rng = np.random.default_rng(0)
     references = sentences(rng, 11)
     ours, theirs = spoil(rng, references, 0.2), spoil(rng, references, 0.4)
