@@ -226,17 +226,10 @@ def compare(
 
     `best_matches` are the targets that a memory has for the sources most like these.
     """
-    if len(sources) != len(references):
-        raise ValueError(f"There are {len(sources)} sources for {len(references)} references.")
     metrics: dict[str, BLEU | CHRF] = {"chrf": CHRF(), "bleu": bleu_metric(target_lang)}
     others = [*references[len(references) // 2 :], *references[: len(references) // 2]]
 
     def assess(system: System) -> ScoredSystem:
-        if not len(system.outputs) == len(system.cut_off) == len(sources):
-            raise ValueError(
-                f"{system.name} has {len(system.outputs)} outputs and {len(system.cut_off)} cut-off marks "
-                f"for {len(sources)} sources."
-            )
         faults = [
             find_faults(source, reference, output, cut_off=cut_off, target_lang=target_lang, translation=translation)
             for source, reference, output, cut_off in zip(

@@ -101,7 +101,7 @@ def test_an_interval_that_leaves_out_zero_never_prints_as_zero():
 
 
 def test_a_system_with_missing_outputs_is_refused():
-    with pytest.raises(ValueError, match=r"base \(5 examples\) has 39 outputs"):
+    with pytest.raises(ValueError, match="shorter"):
         comparison(GOOD, POOR[:39])
 
 
