@@ -9,16 +9,17 @@ from gemma_keras.errors import UserError
 from gemma_keras.storage import disk, locks
 
 logger = logging.getLogger(__name__)
+_UPLOAD_SECONDS = 30
 
 
 class LineLog:
     """On a disk each line is visible at once.
 
-    A bucket cannot append, so there the whole file is uploaded at `flush`, and by `append` every `upload_seconds`.
+    A bucket cannot append, so there the whole file is uploaded at `flush`, and by `append` now and then.
     """
 
-    def __init__(self, location: str, *, upload_seconds: float = 30.0) -> None:
-        self._location, self._upload_seconds = location, upload_seconds
+    def __init__(self, location: str) -> None:
+        self._location = location
         self._content: bytearray | None = None
         self._flushed_at, self._pending = time.monotonic(), False
 
@@ -30,7 +31,7 @@ class LineLog:
         if not storage.is_remote(self._location):
             self._write_to_disk(len(self._content), data)
         self._content += data
-        if storage.is_remote(self._location) and time.monotonic() - self._flushed_at >= self._upload_seconds:
+        if storage.is_remote(self._location) and time.monotonic() - self._flushed_at >= _UPLOAD_SECONDS:
             try:
                 self.flush()
             except locks.LeaseLost:
@@ -47,8 +48,6 @@ class LineLog:
             with disk.opened(self._location, "write") as place:
                 disk.sync(place.path)
         self._pending = False
-
-    close = flush
 
     def _write_to_disk(self, offset: int, data: bytes) -> None:
         storage.check_lock(self._location)

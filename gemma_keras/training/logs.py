@@ -45,7 +45,7 @@ class MetricsFile:
         self._lines.flush()
 
     def close(self) -> None:
-        self._lines.close()
+        self._lines.flush()
 
 
 class TrainBar:

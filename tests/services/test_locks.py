@@ -81,12 +81,13 @@ WRITES = (
     publish_several,
     lambda run: storage.write_bytes(f"{run}/weights", b"late"),
     lambda run: storage.remove(f"{run}/.lease"),
-    lambda run: LineLog(f"{run}/metrics", upload_seconds=0).append("late"),
+    lambda run: LineLog(f"{run}/metrics").append("late"),
 )
 
 
 def test_a_run_that_lost_its_lease_stops_before_its_next_write(bucket, monkeypatch):
     monkeypatch.setenv("GEMMA_KERAS_LEASE_SECONDS", "600")  # No heartbeat comes in time to notice.
+    monkeypatch.setattr("gemma_keras.storage.line_log._UPLOAD_SECONDS", 0)
     run = f"{bucket.url}/run"
 
     def lose_and_write():

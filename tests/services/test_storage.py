@@ -138,7 +138,7 @@ def test_a_log_continues_after_its_last_whole_line(root):
     log = LineLog(location)
     log.append("two")
     log.append("trois é\n")
-    log.close()
+    log.flush()
     assert storage.read_bytes(location).decode() == "one\ntwo\ntrois é\n"
 
 
@@ -160,18 +160,19 @@ def test_a_full_disk_leaves_no_part_of_a_line(tmp_path, python):
 
 
 def test_a_log_on_a_bucket_is_uploaded_in_batches(bucket):
-    log = LineLog(bucket.url + "/log", upload_seconds=float("inf"))
+    log = LineLog(bucket.url + "/log")
     log.append("one")
     log.append("two")
     assert bucket.objects() == {}
     log.flush()
-    log.close()
+    log.flush()
     assert bucket.objects() == {"log": b"one\ntwo\n"}
     assert bucket.requests("write") == ["log"]
 
 
-def test_a_log_outlasts_a_bucket_that_is_down_for_a_while(bucket, caplog):
-    log = LineLog(bucket.url + "/log", upload_seconds=0)
+def test_a_log_outlasts_a_bucket_that_is_down_for_a_while(bucket, caplog, monkeypatch):
+    monkeypatch.setattr("gemma_keras.storage.line_log._UPLOAD_SECONDS", 0)
+    log = LineLog(bucket.url + "/log")
     log.append("one")
     with bucket.down():
         log.append("two")
