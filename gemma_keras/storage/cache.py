@@ -21,5 +21,5 @@ def cache_folder(*names: str) -> Path:
 
 
 def cache_key(text: str) -> str:
-    """A short file name that stands for any text."""
-    return hashlib.sha256(text.encode()).hexdigest()[:24]
+    """A short hash that stands for any text, and can be a file's name."""
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:24]

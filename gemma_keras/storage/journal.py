@@ -1,17 +1,15 @@
 """Results that are kept as they come, so that a command that was stopped can go on from where it was."""
 
 import contextlib
-import hashlib
 import json
 import os
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, BinaryIO
 
 from gemma_keras import storage
 from gemma_keras.errors import UserError
 from gemma_keras.storage import disk
-from gemma_keras.storage.cache import cache_folder
+from gemma_keras.storage.cache import cache_folder, cache_key
 
 _MARK = b"gemma-keras keeps unfinished work here: "
 
@@ -29,7 +27,7 @@ class Journal:
             start, line = self._file.tell(), self._file.readline()
             with contextlib.suppress(ValueError):
                 digest, result = json.loads(line)
-                if digest == _digest(given) and line.endswith(b"\n"):
+                if digest == cache_key(given) and line.endswith(b"\n"):
                     return result
             self._recalling = False
             self._file.truncate(self._file.seek(start))
@@ -37,7 +35,7 @@ class Journal:
 
     def add(self, given: str, result: Any) -> None:
         if self._file:
-            self._file.write(json.dumps([_digest(given), result]).encode() + b"\n")
+            self._file.write(json.dumps([cache_key(given), result]).encode() + b"\n")
             self._file.flush()
 
 
@@ -45,11 +43,11 @@ class Journal:
 def beside(output: str, settings: str) -> Iterator[Journal]:
     """The journal of a file that is being made. It starts anew under other `settings`, and goes once all is done."""
     if storage.is_remote(output):
-        path = cache_folder("unfinished") / _digest(output)
+        path = cache_folder("unfinished") / cache_key(output)
     else:
         target = disk.path_of(output)
         path = target.with_name(f".{target.name[:200]}.unfinished")
-    header = _MARK + _digest(settings).encode() + b"\n"
+    header = _MARK + cache_key(settings).encode() + b"\n"
     with open(os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600), "r+b") as file:
         first = file.readline(len(header))
         if first and not first.startswith(_MARK):
@@ -61,10 +59,6 @@ def beside(output: str, settings: str) -> Iterator[Journal]:
             yield Journal(file)
         except BaseException:
             if file.seek(0, os.SEEK_END) == len(header):
-                Path(path).unlink()
+                path.unlink()
             raise
     path.unlink(missing_ok=True)
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
