@@ -20,7 +20,7 @@ from gemma_keras.inference.resumable import Resumable
 from gemma_keras.inference.translation import Pipeline
 from gemma_keras.services import models
 from gemma_keras.storage import disk, journal, outputs
-from gemma_keras.storage.receipts import TextHashes
+from gemma_keras.storage.receipts import Written
 from gemma_keras.text.languages import Direction
 from gemma_keras.text.segment import Checked, Segment
 
@@ -37,7 +37,7 @@ class FileJob:
         self._output = outputs.STDOUT if text.output in ("", "-") else text.output
         self._streams = self._output == outputs.STDOUT or disk.is_stream(disk.path_of(self._output))
         # For the receipt, by each file's place in the mirror. A single file's place is empty.
-        self._hashes = collections.defaultdict[str, TextHashes](TextHashes)
+        self._hashes = collections.defaultdict[str, Written](Written)
         self._review = review.ReviewList(text.review, overwrite=text.overwrite) if text.review else None
         self._rows: list[review.Row] = []
 

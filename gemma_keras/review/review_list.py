@@ -9,7 +9,7 @@ from gemma_keras.errors import UserError
 from gemma_keras.review import forms
 from gemma_keras.secrets import redact
 from gemma_keras.storage import outputs
-from gemma_keras.storage.receipts import TextHashes
+from gemma_keras.storage.receipts import Written
 
 
 class ReviewList:
@@ -37,7 +37,7 @@ class ReviewList:
         written = [row for row in rows if row.checked.made_by == "model" and row.checked.segment.text.strip()]
         listed = forms.most_doubtful_first(written)
         # The receipt keeps the model's text out of the training data, should the list lie among it.
-        texts = TextHashes()
+        texts = Written()
         for row in listed:
             texts.add(row.checked.text, by_model=True)
             texts.add(forms.as_cell(row.checked.text), by_model=True)

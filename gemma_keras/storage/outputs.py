@@ -19,7 +19,7 @@ from gemma_keras import storage
 from gemma_keras.errors import UserError
 from gemma_keras.secrets import redact
 from gemma_keras.storage import disk, receipts
-from gemma_keras.storage.receipts import TextHashes
+from gemma_keras.storage.receipts import Written
 
 Inputs = Iterable[str | None]
 STDIN, STDOUT = "/dev/stdin", "/dev/stdout"
@@ -69,7 +69,7 @@ class OwnedFiles:
         return replaced
 
     @contextlib.contextmanager
-    def publish(self, texts: Mapping[str, TextHashes] | None = None) -> Iterator[Path]:
+    def publish(self, texts: Mapping[str, Written] | None = None) -> Iterator[Path]:
         """Yields an empty local folder, whose files replace the earlier output if the block succeeds.
 
         The block fills `texts`, by file name, for the receipt.
@@ -78,7 +78,9 @@ class OwnedFiles:
         with storage.publish_files(self.folder, marker=self.names[0], stale=stale) as staged:
             yield staged
             files = {str(file.relative_to(staged)): file for file in disk.files_under(staged)}
-            written = {name: (texts or {}).get(name, TextHashes()).written_to(file) for name, file in files.items()}
+            written = {name: (texts or {}).get(name, Written()) for name in files}
+            for name, file in files.items():
+                written[name].fingerprint = receipts.fingerprint(str(file))
             dataclasses.replace(self, names=[self.names[0], *written]).check()  # The block may have taken hours.
             receipts.write(str(staged / self._receipt), written)
 
@@ -130,14 +132,15 @@ class TranslatedOutput:
         return ""
 
     @contextlib.contextmanager
-    def publish(self, texts: TextHashes) -> Iterator[Path]:
+    def publish(self, texts: Written) -> Iterator[Path]:
         """Yields a local path to write, which replaces the file if the block succeeds. The block fills `texts`."""
         self.check()
         with storage.publish_file(self._location) as staged:
             yield staged
-            earlier = self.check()  # The block may have taken hours.
+            texts.replaces = self.check()  # The block may have taken hours.
+            texts.fingerprint = receipts.fingerprint(str(staged))
             # The receipt goes first and vouches for both files, so a kill leaves no file of ours unlisted.
-            receipts.write(self._receipt, {self._name: texts.written_to(staged)._replace(replaces=earlier)})
+            receipts.write(self._receipt, {self._name: texts})
             if not self._remote:
                 with contextlib.suppress(OSError):  # A short text can be guessed from its hash.
                     shutil.copymode(self._real, self._receipt)

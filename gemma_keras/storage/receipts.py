@@ -9,9 +9,9 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from gemma_keras import storage
 
@@ -20,7 +20,8 @@ TRANSLATE = "translate"
 _SHORT_HASH_DIGITS, _SHORT_HASH_BYTES = 16, 2**24
 
 
-class Written(NamedTuple):
+@dataclasses.dataclass
+class Written:
     """What a receipt says about one file.
 
     Attributes:
@@ -29,26 +30,15 @@ class Written(NamedTuple):
     """
 
     fingerprint: str = ""
-    by_model: Collection[str] = ()
-    by_people: Collection[str] = ()
-    replaces: str = ""
-
-    def is_unedited(self, location: str) -> bool:
-        return _has_fingerprint(location, self.fingerprint) or _has_fingerprint(location, self.replaces)
-
-
-@dataclasses.dataclass
-class TextHashes:
-    """The texts of a file that is being written."""
-
     by_model: set[str] = dataclasses.field(default_factory=set)
     by_people: set[str] = dataclasses.field(default_factory=set)
+    replaces: str = ""
 
     def add(self, text: str, *, by_model: bool) -> None:
         (self.by_model if by_model else self.by_people).add(text_hash(text))
 
-    def written_to(self, file: Path) -> Written:
-        return Written(fingerprint(str(file)), self.by_model, self.by_people)
+    def is_unedited(self, location: str) -> bool:
+        return _has_fingerprint(location, self.fingerprint) or _has_fingerprint(location, self.replaces)
 
 
 def name_of(kind: str) -> str:
@@ -112,7 +102,7 @@ def _has_fingerprint(location: str, expected: str) -> bool:
 def _written(entry: Any) -> Written:
     if isinstance(entry, str):
         return Written(entry)
-    by_model, by_people = frozenset(entry["by_model"].split()), frozenset(entry["by_people"].split())
+    by_model, by_people = set(entry["by_model"].split()), set(entry["by_people"].split())
     return Written(str(entry["fingerprint"]), by_model, by_people, str(entry["replaces"]))
 
 

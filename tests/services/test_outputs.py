@@ -14,7 +14,7 @@ from gemma_keras.storage.outputs import OwnedFiles, TranslatedOutput
 
 
 def translate_to(location, content, meanwhile=lambda: None, **options):
-    texts = receipts.TextHashes()
+    texts = receipts.Written()
     with TranslatedOutput(str(location), **options).publish(texts) as staged:
         staged.write_bytes(content)
         texts.add(content.decode(), by_model=True)

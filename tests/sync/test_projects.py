@@ -7,7 +7,7 @@ import pytest
 from gemma_keras.errors import UserError
 from gemma_keras.storage import disk
 from gemma_keras.storage.outputs import TranslatedOutput
-from gemma_keras.storage.receipts import TextHashes
+from gemma_keras.storage.receipts import Written
 from gemma_keras.text.segment import Checked, Problem
 from tests.sync.projects import learnt
 
@@ -150,7 +150,7 @@ def test_a_file_that_is_moved_with_its_source_stays_the_machines(project):
 
 def test_what_translate_wrote_is_the_machines(project):
     project.write("en.json", {"a": "One", "b": "Two"})
-    hashes = TextHashes()
+    hashes = Written()
     with TranslatedOutput("fr.json").publish(hashes) as staged:
         staged.write_text('{"a": "Une", "b": "Deusse"}')
         for text in ("Une", "Deusse"):
@@ -163,7 +163,7 @@ def test_what_translate_wrote_is_the_machines(project):
 
 
 def test_so_is_what_translate_wrote_over_a_synced_file(synced):
-    hashes = TextHashes()
+    hashes = Written()
     with TranslatedOutput("fr.json", overwrite=True).publish(hashes) as staged:
         staged.write_text('{"a": "Une", "b": "Deusse {count}"}')
         hashes.add("Une", by_model=True)
