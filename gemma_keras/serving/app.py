@@ -11,6 +11,7 @@ from pathlib import PurePath
 from typing import Any
 from urllib.parse import quote
 
+from cachetools import TTLCache
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
@@ -29,7 +30,6 @@ from gemma_keras.inference.translation import Task, as_pair, ranked
 from gemma_keras.model.loaded import LoadedModel
 from gemma_keras.serving import language_codes
 from gemma_keras.serving.access import Guard
-from gemma_keras.serving.downloads import Downloads
 from gemma_keras.serving.fields import Fields
 from gemma_keras.serving.worker import Busy, Worker, log_failure
 from gemma_keras.text import icu
@@ -44,6 +44,7 @@ _LINE = re.compile(r"\S(?:[^\r\n]*\S)?")
 _WHOLE = re.compile(r"\S(?:.*\S)?", re.DOTALL)
 _DETECTED_CHARACTERS, _MOST_ALTERNATIVES = 5000, 16
 _FILES_AT_ONCE = 256
+_KEPT_SECONDS, _KEPT_FILES, _KEPT_BYTES = 1800, 1000, 100_000_000
 _BYTES = "application/octet-stream"
 
 
@@ -98,7 +99,8 @@ async def _refusal(_: Request, error: Any) -> Response:
 class _Api:
     def __init__(self, model: LoadedModel, worker: Worker, guard: Guard, config: ServeConfig) -> None:
         self._model, self._worker, self._guard, self._config = model, worker, guard, config
-        self._downloads = Downloads()
+        # Translated files with their names, each under a token that nobody can guess.
+        self._downloads = TTLCache[str, tuple[str, bytes]](_KEPT_BYTES, _KEPT_SECONDS, getsizeof=_room_for)
         # A file's thread waits for as long as its translation takes, so it must not be one that short requests need.
         self._file_threads = ThreadPoolExecutor(_FILES_AT_ONCE)
         for memory in model.resources.memories.values():
@@ -185,7 +187,8 @@ class _Api:
             return list(map(_result, tasks.result()))
 
         [file] = await loop.run_in_executor(self._file_threads, translate_files, [document], translate)
-        token = self._downloads.add(f"{name.stem}.{direction.target_lang}{name.suffix}", file.content)
+        token = secrets.token_urlsafe(24)
+        self._downloads[token] = f"{name.stem}.{direction.target_lang}{name.suffix}", file.content
         answer: dict[str, Any] = {"translatedFileUrl": f"{request.base_url}download_file/{token}"}
         if fields.get("details"):
             doubtful = [result for result in file.results if result.needs_a_look]
@@ -272,6 +275,12 @@ class _Api:
                 for each in results
             ],
         }
+
+
+def _room_for(download: tuple[str, bytes]) -> int:
+    """A small file counts as larger, which limits their number. A file over the limit takes all the room."""
+    _, content = download
+    return min(max(len(content), _KEPT_BYTES // _KEPT_FILES), _KEPT_BYTES)
 
 
 def _result(task: Task) -> Checked:
