@@ -17,7 +17,6 @@ from gemma_keras.formats.hf import folder as hf
 from gemma_keras.formats.hf import names
 from gemma_keras.formats.hf import tokenizer as hf_tokenizer
 from gemma_keras.formats.hf.folder import ADAPTER_CONFIG, CONFIG, matches
-from gemma_keras.model import matrices
 from gemma_keras.model.lora import Lora
 from gemma_keras.services import models
 
@@ -97,16 +96,10 @@ def _adapters(model: ExportedModel) -> tuple[runs.Run, runs.RunRecord, Lora]:
 
 def _write_base(model: ExportedModel, run: runs.Run, folder: Path) -> None:
     """Writes a generated base, which is published nowhere, with any int8 rounding that it was trained under."""
-    stored, rounded = run_folder.stored_base(run), run.record().quantize
-
-    def read(name: str, _: tuple[int, ...]) -> np.ndarray:
-        kernel = stored.read(name)
-        if rounded and matrices.is_projection(name):
-            return matrices.dequantise(name, *matrices.quantise(name, kernel))
-        return kernel
-
+    base, record = run_folder.stored_base(run), run.record()
+    rounded = dataclasses.replace(base, reader=lambda name, _: run_folder.under_adapters(base, record, name))
     folder.mkdir()
-    hf.write(dataclasses.replace(model, stored=dataclasses.replace(stored, reader=read)), folder)
+    hf.write(dataclasses.replace(model, stored=rounded), folder)
 
 
 def find_base(model: str) -> Base:

@@ -30,9 +30,7 @@ def open_run(run: runs.Run, open_base: Callable[[], StoredModel]) -> StoredModel
     def read(name: str, _: tuple[int, ...]) -> np.ndarray:
         if not lora:
             return trained(name)
-        kernel = base().read(name)
-        if record.quantize and matrices.is_projection(name):  # The adapters were fitted to the rounded weights.
-            kernel = matrices.dequantise(name, *matrices.quantise(name, kernel))
+        kernel = under_adapters(base(), record, name)
         if not lora.adapts(name):
             return kernel
         return lora.merge(name, kernel, trained(f"{name}.lora_a"), trained(f"{name}.lora_b"))
@@ -48,6 +46,14 @@ def open_run(run: runs.Run, open_base: Callable[[], StoredModel]) -> StoredModel
         run=run,
         defaults=tiny.RATES if record.base == tiny.NAME else Defaults(),
     )
+
+
+def under_adapters(base: StoredModel, record: runs.RunRecord, name: str) -> np.ndarray:
+    """A weight of a run's base, with any int8 rounding that its adapters were fitted to."""
+    kernel = base.read(name)
+    if record.quantize and matrices.is_projection(name):
+        return matrices.dequantise(name, *matrices.quantise(name, kernel))
+    return kernel
 
 
 def stored_base(run: runs.Run) -> StoredModel:
