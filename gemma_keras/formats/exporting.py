@@ -22,7 +22,7 @@ class Export:
     """One export. The constructor checks the settings and the output, so that no model is fetched in vain."""
 
     def __init__(self, model: ModelConfig, config: ExportConfig) -> None:
-        self._form, self._location = _checked(model, config)
+        self._form, self._location = str(config.format), _location(config)
         self._precision = config.precision or ("f16" if self._form == "gguf" else "float32")
         self._one_file = self._location.endswith(".gguf")
         if self._one_file:
@@ -53,20 +53,15 @@ class Export:
         logger.info("Wrote the %s export, in %s, to %s", form, self._precision, redact(self._location))
 
 
-def _checked(model: ModelConfig, config: ExportConfig) -> tuple[str, str]:
-    """The format and the output location."""
-    if not config.format:
-        raise UserError("Pass --format: keras, hf, peft or gguf.")
+def _location(config: ExportConfig) -> str:
     if not config.output:
         raise UserError("Pass --output: the folder to write.")
-    if not model.model:
-        raise UserError("Pass --model: the run folder or the model to export.")
     if config.output.startswith(("hf://", "kaggle://", artifacts.SCHEME)):
         raise UserError("--output must be a folder, on a disk or in a bucket. Upload it from there.")
     location = storage.absolute(config.output)
     if location.endswith(".gguf") and config.format != "gguf":
         raise UserError(f"--format={config.format} writes a folder, not a .gguf file. Pass --format=gguf.")
-    return config.format, location
+    return location
 
 
 def _mark(folder: Path, model: ExportedModel, form: str) -> None:

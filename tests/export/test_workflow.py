@@ -21,9 +21,7 @@ def contents(folder):
 @pytest.mark.parametrize(
     ("model", "form", "output", "words"),
     [
-        ("absent", None, "out", "Pass --format"),
         ("absent", "hf", "", "Pass --output"),
-        ("", "hf", "out", "Pass --model"),
         ("absent", "hf", "out.gguf", "writes a folder"),
         ("absent", "hf", "hf://me/model", "on a disk or in a bucket"),
         ("absent", "hf", "mine", "will not be replaced"),
