@@ -30,6 +30,8 @@ _TAG = re.compile(f"(?i)({_TAGS})")
 # The time at which a word appears. YouTube puts that word in a tag of its own.
 TIMESTAMP = re.compile(r"(<\d+:[\d:.]+>)(?:<c>([^<>\n]*)</c>)?")
 _TIMESTAMP_OR_TAG = re.compile(rf"(?i)(<\d+:[\d:.]+><c>[^<>\n]*</c>|{_TAGS})")
+# YouTube's older captions grey the words that it was unsure of.
+_GREYS = ("<c.colorCCCCCC>", "<c.colorE5E5E5>")
 _LINE = re.compile(r".+")
 # Captions roll if one cue in this many moves the lines of the last one up, and comes within so many seconds of it.
 _ONE_IN, _ROLLING_PAUSE = 5, 0.5
@@ -140,13 +142,17 @@ def _turns(text: str, cue: _Cue, tags: re.Pattern[str] = _TIMESTAMP_OR_TAG) -> I
         if cores := marked.cores(pieces):
             # Several parts in their own tags are still one sentence.
             core = cores[0] if len(cores) == 1 else slice(0, len(pieces))
-            said = _joined(pieces[core]) if tags is not _TAG and TIMESTAMP.search(turn[1]) else pieces[core]
+            is_automatic = TIMESTAMP.search(turn[1]) or any(grey in raws for grey in _GREYS)
+            said = _joined(pieces[core]) if is_automatic and tags is not _TAG else pieces[core]
             yield Turn(said, (starts[core.start], starts[core.stop]), cue.times, cue.line, follows)
 
 
 def _joined(pieces: Marked) -> Marked:
-    """The words that timestamps parted, as the one text that a repeat of their line has."""
-    return [re.sub("  +", " ", piece) if isinstance(piece, str) else piece for piece in marked.tidied(pieces)]
+    """The words that timestamps and greys parted, as one text."""
+    greys = {place for place, piece in enumerate(pieces) if isinstance(piece, Markup) and piece.raw in _GREYS}
+    greys |= {closing for opening, closing in marked.partners(pieces).items() if opening in greys}
+    kept = marked.tidied([piece for place, piece in enumerate(pieces) if place not in greys])
+    return [re.sub("  +", " ", piece) if isinstance(piece, str) else piece for piece in kept]
 
 
 def _seconds(hours: str | None, minutes: str, seconds: str, fraction: str | None) -> float:

@@ -55,6 +55,12 @@ def test_a_line_of_youtubes_captions_is_translated_once_and_keeps_its_timestamps
     assert translate("a.vtt", saved(ENGLISH), {text: text for text in WORDS}) == saved(ENGLISH)
 
 
+def test_the_greys_of_unsure_words_do_not_reach_the_model():
+    content = ENGLISH.replace("<00:00:00.500><c> the</c>", "<c.colorCCCCCC><00:00:00.500><c> the</c></c>")
+    content = content.replace("oil the chain", "oil<c.colorE5E5E5> the</c> chain")
+    assert translate("a.vtt", content, WORDS) == FRENCH
+
+
 def test_three_rolling_lines_hold_a_sentence_once_and_are_never_wrapped():
     frame = srt("\n{0}", "{0}\n{1}", "{0}\n{1}\n>> {2}", "{1}\n>> {2}\n{3}")
     long = "oui, et c'est bien ce que je vous disais hier soir"
