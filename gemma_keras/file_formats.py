@@ -10,6 +10,8 @@ from typing import Literal, NamedTuple
 XML_ENCODING = r"""\A\s*<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)"""
 PO_CHARSET = r"Content-Type:[^\n]*charset=([\w.-]+)"
 HTML_CHARSET = r"""(?i)(?:<meta[^<>]+charset|\A<\?xml[^<>]+encoding)\s*=\s*["']?([\w.-]+)"""
+# This stands where a format declares nothing, and has Java's rule: a file that is not UTF-8 is ISO-8859-1.
+UTF8_OR_LATIN1 = r"(?!)"
 
 _TIME = r"(?:(\d{1,4}):)?(\d\d?):(\d\d?)(?:[,.](\d{1,3}))?"
 SUBTITLE_TIMING = rf"[ \t]*{_TIME}[ \t]*-->[ \t]*{_TIME}"
@@ -30,7 +32,7 @@ class Format(NamedTuple):
         read: the function under `corpus/formats/` that gives the pairs of a table or of records.
         declaration: a pattern that finds the encoding that a file declares.
         is_catalogue: its files hold a program's messages, and are named after the program's parts.
-        settings: the names of well-known files that have its suffix and hold no messages.
+        keyed: the class under `documents/keyed/` that parses its files, if they are locale files of one language.
     """
 
     title: str
@@ -47,7 +49,7 @@ class Format(NamedTuple):
     read: str = ""
     declaration: str | None = None
     is_catalogue: bool = False
-    settings: str = ""
+    keyed: str = ""
 
     @property
     def is_xml(self) -> bool:
@@ -58,6 +60,21 @@ class Format(NamedTuple):
         return bool(self.entries or self.read)
 
 
+def _keyed(title: str, suffixes: str, flag: str, keyed: str, declaration: str | None = None) -> Format:
+    return Format(
+        title,
+        suffixes,
+        flag=flag,
+        rewrite=f"keyed.{keyed}.rewrite",
+        update="locale_file.LocaleUpdate",
+        entries=f"keyed.{keyed}.entries",
+        declaration=declaration,
+        is_catalogue=True,
+        keyed=keyed,
+    )
+
+
+_JSON = _keyed("JSON, JSONL", ".json .jsonc .arb", "json", "json_file.JsonFile")
 PLAIN_TEXT = Format("plain text", ".txt .text", flag="lines", rewrite="plain.rewrite")
 TABLE = Format("CSV, TSV", ".csv .tsv .tab .psv", read="delimited.read")
 WORKBOOK = Format("xlsx", ".xlsx", read="xlsx.read")
@@ -101,19 +118,24 @@ FORMATS = (
     ),
     Format("WMT XML", "", "dataset", entries="xml.memories.wmt_entries", languages="many", declaration=XML_ENCODING),
     Format("WMT SGML", ".sgm .sgml", "srcset refset tstset mteval", entries="sgml.entries"),
+    _JSON._replace(pattern=r'\A\s*(\[\s*)?\{\s*"[^"\n]*"\s*:', read="json_records.read"),
+    Format("JSON, JSONL", ".jsonl .ndjson .jsonlines", entries=_JSON.entries, read="json_records.read"),
+    _keyed("YAML", ".yml .yaml", "yaml", "yaml_file.YamlFile"),
+    _keyed(".properties", ".properties", "properties", "properties.PropertiesFile", UTF8_OR_LATIN1),
+    _keyed(".strings", ".strings", "strings", "apple_strings.StringsFile"),
+    _keyed(".stringsdict", ".stringsdict", "stringsdict", "xml_files.StringsdictFile", XML_ENCODING),
     Format(
-        "JSON, JSONL",
-        ".json .arb",
-        pattern=r'\A\s*(\[\s*)?\{\s*"[^"\n]*"\s*:',
-        flag="json",
-        rewrite="locale_json.rewrite",
-        update="locale_json.JsonUpdate",
-        entries="locale_json.entries",
-        read="json_records.read",
+        ".xcstrings",
+        ".xcstrings",
+        flag="xcstrings",
+        rewrite="keyed.string_catalog.rewrite",
+        update="string_catalog.StringCatalogUpdate",
+        entries="keyed.string_catalog.entries",
+        languages="many",
         is_catalogue=True,
-        settings="_category_.json composer.json manifest.json package.json package-lock.json tsconfig.json",
     ),
-    Format("JSON, JSONL", ".jsonl .ndjson .jsonlines", entries="locale_json.entries", read="json_records.read"),
+    _keyed(".resx", ".resx .resw", "resx", "xml_files.ResxFile", XML_ENCODING),
+    _keyed("PHP arrays", ".php", "php", "php.PhpFile"),
     Format(
         ".po",
         ".po .pot",
@@ -160,9 +182,7 @@ FORMATS = (
     Format("HTML", ".html .htm .xhtml", flag="html", rewrite="html.rewrite", declaration=HTML_CHARSET),
     Format("Word", ".docx", flag="docx", rewrite="xml.docx.rewrite", binary=True, update="docx.WordUpdate"),
     # These are listed so that they are never taken for lines of text. No suffix here is also a language's code.
-    Format(
-        "other locale files", ".json5 .yml .yaml .toml .ini .properties .strings .stringsdict .xcstrings .resx .ftl"
-    ),
+    Format("other locale files", ".json5 .toml .ini .ftl"),
     Format("other documents", ".rst .adoc .tex .rtf .ass .ssa .ipynb .svg .pdf .epub"),
     Format("other office files", ".doc .odt .ods .odp .xls .ppt .pptx"),
 )

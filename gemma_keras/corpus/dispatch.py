@@ -14,6 +14,7 @@ from gemma_keras.corpus.formats import LINES, TABLE, WORKBOOK, CorpusFormat, ali
 from gemma_keras.corpus.names import FileGroup, Sides
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.documents.entries import SUGGESTIONS
+from gemma_keras.documents.keyed import settings
 from gemma_keras.errors import UserError
 
 Reader = Callable[[Reading], Iterator[Pair]]
@@ -109,6 +110,8 @@ def _readers(
     matched, in_use = dict[InputFile, list[Iterator[Pair]]](), set[InputFile]()
     for kind in dict.fromkeys(kind for kind in kinds.values() if kind.entries or kind is LINES):
         files = [file for file in kinds if kinds[file] is kind]
+        if not reading.has_old_rules:
+            files = [file for file in files if not settings.is_named_as_settings(file.name)]
         for match in names.match(files, reading, documents=kind is not LINES):
             if _holds_sides(match, kind):
                 matched |= {file: matched.get(file, []) for file in match.files}

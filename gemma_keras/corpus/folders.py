@@ -16,6 +16,7 @@ from gemma_keras.corpus import lines
 from gemma_keras.corpus.context import listing, printable
 from gemma_keras.corpus.files.archives import is_hidden
 from gemma_keras.corpus.files.own_output import without_own_output
+from gemma_keras.documents.keyed import settings
 from gemma_keras.errors import UserError
 from gemma_keras.storage import disk, outputs, receipts
 
@@ -96,7 +97,7 @@ def _in_folder(root: Path, paths: list[Path], text: TextConfig, check: Callable[
     files = without_own_output(sorted(path for path in paths if path.is_file()))
     found, others = [], []
     for file in files:
-        if not documents.is_settings(file.name) and (text.input_format or documents.format_of(file.name)):
+        if not settings.is_named_as_settings(str(file)) and (text.input_format or documents.format_of(file.name)):
             with contextlib.suppress(documents.MismatchError):
                 found.append(_checked(str(file), str(file), text, os.path.relpath(file, root), check))
                 continue
@@ -109,5 +110,7 @@ def _in_folder(root: Path, paths: list[Path], text: TextConfig, check: Callable[
             f"{listing(others)}. To read them as plain text, pass --input_format=lines."
         )
     if others:
-        logger.warning("Passed over %s files in other formats: %s.", f"{len(others):,}", listing(others, 5))
+        logger.warning(
+            "Passed over %s files in other formats, or of settings: %s.", f"{len(others):,}", listing(others, 5)
+        )
     return found

@@ -152,7 +152,8 @@ def _name(file: InputFile, folders: Sequence[str], reading: Reading, is_document
     nearest = max((at for at, language in enumerate(spoken) if language), default=None)
     # Many a short word is a language's code, as in `en/nav.json`.
     is_sure = ending and (nearest is None or reading.wants(ending) or name.endswith(f".{ending}"))
-    path = list(folders)
+    # Apple's `fr.lproj` pairs with `Base.lproj`.
+    path = ["" if folder == "Base.lproj" else folder for folder in folders]
     if is_sure:
         label, name = ending, base.removesuffix(ending) + name[len(base) :]
     elif nearest is not None:
@@ -196,6 +197,7 @@ def _inner_label(base: str, name: str, reading: Reading) -> tuple[str, str]:
 def _folder_language(folder: str, reading: Reading) -> str:
     if android := _ANDROID_FOLDER.fullmatch(folder):
         return "-".join(filter(None, android.groups())).replace("+", "-")
+    folder = folder.removesuffix(".lproj")
     return folder if not _is_pair(folder, reading) and (reading.wants(folder) or languages.recognise(folder)) else ""
 
 

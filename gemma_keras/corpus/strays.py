@@ -15,10 +15,12 @@ _NOTES = re.compile(r"(?i)(readme|licen[cs]e|copying|citation|changelog|notice|_
 _NOT_DATA = re.compile(
     r"(?i).*~|#.*#"
     r"|.*\.(bak|backup)(\W?\d+)?(\.\w+)?|.*\.(old|orig|tmp|swp)"
-    r"|.*\.(ids|gguf|safetensors|keras|h5|py|sh|jsx?|tsx|vue|php|css|cfg|conf|flags|log|lock)"
+    r"|.*\.(ids|gguf|safetensors|keras|h5|py|sh|jsx?|tsx|vue|css|cfg|conf|flags|log|lock)"
 )
 _WORD_AND_COUNT = re.compile(r"\S+[ \t,]-?\d[\d.e-]*|\d+[ \t]\S+")
 _MOST_DIRECTIONS = 100
+# The runs of format versions 1 and 2 passed over these.
+_LATER_FORMATS = ("yaml", "properties", "strings", "stringsdict", "xcstrings", "resx", "php")
 
 
 def is_stray(file: InputFile, reading: Reading) -> bool:
@@ -26,6 +28,8 @@ def is_stray(file: InputFile, reading: Reading) -> bool:
     form = file_formats.by_suffix(file.plain_name)
     if _NOT_DATA.fullmatch(file.plain_name) or (form and form is not file_formats.PLAIN_TEXT and not form.gives_pairs):
         return True
+    if form and form.flag in _LATER_FORMATS:
+        return reading.has_old_rules
     if _NOTES.match(file.plain_name) and (reading.has_old_rules or not formats.recognise(file)):
         return True
     lines = file.peek()[:4096].splitlines()[:100]

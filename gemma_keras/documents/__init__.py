@@ -2,7 +2,7 @@
 
 from gemma_keras.documents.document import Document, check, check_kind, parse
 from gemma_keras.documents.files import MismatchError
-from gemma_keras.documents.formats import SUFFIXES, format_of, is_settings, is_structured
+from gemma_keras.documents.formats import SUFFIXES, format_of, is_structured
 
 __all__ = [
     "SUFFIXES",
@@ -11,7 +11,6 @@ __all__ = [
     "check",
     "check_kind",
     "format_of",
-    "is_settings",
     "is_structured",
     "parse",
 ]

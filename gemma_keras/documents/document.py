@@ -65,7 +65,7 @@ class Document:
         if form.binary:
             return rewrite(file.content, fill)
         decoded = Decoded(file, form)
-        return decoded.as_unicode(rewrite(decoded.text, fill))
+        return decoded.as_translation(rewrite(decoded.text, fill))
 
 
 def parse(

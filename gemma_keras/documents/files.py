@@ -12,6 +12,7 @@ from typing import IO
 from gemma_keras import plaintext
 from gemma_keras.documents import limits
 from gemma_keras.errors import UserError
+from gemma_keras.file_formats import UTF8_OR_LATIN1
 
 READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
 
@@ -45,10 +46,10 @@ class File(abc.ABC):
         """The text in chunks."""
         return plaintext.read_text(self.chunks(), self.name, self.named_encoding(declaration))
 
-    def whole_text(self) -> str:
+    def whole_text(self, declaration: str | None = None) -> str:
         """The text of a file that is one record, and so has the limit of one."""
         parts, size = [], 0
-        for part in self.text():
+        for part in self.text(declaration):
             parts.append(part)
             size += len(part)
             if size > limits.RECORD_CHARACTERS:
@@ -64,6 +65,9 @@ class File(abc.ABC):
         """The encoding that `--encoding` names, or else the code page that the file declares."""
         if self.encoding or not declaration:
             return self.encoding
+        if declaration == UTF8_OR_LATIN1:
+            content = b"".join(self.chunks())
+            return None if content.decode("utf-8", "ignore").encode() == content else "iso8859-1"
         found = re.search(declaration, self.peek())
         declared = plaintext.codec_name(found[1]) if found else None
         # UTF-8 covers ASCII, and a file that really is UTF-16 has a byte-order mark.

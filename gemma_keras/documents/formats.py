@@ -47,12 +47,6 @@ def format_of(name: str) -> str | None:
     return form.flag if form and form.flag else None
 
 
-def is_settings(name: str) -> bool:
-    """Whether this is the name of a file, such as `package.json`, that lies among documents and holds no messages."""
-    form = file_formats.by_suffix(name)
-    return form is not None and name in form.settings.split()
-
-
 def is_structured(name: str, start: bytes) -> bool:
     """Whether a file with this name and these first bytes is something other than lines of text."""
     if form := file_formats.by_suffix(name):
@@ -81,7 +75,7 @@ def choose(file: File, asked: str | None) -> Format:
     if not asked and not is_structured(file.name, file.head(512)):
         return PLAIN_TEXT
     form = BY_FLAG.get(asked or format_of(file.name) or "")
-    if form and form.is_xml:
+    if form and form.roots:
         root = nodes.root_of(file.peek())
         # A file with no root is left to the parser, which names the line. A `.ts` file with none is TypeScript.
         if root or form.flag == "qt":
@@ -98,4 +92,8 @@ def choose(file: File, asked: str | None) -> Format:
             f"({' '.join(SUFFIXES)}). If it is one of them, name it with --input_format; --input_format=lines "
             "translates every line as it stands."
         )
+    if form.keyed and file.head(6) == b"bplist":
+        raise MismatchError(f"{file.name} was compiled by Xcode. Pass the project's own file, which is text.")
+    if form.keyed and not asked:
+        function("keyed.settings.refuse")(file, form)
     return form

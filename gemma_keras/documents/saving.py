@@ -6,7 +6,7 @@ import re
 from gemma_keras import plaintext
 from gemma_keras.documents.files import InMemory
 from gemma_keras.documents.filling import spliced
-from gemma_keras.file_formats import Format
+from gemma_keras.file_formats import UTF8_OR_LATIN1, Format
 
 
 class Decoded:
@@ -18,6 +18,10 @@ class Decoded:
         line_ends = set(re.findall(r"\r\n|\r|\n", text)) if "\r" in text else set()
         self._line_end = line_ends.pop() if len(line_ends) == 1 else "\n"
         self.text = text.replace(self._line_end, "\n")
+
+    def as_translation(self, text: str) -> bytes:
+        """A new file made from this one. It keeps a code page only where escapes spell the other characters."""
+        return self.as_it_was(text) if self._declaration == UTF8_OR_LATIN1 else self.as_unicode(text)
 
     def as_unicode(self, text: str) -> bytes:
         """With the file's line ends, and its encoding if it has a byte-order mark. Any other becomes UTF-8."""

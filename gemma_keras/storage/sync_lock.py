@@ -24,6 +24,8 @@ NAME, FORMAT_VERSION = "gemma-keras.lock", 1
 POINTER = receipts.name_of("locks")
 # A merge can leave several records of one key. In memory, each further one has this after the key once more.
 RIVAL = "\0"
+# A file that holds every language is one output for each. Such an output's name ends with this and its language.
+LANGUAGE_MARK = "//"
 _FIRST_LINE, _LAST_LINE = "# gemma-keras lock, format version ", "end"
 _CONFLICT = re.compile(r"(?m)^(?:<{7}|={7}|>{7}|\|{7})")
 _encode = json.JSONEncoder(ensure_ascii=False).encode
@@ -114,7 +116,7 @@ class LockFile:
         return os.path.relpath(os.path.realpath(path), self.path.parent)
 
     def path_of(self, name: str) -> Path:
-        return Path(os.path.normpath(self.path.parent / name))
+        return Path(os.path.normpath(self.path.parent / name.partition(LANGUAGE_MARK)[0]))
 
     def write(self, pending: Mapping[str, Pending] = {}) -> None:
         lines = [line for name, synced in self.outputs.items() for line in _lines(name, synced)]

@@ -35,6 +35,8 @@ def _fault(step: Step) -> str:
 
 
 def _has_wrong_codes(unit: Unit) -> bool:
+    if unit.is_literal:
+        return False
     for index, (source, text) in enumerate(zip(unit.forms, unit.translation, strict=False)):
         syntax = unit.message(index).syntax
         theirs, ours = _needed(source, syntax), _needed(text, syntax)

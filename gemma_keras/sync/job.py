@@ -64,8 +64,11 @@ class SyncJob:
                 raise UserError(f"--model is missing, and there is text to translate (segments: {count:,}).")
             review = self._review(found, plans)
             results: list[Checked] = []
-            for plan in plans:
-                language = plan.survey.language
+            for index, language in enumerate(found.languages):
+                if index and any(map(found.holds_every_language, found.files)):
+                    # The language before has changed the file that they share.
+                    plans[index] = LanguagePlan(survey(found, language, lock), earlier)
+                plan = plans[index]
                 with contextlib.ExitStack() as stack:
                     done: Sequence[Checked] = []
                     if translate and plan.segments:

@@ -134,6 +134,7 @@ class LanguagePlan:
                 continue
             place = f"{file.source.name if file.source else file.shown}:{unit.line}"
             needed = table.empty_forms(unit) if step.action is Action.COMPLETE else range(len(unit.forms))
+            needed = [] if unit.is_literal else needed
             direction = self.survey.language.direction
             exchanges = {index: Exchange(unit.message(index), direction, unit.context, place) for index in needed}
             yield Wanted(step, before, None, {index: each for index, each in exchanges.items() if each.segments})

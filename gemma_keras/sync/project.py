@@ -7,13 +7,13 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from gemma_keras import runs, storage
+from gemma_keras import file_formats, runs, storage
 from gemma_keras.config import PromptConfig, TextConfig
 from gemma_keras.corpus import folders
 from gemma_keras.corpus.folders import Found
 from gemma_keras.errors import UserError
 from gemma_keras.storage import disk, kept_texts, outputs
-from gemma_keras.storage.sync_lock import LockFile
+from gemma_keras.storage.sync_lock import LANGUAGE_MARK, LockFile
 from gemma_keras.text import languages
 from gemma_keras.text.languages import Direction
 
@@ -45,6 +45,15 @@ class Project:
         """Every output."""
         return [language.file_for(source) for language in self.languages for source in self.sources]
 
+    def holds_every_language(self, file: str | Path) -> bool:
+        """Whether this is a file such as Xcode's catalogue, which may be its own output, and that of every language."""
+        form = file_formats.BY_FLAG.get(self.text.input_format or "") or file_formats.by_suffix(str(file))
+        return form is not None and form.languages == "many"
+
+    def name_in(self, lock: LockFile, output: Path, language: Language) -> str:
+        name = lock.name_of(output)
+        return f"{name}{LANGUAGE_MARK}{language.tag}" if self.holds_every_language(output) else name
+
 
 def find(text: TextConfig, prompt: PromptConfig, model: str, lock: LockFile) -> Project:
     """Refuses flags that would make two files of one, or replace an input."""
@@ -52,21 +61,23 @@ def find(text: TextConfig, prompt: PromptConfig, model: str, lock: LockFile) -> 
         if value in ("", "-") or storage.is_remote(value) or disk.is_stream(disk.path_of(value)):
             raise UserError(f"sync works on a project's own files. Pass --{flag} with a path on this machine.")
     chosen = _languages(text, prompt, model, lock)
-    if len(chosen) > 1 and LANG not in text.output:
-        raise UserError(f"With several languages, --output needs {LANG} in it, as in --output='locales/{LANG}.json'.")
     ours = [lock.path, kept_texts.beside(lock.path), *([real(text.review)] if text.review else [])]
     is_output = _OutputTest(text, chosen, lock)
     project = Project(text, folders.for_sync(text, lambda path: real(path) in ours or is_output(path)), chosen)
+    inputs = [source.location for source in project.sources if not project.holds_every_language(source.location)]
+    if len(chosen) > 1 and LANG not in text.output and inputs:
+        raise UserError(f"With several languages, --output needs {LANG} in it, as in --output='locales/{LANG}.json'.")
     taken = dict.fromkeys(ours, "the lock, its memory file or the review list")
-    taken |= {real(source.location): "an input" for source in project.sources}
+    taken |= dict.fromkeys(map(real, inputs), "an input")
     for language in chosen:
         _check_fits(language, project.sources, lock)
     for file in project.files:
         if real(file) in taken:
             raise UserError(f"The output {file} is also {taken[real(file)]}. Check --output and --target_lang.")
-        taken[real(file)] = "the output of another input or language"
+        if not project.holds_every_language(file):
+            taken[real(file)] = "the output of another input or language"
         runs.check_not_in_a_run(file)
-    outputs.check_not_inputs(project.files, [source.location for source in project.sources])
+    outputs.check_not_inputs(project.files, inputs)
     return project
 
 

@@ -1,6 +1,7 @@
 """People's translations into one language: those in the files, those leaving them, and those that have left."""
 
 import collections
+import re
 from collections.abc import Sequence
 
 from rapidfuzz import fuzz
@@ -9,6 +10,7 @@ from gemma_keras.corpus.pairs import Pair
 from gemma_keras.documents.updating.units import TAG, NewText, Unit
 from gemma_keras.storage.kept_texts import KeptText
 from gemma_keras.text import codes, segments
+from gemma_keras.text.plural_categories import CATEGORIES
 
 _BySource = dict[tuple[str, ...], list[KeptText]]
 
@@ -69,16 +71,22 @@ def _by_source(texts: Sequence[KeptText]) -> _BySource:
 
 def _fits(kept: KeptText, unit: Unit) -> bool:
     """Whether it can be written into this unit without any change to its words or its codes."""
-    if len(kept.target) != len(unit.forms):
+    if len(kept.target) != len(unit.forms) or _is_another_form(kept, unit):
         return False
-    # Russian's `few` has the same source as its `other`, but not the same words.
-    if len(unit.messages) == 1 and (form := unit.messages[0].form) and not form.is_usual:
-        return kept.context == unit.context and _keeps_codes(kept, unit)
     for form, text in zip(unit.forms, kept.target, strict=True):
         if not text.strip() or (unit.place and segments.has_letters(form) and not segments.has_letters(text)):
             return False
     has_markup = bool(kept.markup) or any(map(TAG.search, (*unit.forms, *kept.target)))
     return not has_markup or _keeps_codes(kept, unit)
+
+
+def _is_another_form(kept: KeptText, unit: Unit) -> bool:
+    """Russian's `few` has the same source as its `other`, but not the same words."""
+    ours, theirs = (re.split(r"[._]", context)[-1] for context in (unit.context, kept.context))
+    form = unit.messages[0].form if len(unit.messages) == 1 else None
+    if form and (not form.is_usual or (unit.is_spare and form.count)):
+        return ours != theirs or not _keeps_codes(kept, unit)
+    return ours != theirs and kept.by == "draft" and theirs in CATEGORIES[:-1]
 
 
 def _keeps_codes(kept: KeptText, unit: Unit) -> bool:

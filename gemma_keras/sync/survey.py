@@ -72,6 +72,8 @@ class OutputFile:
                 return False
             if unit.place and not (record and record.place and record.place.gap == unit.place.gap):
                 return False
+        if self.update.has_other_work:
+            return False
         has_keys = not any(step.unit.place for step in self.steps)
         return not (has_keys and _COMMENT.search(self.update.target_text or ""))
 
@@ -91,9 +93,9 @@ class Survey:
         kept = KeptText(
             source, unit.translation, *self.language.direction, unit.context, file.name, "unknown", unit.markup
         )
-        if not source or step.owner is None or unit.is_spare:
+        if not source or step.owner is None:
             return kept
-        return kept._replace(by="person" if step.owner is Owner.PERSON else "draft")
+        return kept._replace(by="person" if step.owner is Owner.PERSON and not unit.is_spare else "draft")
 
 
 def survey(project: Project, language: Language, lock: LockFile) -> Survey:
@@ -159,7 +161,7 @@ class _Missing:
 def _read(shown: str, source: Found | None, project: Project, found: Survey, missing: _Missing) -> OutputFile:
     """A file whose source is gone is read as its own source."""
     path, lock = real(shown), missing.lock
-    name, content = lock.name_of(path), sync_lock.content_of(path)
+    name, content = project.name_in(lock, path, found.language), sync_lock.content_of(path)
     target = None if content is None else InMemory(shown, content)
     original = (
         InMemory(source.name, source.content, project.text.encoding) if source else InMemory(shown, content or b"")
@@ -168,7 +170,7 @@ def _read(shown: str, source: Found | None, project: Project, found: Survey, mis
     records = lock.outputs[name].records if name in lock.outputs else {}
     if content and name not in lock.outputs:
         for other in sync_lock.around(path):
-            if other.path != lock.path and other.name_of(path) in other.outputs:
+            if other.path != lock.path and project.name_in(other, path, found.language) in other.outputs:
                 raise UserError(f"{shown} is kept by another lock than {lock.path}. Pass --lock={other.path}.")
         units = updating.begin(original, None, form, direction, {}).units if missing.names else []
         if earlier := missing.earlier_name(units):
@@ -187,7 +189,7 @@ def _has_conflict(content: bytes | None) -> bool:
 def _find_leftovers(found: Survey, project: Project, missing: _Missing) -> None:
     """Adds the outputs that the lock has in this language and project, but whose source is no longer among its own."""
     language, lock = found.language, missing.lock
-    current = {lock.name_of(real(language.file_for(source))) for source in project.sources}
+    current = {project.name_in(lock, real(language.file_for(source)), language) for source in project.sources}
     inputs = {lock.name_of(real(source.location)) for source in project.sources}
     folder = real(language.output)
     for name, synced in lock.outputs.items():

@@ -3,11 +3,13 @@
 import html
 import io
 import json
+import plistlib
 import re
 import zipfile
 from xml.sax.saxutils import escape
 
 import polib
+import yaml
 from lxml import etree
 from lxml import html as lxml_html
 from markdown_it import MarkdownIt
@@ -100,6 +102,36 @@ def markdown(texts):
     return "\n".join(frames[number % 4].format(text) for number, text in enumerate(texts))
 
 
+def unescaped(text):
+    """Undoes the backslashes of .properties and .strings."""
+    letters = {"n": "\n", "t": "\t", "r": "\r", "f": "\f"}
+    units = re.sub(r"\\[uU](\w{4})|\\(.)", lambda m: chr(int(m[1], 16)) if m[1] else letters.get(m[2], m[2]), text)
+    return units.encode("utf-16", "surrogatepass").decode("utf-16")
+
+
+def values_of(line, decode):
+    return lambda content: [decode(re.fullmatch(line, each)[1]) for each in content.decode().split("\n")]
+
+
+def read_php(content):
+    inside = re.fullmatch(r"(?s)<\?php return \[(.*)\];", content.decode())[1]
+    string = r"(?s)'((?:[^'\\]|\\.)*)',\n?"
+    assert not re.sub(string, "", inside)
+    return [re.sub(r"\\(['\\])", r"\1", text) for text in re.findall(string, inside)]
+
+
+def catalogue(texts):
+    strings = {
+        f"k{number}": {"localizations": {"en": {"stringUnit": {"state": "translated", "value": text}}}}
+        for number, text in enumerate(texts, 10)
+    }
+    return json.dumps({"sourceLanguage": "en", "strings": strings}, indent=2, separators=(",", " : "))
+
+
+def read_catalogue(content):
+    return [each["localizations"]["fr"]["stringUnit"]["value"] for each in json.loads(content)["strings"].values()]
+
+
 CUE = "{n}\n00:{n}:00,000 --> 00:{n}:02,000\n{0}\n"
 # Each format's name, a maker of files from plain words, and a reader of the texts in the translated file.
 FORMATS = {
@@ -120,6 +152,16 @@ FORMATS = {
         texts_of("target"),
     ),
     "a.json": (each('{"a": [@]}', '"{}"', ","), lambda content: json.loads(content)["a"]),
+    "a.yml": (each("en:\n@", "  k{n}: {0}"), lambda content: list(yaml.safe_load(content).popitem()[1].values())),
+    "a.properties": (each("@", "k{n} = {0}"), values_of(r"k\d+ = (.*)", unescaped)),
+    "a.strings": (each("@", '"k{n}" = "{0}";'), values_of(r'"k\d+" = "((?:[^"\\]|\\.)*)";', unescaped)),
+    "a.stringsdict": (
+        each('<plist version="1.0"><dict>@</dict></plist>', "<key>k{n}</key><string>{0}</string>"),
+        lambda content: list(plistlib.loads(content).values()),
+    ),
+    "a.xcstrings": (catalogue, read_catalogue),
+    "a.resx": (each("<root>@</root>", '<data name="k{n}"><value>{0}</value></data>'), texts_of("value")),
+    "a.php": (each("<?php return [@];", "'{}',"), read_php),
     "a.xml": (each("<resources>@</resources>", '<string name="s{n}">{0}</string>'), read_android),
     "a.ts": (
         each("<TS><context>@</context></TS>", "<message><source>{}</source><translation/></message>"),

@@ -23,6 +23,8 @@ def random_texts(seed, name):
     pieces = [*PIECES, "a\nb", "a\tb", "a  b", "東京"] if name in KEEP_LINES else PIECES
     # A dash that begins a subtitle marks a speaker.
     pieces = [piece for piece in pieces if not (name.endswith(("srt", "vtt")) and piece in ("-", ">"))]
+    # These two would read the sign as a label's key and as a plural's bar, when the text goes in again.
+    pieces = [piece for piece in pieces if {"a.resx": "&", "a.php": "|"}.get(name, "\0") not in piece]
     texts = []
     for number in range(20):
         words = rng.choices(pieces, k=rng.randint(1, 9))
@@ -42,6 +44,10 @@ def test_any_text_comes_out_as_text_and_goes_in_again(name):
 
         if name in ("a.po", "a.xlf", "a.xliff", "a.ts"):
             content = with_targets_as_sources(content)
+        elif name == "a.xcstrings":
+            content = make(texts)
+        elif name == "a.yml":
+            content = content.replace(b"fr:", b"en:", 1)
         again = parse(name, content)
         assert len(again.sources) > 15
         new = read(again.filled([f"New {source}" for source in again.sources]))

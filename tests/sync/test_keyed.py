@@ -62,7 +62,7 @@ def test_a_persons_extra_plural_forms_stay_while_their_plural_does(project):
     project.write("ru.json", {"file_one": "Файл", "file_few": "Файла", "file_other": "Файлов", "z": "Конец"})
     before = project.read("ru.json")
     project.sync_twice(languages="ru")
-    assert project.read("ru.json") == before
+    assert project.read("ru.json") == before.replace('  "file_other"', '  "file_many": "Mt Files",\n  "file_other"')
     project.write("en.json", {"z": "End"})
     project.sync_twice(languages="ru")
     assert project.json("ru.json") == {"z": "Конец"}
@@ -86,7 +86,7 @@ def test_arb_gets_its_locale_and_its_notes_follow_their_messages(project):
 
 
 @pytest.mark.parametrize(
-    ("content", "message"), [('{"a": "Un",}', "not valid JSON"), ('{"a": "Un", "a": "Une"}', "stands twice")]
+    ("content", "message"), [('{"a": "Un",,}', "not valid JSON"), ('{"a": "Un", "a": "Une"}', "stands twice")]
 )
 def test_a_broken_target_changes_nothing_in_any_language(project, content, message):
     project.write("en.json", {"a": "One"})

@@ -172,8 +172,8 @@ def test_a_plural_form_that_only_the_translation_has_follows_its_plural(project)
     project.sync(languages="pl")
     project.edit("en.json", "Files", "Folders")
     project.sync_twice(languages="pl")
-    assert project.json("pl.json") == {"n_one": "Plik", "n_few": "Mt Folders", "n_other": "Mt Folders"}
-    assert (project.kept("person"), project.kept("unknown")) == ([("Files", "Pliku")], [("Files", "Pliki")])
+    assert project.json("pl.json") == {"n_one": "Plik", **dict.fromkeys(["n_few", "n_many", "n_other"], "Mt Folders")}
+    assert (project.kept("person"), project.kept("draft")) == ([("Files", "Pliku")], [("Files", "Pliki")])
 
 
 @pytest.mark.parametrize(

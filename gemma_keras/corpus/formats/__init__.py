@@ -75,7 +75,7 @@ def recognise(file: InputFile) -> CorpusFormat | None:
         return BY_TITLE[found[0].title]
     named = file_formats.by_suffix(file.plain_name)
     if named and named.gives_pairs:
-        return OTHER_XML if named.is_xml else BY_TITLE[named.title]
+        return OTHER_XML if named.roots and named.is_xml else BY_TITLE[named.title]
     for form in _WITH_PAIRS:
         if form.pattern and re.search(form.pattern, text):
             return BY_TITLE[form.title]

@@ -10,7 +10,8 @@ from gemma_keras.corpus.context import Reading
 from gemma_keras.corpus.files.input_file import InputFile
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.corpus.tables.records import record_pairs
-from gemma_keras.documents import limits, locale_json
+from gemma_keras.documents import limits
+from gemma_keras.documents.keyed import json_file
 from gemma_keras.errors import UserError
 from gemma_keras.storage import kept_texts
 
@@ -48,7 +49,7 @@ def _kept_pairs(name: str, records: Iterable[tuple[str, Any]], reading: Reading)
 
 def is_one_object(file: InputFile) -> bool:
     """Whether the file starts as a locale file does: as an object that neither wraps records nor is one of several."""
-    start = file.peek()
+    start = json_file.without_comments(file.peek())
     return start.lstrip().startswith("{") and not re.search(r'\A\s*\{\s*"[^"]*"\s*:\s*\[\s*\{|\}\s*\{\s*"', start)
 
 
@@ -95,7 +96,7 @@ def _values(text: str, name: str, line: int, deepest: int = limits.NESTING) -> I
             raise limits.too_deep(origin) from None
         except ValueError as error:
             line += text.count("\n", start, getattr(error, "pos", start))
-            cause = locale_json.cause_of(error)
+            cause = json_file.cause_of(error)
             raise UserError(f"{name}:{line}: this record is not valid JSON ({cause}). Mend or remove it.") from None
         # Few records have enough brackets to pass the limit, and only those are walked.
         if text.count("{", start, done) + text.count("[", start, done) > deepest and _depth(value) > deepest:

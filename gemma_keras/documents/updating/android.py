@@ -69,7 +69,7 @@ class AndroidUpdate(KeyedUpdate):
     def context_of(self, item: Item) -> str:
         return android.context_of(item.node)
 
-    def escaped(self, text: Marked, source: Item, *, is_verbatim: bool) -> str:
+    def escaped(self, text: Marked, source: Item, own: Item | None, *, is_verbatim: bool) -> str:
         _, message = self._form(source)
         return android.markup_of(text if is_verbatim else android.as_format(source.node, text, message.text))
 

@@ -32,8 +32,8 @@ class KeyedUpdate(Update):
         """As the format's `entries` and `rewrite` give it."""
 
     @abc.abstractmethod
-    def escaped(self, text: Marked, source: Item, *, is_verbatim: bool) -> str:
-        """The value that spells a translation of `source`."""
+    def escaped(self, text: Marked, source: Item, own: Item | None, *, is_verbatim: bool) -> str:
+        """The value that spells a translation of `source`, in the target's entry `own` if it has one."""
 
     def message_of(self, item: Item, spelling: str) -> Message:
         """What to translate for an entry of the source. `spelling` is its text with any markup as tags."""
@@ -65,7 +65,7 @@ class KeyedUpdate(Update):
         for key, each in new.items():
             item, own = source.entries.get(key) or self._plurals[key], present.get(key)
             text = units.restored(each.texts[0] or "", self.codes_of(item))
-            value = self.escaped(text, item, is_verbatim=each.is_verbatim)
+            value = self.escaped(text, item, own, is_verbatim=each.is_verbatim)
             entries[key] = target.around(own, value) if own and own.inside else source.around(item, value)
         merge = Merge(source, self.target, entries)
         self.dropped += merge.dropped

@@ -1,14 +1,14 @@
 """A file as a tree of spans, and the merge that gives a target its source's entries in its own layout."""
 
 import dataclasses
-import itertools
 import re
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 _INDENTATION = re.compile(r"\n([ \t]+)\S")
 _LAST_LINE = re.compile(r"(?:\r?\n)?[ \t]*\Z")
-_COMMENT_ON_THE_LINE = re.compile(r"(?s)[ \t]*<!--.*?-->(?=[ \t\r]*\n)")
+_NEW_LINE = re.compile(r"[ \t]*\r?\n")
+XML_COMMENT = r"(?s:<!--.*?-->)"
 
 
 @dataclasses.dataclass(eq=False)
@@ -21,6 +21,8 @@ class Item:
         key: an entry's key in the whole file. Other items have none.
         stays_with: an item that only the target has stays while the source has a sibling of this name.
         follows: it holds no text, and the target has it whenever the source does.
+        separator: what stands between a group's children.
+        is_block: each of a group's children begins a line, and all begin in one column.
         node: whatever the format wants to find again.
     """
 
@@ -32,6 +34,8 @@ class Item:
     key: str | None = None
     stays_with: Hashable = None
     follows: bool = False
+    separator: str = ""
+    is_block: bool = False
     line: int = 0
     node: Any = None
 
@@ -47,13 +51,13 @@ class Item:
 
 
 class Outline:
-    """A file's text and its items. `separator` stands between siblings."""
+    """A file's text and its items. `comment` is a pattern for a comment that may follow an item on its line."""
 
-    def __init__(self, text: str, root: Item, separator: str = "") -> None:
-        self.text, self.root, self.separator = text, root, separator
+    def __init__(self, text: str, root: Item, comment: str = XML_COMMENT) -> None:
+        self.text, self.root, self.comment = text, root, comment or "(?!)"
         self.entries = {item.key or "": item for item in root.entries()}
         found = _INDENTATION.search(text, root.start)
-        self.indentation = found[1] if found else ""
+        self.indentation = found[1] if found and not root.is_block else ""
 
     def markup(self, item: Item) -> str:
         return self.text[item.start : item.end]
@@ -63,34 +67,51 @@ class Outline:
         start, end = item.inside or (item.end, item.end)
         return self.text[item.start : start] + inner + self.text[end : item.end]
 
+    def column(self, position: int) -> int:
+        return position - self.text.rfind("\n", 0, position) - 1
+
 
 class _Slot(NamedTuple):
-    """An item, with the comments and white space before it, and the comment that ends its line."""
+    """An item and its surroundings.
+
+    Attributes:
+        lead: the comments and white space before it.
+        padding: those between it and its separator.
+        tail: the comment that ends its line.
+    """
 
     item: Item
     lead: str
-    tail: str
+    padding: str = ""
+    tail: str = ""
+    has_separator: bool = False
 
 
-# What stands before an item, and its markup. An item that goes has None, and leaves only its comments.
-_Part = tuple[str, str | None]
+class _Part(NamedTuple):
+    """A slot of the new file. An item that goes has no `markup`, and leaves only its comments."""
+
+    slot: _Slot
+    markup: str | None
 
 
 def _slots(outline: Outline, group: Item) -> tuple[list[_Slot], str]:
     """The group's children, and what follows the last of them."""
     children, (start, end) = group.children or [], group.inside or (0, 0)
-    edges = [start, *(edge for child in children for edge in (child.start, child.end)), end]
-    lead, *gaps = (outline.text[first:last] for first, last in zip(edges[::2], edges[1::2], strict=True))
+    separator = re.escape(group.separator) or "(?!)"
+    after_item = re.compile(
+        rf"(?:(?P<padding>(?:\s|{outline.comment})*+){separator})?"
+        rf"(?P<tail>[ \t]*(?>{outline.comment})(?=[ \t\r]*(?:\n|\Z)))?"
+    )
     slots = []
-    for child, gap in zip(children, gaps, strict=True):
-        if outline.separator and outline.separator in gap:
-            tail, _, following = gap.partition(outline.separator)
-        else:
-            comment = _COMMENT_ON_THE_LINE.match(gap)
-            tail, following = (comment[0], gap[comment.end() :]) if comment else ("", gap)
-        slots.append(_Slot(child, lead, tail))
-        lead = following
-    return slots, lead
+    for child, limit in zip(children, [*(child.start for child in children[1:]), end], strict=False):
+        found = after_item.match(outline.text, child.end)
+        assert found is not None
+        tail = (found["tail"] or "") if found.end() <= limit else ""
+        lead, padding = outline.text[start : child.start], found["padding"]
+        has_separator = padding is not None and found.end("padding") < limit
+        slots.append(_Slot(child, lead, padding if has_separator else "", tail, has_separator))
+        start = child.end + len(tail) + (len(padding + group.separator) if has_separator else 0)
+    return slots, outline.text[start:end]
 
 
 class Merge:
@@ -117,13 +138,16 @@ class Merge:
         slots, closing = _slots(self._source, theirs)
         wanted = [slot for slot in slots if self._counts(slot.item)]
         if own is None or own.inside is None:
-            copies = (self._indented(lead) + self._item(item, None) + tail for item, lead, tail in wanted)
-            return self._source.around(theirs, self._source.separator.join(copies) + self._indented(closing))
+            parts = [
+                _Part(slot._replace(lead=self._indented(slot.lead)), self._item(slot.item, None)) for slot in wanted
+            ]
+            copy = self._source.around(theirs, _joined(self._source, theirs, slots, parts, self._indented(closing)))
+            return self._moved(copy, theirs, own)
         present, own_closing = _slots(self._target, own)
         parts = self._children(wanted, present)
-        if parts and not present:
+        if parts and not present and not own.is_block:
             own_closing = own_closing.rstrip() + _last_line(self._indented(closing))
-        return self._target.around(own, self._joined(parts) + own_closing)
+        return self._target.around(own, _joined(self._target, own, present, parts, own_closing))
 
     def _children(self, wanted: list[_Slot], present: list[_Slot]) -> list[_Part]:
         """In the source's order. What only the target has stays after the item that it followed."""
@@ -140,15 +164,16 @@ class Merge:
         # A new entry brings its note along only into a file that has such notes.
         has_notes = any(slot.item.stays_with and not slot.item.has_entries for slot in present)
         parts = self._only_ours(after.get(None, []), by_name)
-        for item, lead, _ in wanted:
+        for item, lead, *_ in wanted:
             if by_name[item.name] is not item:
                 continue
             if own := shared.get(item.name):
-                parts.append((own.lead, self._item(item, own.item) + own.tail))
+                parts.append(_Part(own, self._item(item, own.item)))
                 parts += self._only_ours(after.get(item.name, []), by_name)
             elif item.has_entries or item.follows or (has_notes and item.stays_with and item.stays_with not in shared):
                 layout = present[-1].lead if present else self._indented(lead)
-                parts.append((_last_line(layout), self._item(item, None)))
+                markup = self._moved(self._item(item, None), item, present[-1].item if present else None)
+                parts.append(_Part(_Slot(item, _last_line(layout)), markup))
         return parts
 
     def _counts(self, item: Item) -> bool:
@@ -158,7 +183,8 @@ class Merge:
     def _only_ours(self, slots: list[_Slot], siblings: Mapping[Hashable, Item]) -> list[_Part]:
         """The items that the source lacks at this place."""
         parts: list[_Part] = []
-        for item, lead, tail in slots:
+        for slot in slots:
+            item = slot.item
             if item.key is not None:
                 stays = item.key in self._entries and item.key not in self._source.entries
             else:
@@ -166,24 +192,28 @@ class Merge:
                 is_orphan = item.stays_with is not None and item.stays_with not in siblings
                 stays = not (item.has_entries or item.follows or is_replaced or is_orphan)
             if stays:
-                parts.append((lead, (self._entries[item.key] if item.key else self._target.markup(item)) + tail))
+                parts.append(_Part(slot, self._entries[item.key] if item.key else self._target.markup(item)))
             else:
-                parts.append(((lead + tail).rstrip() + self._drop(item), None))
+                parts.append(_Part(_Slot(item, self._comments(slot)), None))
         return parts
 
-    def _drop(self, item: Item) -> str:
-        """Gives the comments inside an item that goes."""
+    def _comments(self, slot: _Slot) -> str:
+        """Gives the comments around and inside an item that goes."""
+        item, around = slot.item, _in_turn([slot.lead, slot.padding, slot.tail]).rstrip()
         if item.key is not None or item.follows:
-            return ""
+            return around
         if not item.has_entries:
             self.dropped.append(self._target.markup(item))
-            return ""
+            return around
         slots, closing = _slots(self._target, item)
-        return "".join((lead + tail).rstrip() + self._drop(child) for child, lead, tail in slots) + closing.rstrip()
+        return _in_turn([around, *map(self._comments, slots), closing.rstrip()])
 
-    def _joined(self, parts: list[_Part]) -> str:
-        separators = itertools.chain([""], itertools.repeat(self._source.separator))
-        return "".join(lead if markup is None else next(separators) + lead + markup for lead, markup in parts)
+    def _moved(self, markup: str, theirs: Item, place: Item | None) -> str:
+        """A copy from the source, in the column of the target's item `place` if indentation is the format's syntax."""
+        if place is None or not self._source.root.is_block:
+            return markup
+        shift = self._target.column(place.start) - self._source.column(theirs.start)
+        return re.sub(r"\n( *)(?=[^\r\n])", lambda found: "\n" + " " * (len(found[1]) + shift), markup)
 
     def _indented(self, layout: str) -> str:
         """The source's white space, in the target's steps of indentation."""
@@ -191,6 +221,43 @@ class Merge:
         if not old or not new:
             return layout
         return re.sub(r"\n([ \t]*)", lambda found: "\n" + found[1].replace(old, new), layout)
+
+
+def _joined(outline: Outline, group: Item, slots: list[_Slot], parts: list[_Part], closing: str) -> str:
+    """The new inside of a group that had `slots`."""
+    staying = [part for part in parts if part.markup is not None]
+    ends_with_separator = bool(slots) and slots[-1].has_separator
+    new_line = "\n" + " " * outline.column(slots[0].item.start) if slots and group.is_block else "\n"
+    pieces, comments = [], ""
+    for part in parts:
+        slot, lead = part.slot, part.slot.lead
+        if group.is_block and not _NEW_LINE.match(lead) and (part.markup is not None or lead):
+            lead = "\n" + lead if "\n" in lead or part.markup is None else new_line
+        comments = _in_turn([comments, lead]) if lead or part.markup is None else _ended(comments)
+        if part.markup is not None:
+            separator = group.separator if part is not staying[-1] or ends_with_separator else ""
+            pieces += [comments, part.markup, slot.padding, separator]
+            comments = slot.tail
+    inside = "".join(pieces) + (_in_turn([comments, closing]) if closing or group.is_block else _ended(comments))
+    start, _ = group.inside or (0, 0)
+    if group.is_block and not _NEW_LINE.match(outline.text, start) and (slots or start == 0):
+        # The first child stands at the start of the file, or after the dash of a list.
+        return inside.lstrip() if outline.column(start) else inside.lstrip("\r\n")
+    return inside
+
+
+def _in_turn(layouts: list[str]) -> str:
+    """Comments and white space one after the other, so that a comment which runs to its line's end takes in no more."""
+    joined = ""
+    for layout in filter(None, layouts):
+        joined = (joined if _NEW_LINE.match(layout) else _ended(joined)) + layout
+    return joined
+
+
+def _ended(layout: str) -> str:
+    last_line = layout.rpartition("\n")[2].strip()
+    is_open = last_line.startswith(("//", "#", "!")) or (last_line and not last_line.endswith(("-->", "*/")))
+    return layout + "\n" if is_open else layout
 
 
 def _is_same_kind(theirs: Item, own: Item) -> bool:

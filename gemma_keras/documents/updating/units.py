@@ -43,6 +43,7 @@ class Unit(NamedTuple):
         is_spare: a plural form that only the target language has. It is kept, but is no memory for its source.
         is_obsolete: an entry that the file keeps only as a comment.
         is_counted: a plural form that may leave out its number, or add it.
+        is_literal: a path, a colour or the like, which is copied and never translated.
         markup: how the file spells the translation, if it has codes.
         messages: the `forms` with their syntax and their counts. Without these they are prose.
     """
@@ -59,6 +60,7 @@ class Unit(NamedTuple):
     is_spare: bool = False
     is_obsolete: bool = False
     is_counted: bool = False
+    is_literal: bool = False
     markup: str = ""
     place: Place | None = None
     messages: tuple[Message, ...] = ()
@@ -113,9 +115,10 @@ class Update(abc.ABC):
     Attributes:
         records: the lock's, by the keys of `units`.
         has_marks: whether the format can mark a translation as not yet approved.
+        has_other_work: whether the target holds something besides its units that a person may have written.
     """
 
-    has_marks = False
+    has_marks = has_other_work = False
 
     def __init__(
         self,
@@ -153,7 +156,7 @@ class Update(abc.ABC):
 
     def encode(self, text: str) -> bytes:
         """As the file that was decoded last, which is the target if there is one."""
-        return self._decoded.as_unicode(text) if self.target_text is None else self._decoded.as_it_was(text)
+        return self._decoded.as_translation(text) if self.target_text is None else self._decoded.as_it_was(text)
 
     def filler(self, file: InMemory) -> Filler:
         """One that changes no text."""
