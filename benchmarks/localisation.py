@@ -2,8 +2,10 @@
 
 import argparse
 import dataclasses
+import functools
 import json
 import random
+import re
 import resource
 import time
 from pathlib import Path
@@ -28,7 +30,10 @@ class Trial:
         self.model = loading.load(ModelConfig(model=options.run), PromptConfig())
         self.direction = next(each for each in self.model.directions if each.target_lang == options.target_lang)
         self.config = DecodeConfig(decoding=options.decoding)
-        self.pairs = gemma_keras.read_pairs(options.data, **self.direction._asdict())[: options.pairs]
+
+    @functools.cached_property
+    def pairs(self) -> list[gemma_keras.Pair]:
+        return gemma_keras.read_pairs(self.options.data, **self.direction._asdict())[: self.options.pairs]
 
     def checked(self, sources: list[str], **resources: object) -> list:
         from gemma_keras.inference.translation import Pipeline
@@ -82,6 +87,22 @@ def terms(trial: Trial) -> None:
         print(f"| {name} | {met} | {trial.chrf(name, outputs, references)} |", flush=True)
 
 
+def tagged_terms(trial: Trial) -> None:
+    """Model-written sentences in which a term fills a pair of tags. Its target is not the word that a model expects."""
+    glossary = {"dog": "toutou", "car": "véhicule", "book": "ouvrage", "house": "demeure"}
+    glossary |= {"doctor": "toubib", "money": "monnaie"}
+    sources = Path(__file__).with_name("tagged_terms.txt").read_text(encoding="utf-8").splitlines()
+    held = inside = ran_on = 0
+    for result in trial.checked(sources, glossary=glossary):
+        print(result.text)
+        held += not result.missed
+        inside += f"<b>{result.terms[0].targets[0]}</b>" in result.text.lower()
+        ran_on += len(re.findall(r"[.?!]+", result.text)) > 1
+    harness.table(
+        ["sentences", "with the term", "with it in its tags", "running on"], [len(sources), held, inside, ran_on]
+    )
+
+
 def paragraphs(trial: Trial) -> None:
     """Twelve sentences on one line, against the same one by one. Headlines, which have no final mark, are left out."""
 
@@ -125,9 +146,9 @@ def index(options: argparse.Namespace) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    trials = {trial.__name__: trial for trial in (tags, terms, paragraphs)}
+    trials = {trial.__name__: trial for trial in (tags, terms, tagged_terms, paragraphs)}
     parser.add_argument("what", choices=[*trials, "index"])
-    parser.add_argument("--data", required=True)
+    parser.add_argument("--data", help="Pairs, for all but tagged_terms.")
     parser.add_argument("--pairs", type=int)
     parser.add_argument("--run")
     parser.add_argument("--target_lang", default="fr")

@@ -1,19 +1,15 @@
-"""What can be wrong with the translation of one piece of text, and the stricter request that may mend it."""
+"""What can be wrong with the translation of one piece of text."""
 
 import dataclasses
-import functools
 
 from gemma_keras.corpus.pairs import Pair
-from gemma_keras.inference import phrases
 from gemma_keras.inference.generator import Generator, Translation
-from gemma_keras.inference.requests import Constraints, Request
-from gemma_keras.text import codes, degenerate, icu, icu_plurals, proofreading
+from gemma_keras.inference.requests import Request
+from gemma_keras.text import codes, degenerate, enclosures, icu, icu_plurals, proofreading
+from gemma_keras.text.enclosures import Enclosure
 from gemma_keras.text.glossary import Glossary, Term
 from gemma_keras.text.memory import Match
 from gemma_keras.text.segment import Checked, Problem
-
-_MOST_CODES = 64
-_NO_LOOPS = Constraints(repetition_penalty=1.2, no_repeat_ngram_size=4, prompt_repeats=False)
 
 
 class Checker:
@@ -51,36 +47,13 @@ class Checker:
             return (missed,)
         surplus = codes.surplus(pair.source, draft.text)
         lost_codes = not codes.are_kept(pair.source, codes.remove(draft.text, surplus))
-        return len(self._degenerate(pair, draft)), lost_codes, missed, len(surplus)
+        return len(self._degenerate(pair, draft)), lost_codes, missed, self._misplaced(pair, draft.text), len(surplus)
 
-    def stricter_request(self, pair: Pair, line: int, match: Match | None, draft: Translation) -> Request:
-        """Requires the codes and the terms, and bans a new line, and the draft's loop or invented codes."""
-        vocabulary, glossary = self._generator.encoder.vocabulary, self.glossary(pair)
-        source, translates = pair.source, self.translates(pair)
-        with_codes = translates and len(codes.find(source)) <= _MOST_CODES
-        required = phrases.for_codes(source, vocabulary) if with_codes else []
-        for term in reversed(glossary.find(pair.source)):
-            used = glossary.form_used(term, draft.text)
-            forms = [*term.targets, *filter(None, [used])]
-            required.append(phrases.for_term(forms, vocabulary, verbatim=term.verbatim))
-            if not used and translates:
-                # A model copies a foreign word in its source, so the term takes the place of the model's own word.
-                source = source[: term.start] + term.targets[0] + source[term.start + len(term.source) :]
-        invented = {code.text for code in codes.surplus(pair.source, draft.text) if code.text not in pair.source}
-        texts = (space + text for text in sorted(invented) for space in ("", " ") if translates)
-        banned = phrases.spellings(texts, vocabulary)
-        if translates and "\n" not in pair.source:
-            # An untuned model ends its text with a line break.
-            banned += [[token] for token in sorted(vocabulary.line_breaks - self._generator.stops)]
-        guard = _NO_LOOPS if translates and degenerate.loops(draft.text, pair.source) else Constraints()
-        request = self.request(pair._replace(source=source), line, match, self._generator.config.beam_size)
-        constraints = dataclasses.replace(guard or request.constraints, required=required, banned=banned)
-        return dataclasses.replace(request, constraints=constraints)
-
-    def best(self, pair: Pair, retried: Translation, draft: Translation) -> Translation:
-        """The first of the second search's outputs, and then the first search's, that has the fewest faults."""
-        others = (other._replace(alternatives=retried.alternatives) for other in retried.alternatives)
-        return min([retried, *others, draft], key=functools.partial(self.faults, pair))
+    def term_in(self, pair: Pair, enclosure: Enclosure) -> Term | None:
+        """The glossary's term that fills this pair of the source's codes."""
+        return next(
+            (term for term in self.glossary(pair).find(enclosure.words) if term.source == enclosure.words.strip()), None
+        )
 
     def finished(self, pair: Pair, draft: Translation) -> Checked:
         """The draft with its codes put right and its problems named, and the alternatives that are no worse."""
@@ -118,6 +91,16 @@ class Checker:
     def _missed(self, pair: Pair, text: str) -> list[Term]:
         glossary = self.glossary(pair)
         return glossary.missed(glossary.find(pair.source), text)
+
+    def _misplaced(self, pair: Pair, text: str) -> int:
+        """How many terms fill a pair of codes in the source, and are not between those codes in the text."""
+        glossary, count = self.glossary(pair), 0
+        for enclosure in enclosures.find(pair.source) if glossary else ():
+            inside = (each.words for each in enclosures.find(text) if each.opening == enclosure.opening)
+            term = self.term_in(pair, enclosure)
+            if term and not any(glossary.form_used(term, each) for each in inside):
+                count += 1
+        return count
 
     def _degenerate(self, pair: Pair, draft: Translation) -> set[Problem]:
         capped = draft.cut_off and self._generator.config.max_new_tokens

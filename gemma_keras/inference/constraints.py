@@ -28,6 +28,7 @@ class Rules(NamedTuple):
         once: `[phrases]`.
         after, closes: `[phrases, phrases]`, whether the first follows the second, and whether it closes it.
         penalty, ngram_size, repeats_from: the guard against loops, each 0 for none, and where it counts from.
+        ends_early: as in `Constraints`.
     """
 
     token: Array
@@ -42,6 +43,7 @@ class Rules(NamedTuple):
     penalty: Array
     ngram_size: Array
     repeats_from: Array
+    ends_early: Array
 
     @classmethod
     def of(cls, request: Request) -> Self:
@@ -76,6 +78,7 @@ class Rules(NamedTuple):
             penalty=np.float32(0 if asked.repetition_penalty == 1 else asked.repetition_penalty),
             ngram_size=np.int32(asked.no_repeat_ngram_size),
             repeats_from=np.int32(0 if asked.prompt_repeats else len(request.prompt)),
+            ends_early=np.bool_(asked.ends_early),
         )
 
 

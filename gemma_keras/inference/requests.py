@@ -35,6 +35,8 @@ class Constraints:
         repetition_penalty: a token that has occurred has a positive score divided by this, a negative one multiplied.
         no_repeat_ngram_size: no run of this many tokens occurs twice; 0 for no limit.
         prompt_repeats: whether the prompt's tokens count as having occurred for those two, as in transformers.
+        ends_early: a hypothesis that holds every phrase must end where a stop is its likeliest token. Ranking by the
+            mean log-probability would otherwise spread a costly phrase over as many easy tokens as it can add.
     """
 
     required: Sequence[Phrase] = ()
@@ -42,6 +44,7 @@ class Constraints:
     repetition_penalty: float = 1.0
     no_repeat_ngram_size: int = 0
     prompt_repeats: bool = True
+    ends_early: bool = False
 
     def __post_init__(self) -> None:
         if not all(self.banned) or not all(each.alternatives and all(each.alternatives) for each in self.required):

@@ -212,6 +212,8 @@ def _with_offers(stops: jax.Array, state: State, own: logits.Likeliest, by_node:
     pressed = (progress.forced > 0) | stops[own.ids[:, 0]] | (state.cap - state.length <= needed + 1)
     pressed = (pressed & is_offer.any(axis=1))[:, None]
     ruled_out = pressed | same.any(axis=2) | (stops[own.ids] & (needed > 0)[:, None])
+    has_to_end = rules.ends_early & (needed == 0) & stops[own.ids[:, 0]]
+    ruled_out |= has_to_end[:, None] & ~stops[own.ids]
     forced = pressed | ~same[:, : len(same)].any(axis=1)  # The search would not have taken it unasked.
     return _NextTokens(
         jnp.concatenate([jnp.where(ruled_out, -jnp.inf, own.scores), offer_scores], axis=1),

@@ -16,6 +16,7 @@ from gemma_keras.corpus.pairs import Pair
 from gemma_keras.documents import messages
 from gemma_keras.inference.checking import Checker
 from gemma_keras.inference.generator import LONGEST_SOURCE, Generator, Translation, longest_first
+from gemma_keras.inference.mending import Mender, Searches
 from gemma_keras.inference.requests import Constraints, Request
 from gemma_keras.model.loaded import LoadedModel
 from gemma_keras.text import icu, segments, writing
@@ -64,14 +65,12 @@ class _Piece(NamedTuple):
 
 @dataclasses.dataclass(eq=False)
 class _Attempt:
-    """The search for a piece, which all pieces with the same `key` wait for. `draft` is what a first search gave."""
+    """The search for a piece, which all pieces with the same `key` wait for."""
 
     key: Hashable
     pair: Pair
-    line: int
-    match: Match | None
+    searches: Searches
     waiting: list[_Piece] = dataclasses.field(default_factory=list)
-    draft: Translation | None = None
 
 
 class Pipeline:
@@ -175,8 +174,9 @@ class Pipeline:
                 request = self._checker.request(pair, task.line, match, task.n_best)
                 key = self._key(pair, request)
                 if key not in self._by_key:
-                    self._attempts[request] = self._by_key[key] = _Attempt(key, pair, task.line, match)
-                    new.append(request)
+                    searches = Mender(self._generator, self._checker, task.line, match).searches(pair, request)
+                    self._attempts[request] = self._by_key[key] = _Attempt(key, pair, searches)
+                    new.append(next(searches))
                 self._by_key[key].waiting.append(piece)
         self._generator.engine.submit(longest_first(new))
 
@@ -258,14 +258,15 @@ class Pipeline:
         return self._checker.remembered(pair) if self._reuse else None
 
     def _receive(self, attempt: _Attempt, draft: Translation) -> None:
-        if attempt.draft:
-            draft = self._checker.best(attempt.pair, draft, attempt.draft)
-        elif any(self._checker.faults(attempt.pair, draft)):
-            retry = self._checker.stricter_request(attempt.pair, attempt.line, attempt.match, draft)
-            attempt.draft = draft
+        try:
+            retry = attempt.searches.send(draft)
+        except StopIteration as end:
+            self._finish(attempt, end.value)
+        else:
             self._attempts[retry] = attempt
             self._retries.append(retry)
-            return
+
+    def _finish(self, attempt: _Attempt, draft: Translation) -> None:
         checked = self._checker.finished(attempt.pair, draft)
         del self._by_key[attempt.key]
         for piece in attempt.waiting:

@@ -132,6 +132,22 @@ def test_a_wide_beam_finds_the_best_text_of_all_and_the_best_with_a_phrase():
     assert len(places) > 1
 
 
+def test_a_search_that_ends_early_never_goes_past_a_likeliest_stop_once_it_has_its_phrase():
+    after, prompt = plain.uncached("gemma1", backbone(4), 8), [2, 0, 2]
+    likeliest = after([[*prompt, word] for word in range(4)]).argmax(axis=1).tolist()
+    word, stop = next((word, best) for word, best in enumerate(likeliest) if best != word)
+    engine = plain.engine_for(backbone(4), Beam(36, 4, 1.0), {stop}, rows=36)
+
+    def runs_on(ends_early):
+        rules = Constraints(required=[Phrase([[word]])], ends_early=ends_early)
+        [outputs] = plain.outputs(engine, [Request(prompt=prompt, cap=4, n_best=36, constraints=rules)])
+        assert [word, stop] in [output.tokens for output in outputs]
+        return any(output.tokens[0] == word and output.tokens[1] != stop for output in outputs)
+
+    assert runs_on(ends_early=False)
+    assert not runs_on(ends_early=True)
+
+
 @pytest.mark.parametrize("required", [[Phrase([[]])], [Phrase([[2]], after=[1], closed_by=1), Phrase([[3]])]])
 def test_an_empty_phrase_and_a_circular_order_are_refused(required):
     with pytest.raises(ValueError, match=r"no tokens|cycle"):

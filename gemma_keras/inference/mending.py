@@ -1,0 +1,106 @@
+"""The further searches for a piece whose first translation has faults."""
+
+import collections.abc
+import dataclasses
+import functools
+
+from gemma_keras.corpus.pairs import Pair
+from gemma_keras.inference import phrases
+from gemma_keras.inference.checking import Checker
+from gemma_keras.inference.generator import Generator, Translation
+from gemma_keras.inference.requests import Constraints, Request
+from gemma_keras.text import codes, degenerate, enclosures
+from gemma_keras.text.enclosures import Enclosure, Span
+from gemma_keras.text.memory import Match
+
+_MOST_CODES, _MOST_ENCLOSURES = 64, 6
+_NO_LOOPS = Constraints(repetition_penalty=1.2, no_repeat_ngram_size=4, prompt_repeats=False)
+
+# Each yields requests one at a time, and is sent each one's translation.
+Searches = collections.abc.Generator[Request, Translation, Translation]
+_Placing = collections.abc.Generator[Request, Translation, Translation | None]
+
+
+@dataclasses.dataclass(frozen=True)
+class Mender:
+    """The searches for the source of one pair. `match` is the first that its prompt shows."""
+
+    generator: Generator
+    checker: Checker
+    line: int
+    match: Match | None
+
+    def searches(self, pair: Pair, first: Request) -> Searches:
+        """Most pieces need only the `first`."""
+        draft = yield first
+        if not any(self.checker.faults(pair, draft)):
+            return draft
+        placed = yield from self._without_tags(pair, draft)
+        if placed:
+            draft = self._best(pair, placed, draft)
+        return (yield from self._under_constraints(pair, draft))
+
+    def _without_tags(self, pair: Pair, draft: Translation) -> _Placing:
+        """Mends the text as if it had no pairs of codes, and then puts each pair around its own words.
+
+        A model that is made to write tags that it does not expect puts them on other words, or spoils the sentence.
+        """
+        enclosed = enclosures.find(pair.source) if self.checker.translates(pair) else []
+        has_tags = codes.are_kept(pair.source, codes.remove(draft.text, codes.surplus(pair.source, draft.text)))
+        is_needed = not has_tags or any(self.checker.term_in(pair, each) for each in enclosed)
+        if not (is_needed and 0 < len(enclosed) <= _MOST_ENCLOSURES):
+            return None
+        bare = pair._replace(source=enclosures.removed(pair.source, enclosed))
+        draft = draft._replace(text=enclosures.removed(draft.text, enclosed), alternatives=())
+        draft = yield from self._under_constraints(bare, draft)
+        places: dict[Span, Enclosure] = {}
+        for enclosure in enclosed:
+            term = self.checker.term_in(pair, enclosure)
+            known = self.checker.glossary(pair).form_used(term, draft.text) if term else enclosure.words
+            span = enclosures.locate([known or ""], draft.text, places, exact=True)
+            if span is None and not term:
+                alone = yield self._request(pair._replace(source=enclosure.words.strip()))
+                span = enclosures.locate((each.text for each in (alone, *alone.alternatives)), draft.text, places)
+            if span is None:
+                return None
+            places[span] = enclosure
+        return draft._replace(text=enclosures.put_around(draft.text, places), alternatives=())
+
+    def _under_constraints(self, pair: Pair, draft: Translation) -> Searches:
+        if not any(self.checker.faults(pair, draft)):
+            return draft
+        return self._best(pair, (yield self._stricter_request(pair, draft)), draft)
+
+    def _request(self, pair: Pair) -> Request:
+        return self.checker.request(pair, self.line, self.match, self.generator.config.beam_size)
+
+    def _stricter_request(self, pair: Pair, draft: Translation) -> Request:
+        """Requires the codes and the terms, and bans a new line, and the draft's loop or invented codes."""
+        vocabulary, glossary = self.generator.encoder.vocabulary, self.checker.glossary(pair)
+        source, translates = pair.source, self.checker.translates(pair)
+        with_codes = translates and len(codes.find(source)) <= _MOST_CODES
+        required = phrases.for_codes(source, vocabulary) if with_codes else []
+        for term in reversed(glossary.find(pair.source)):
+            used = glossary.form_used(term, draft.text)
+            forms = [*term.targets, *filter(None, [used])]
+            required.append(phrases.for_term(forms, vocabulary, verbatim=term.verbatim))
+            if not used and translates:
+                # A model copies a foreign word in its source, so the term takes the place of the model's own word.
+                source = source[: term.start] + term.targets[0] + source[term.start + len(term.source) :]
+        invented = {code.text for code in codes.surplus(pair.source, draft.text) if code.text not in pair.source}
+        texts = (space + text for text in sorted(invented) for space in ("", " ") if translates)
+        banned = phrases.spellings(texts, vocabulary)
+        if translates and "\n" not in pair.source:
+            # An untuned model ends its text with a line break.
+            banned += [[token] for token in sorted(vocabulary.line_breaks - self.generator.stops)]
+        guard = _NO_LOOPS if translates and degenerate.loops(draft.text, pair.source) else Constraints()
+        request = self._request(pair._replace(source=source))
+        constraints = dataclasses.replace(
+            guard or request.constraints, required=required, banned=banned, ends_early=bool(required)
+        )
+        return dataclasses.replace(request, constraints=constraints)
+
+    def _best(self, pair: Pair, retried: Translation, draft: Translation) -> Translation:
+        """The first of the later search's outputs, and then the earlier one's, that has the fewest faults."""
+        others = (other._replace(alternatives=retried.alternatives) for other in retried.alternatives)
+        return min([retried, *others, draft], key=functools.partial(self.checker.faults, pair))

@@ -1,0 +1,65 @@
+"""A pair of tags that a model has lost goes around its own words."""
+
+import pytest
+
+import gemma_keras
+from gemma_keras.text import enclosures
+from gemma_keras.text.segment import Problem
+from tests.inference.scripted import answer_with
+from tests.inference.test_translation import network, pipeline  # noqa: F401
+
+
+@pytest.mark.parametrize(
+    ("source", "found"),
+    [
+        ("A <b><i>red</i></b> [hat](a.md) {x}<br/>.", [("<b><i>", "red", "</i></b>"), ("[", "hat", "](a.md)")]),
+        ("A <b>red <i>hat</i></b>.", []),
+        ("A <b>red {x}</b> <i>hat</i>.", []),
+        ("A <b>{x}</b> hat.", []),
+        ("A <b></b> hat.", []),
+    ],
+)
+def test_only_pairs_around_plain_words_are_enclosures(source, found):
+    assert [(each.opening, each.words, each.closing) for each in enclosures.find(source)] == found
+
+
+@pytest.mark.parametrize(
+    ("answers", "wanted"),
+    [
+        ({"Who is your <b>father</b>?": "Qui est votre père ?", "father": "Père."}, "Qui est votre <b>père</b> ?"),
+        ({"In <b>Paris</b>, {x}.": "{x}, à <i>Paris</i>.", "In Paris, {x}.": "{x}, à Paris."}, "{x}, à <b>Paris</b>."),
+        (
+            {"<b>Cat</b> or <i>cat</i>?": "Chat ou chats ?", "Cat": "Chat", "cat": "chat"},
+            "<b>Chat</b> ou <i>chats</i> ?",
+        ),
+        ({"Press [Save](a.md).": "保存を押します。", "Save": "保存"}, "[保存](a.md)を押します。"),
+        (
+            {"The <b>dog</b> is in.": "Le chien est là.", "The toutou is in.": "Le toutou est là."},
+            "Le <b>toutou</b> est là.",
+        ),
+        ({"A <b>dog</b> is in.": "Un toutou <b>est</b> là."}, "Un <b>toutou</b> est là."),
+    ],
+)
+def test_tags_go_around_the_translation_of_their_words(network, monkeypatch, answers, wanted):  # noqa: F811
+    asked = answer_with(monkeypatch, answers.__getitem__)
+    [result] = pipeline(network, glossary={"dog": "toutou"}).translate([next(iter(answers))])
+    assert (result.text, result.problems) == (wanted, [])
+    assert len(asked) == len(answers)
+
+
+def test_words_that_are_not_in_the_translation_leave_it_to_the_search_under_constraints(network, monkeypatch):  # noqa: F811
+    answers = iter(["Il pleut des cordes.", "chats", "Il pleut <b>des cordes</b>."])
+    asked = answer_with(monkeypatch, lambda _: next(answers))
+    [result] = pipeline(network).translate(["It rains <b>cats</b>."])
+    assert (result.text, result.problems) == ("Il pleut <b>des cordes</b>.", [])
+    assert [len(request.constraints.required) for request in asked] == [0, 0, 2]
+    assert asked[-1].constraints.ends_early
+
+
+def test_a_whole_prompt_s_tags_are_not_mended(network, monkeypatch):  # noqa: F811
+    answer_with(monkeypatch, lambda _: "Un toutou.")
+    [result] = pipeline(network, glossary={"dog": "toutou"}).translate(
+        [gemma_keras.Pair("<b>dog</b>", "", whole_prompt=True)]
+    )
+    assert Problem.CODES_GUESSED not in result.problems
+    assert result.text == "Un toutou."
