@@ -20,7 +20,7 @@ WITH_CODES = [
     'Press <g id="1">Save</g> or <b><i>Quit</i></b>.',
     "Hello {name}, you have %d of %s (%s).",
     "See [the guide](https://example.org/a) and `make`.",
-    "{n, plural, one {# cat} other {# cats}} ran.",
+    "{who, select, cat {A cat} other {Nobody}} ran.",
 ]
 MEANINGS = [("Ouvrir", "menu"), ("Ouvrir", "button"), ("Ouvert", "status")]
 
