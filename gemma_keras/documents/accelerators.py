@@ -11,7 +11,9 @@ from gemma_keras.text import codes
 _LONGEST_LABEL = 100
 _CAPITALISED = re.compile(r"(?:^|\s)([&_])[A-Z][a-z]*\b(?!\()|^[A-Z][a-z]*(&)[a-z]+\b")
 _ABBREVIATION = re.compile(r"(?!O&K)[A-Z]{1,2}&[A-Z]s?")
-_IDENTIFIER = re.compile(r"[a-z]{3,}_[a-z]{3,}|[a-z]+_(?:id|t|at)|[A-Z\d]{2,}_[A-Z\d]{2,}|[a-z]+_[A-Z\d].*")
+_IDENTIFIER = re.compile(
+    r"[a-z]{3,}_[a-z]{3,}|[a-z]+_(?:id|t|at)|[A-Z\d]{2,}_[A-Z\d]{2,}|[a-z]+_[A-Z\d].*|\w{2,}_[A-Z][a-z]+"
+)
 # Chinese, Japanese and Korean labels have their key behind them.
 _BEHIND = re.compile(r" ?[(（][&_]\w[)）]")
 _ENDING = re.compile(r"(?:\.\.\.|[…:：?？]|</\w+>|\s)*\Z")
@@ -87,11 +89,11 @@ def label(text: str, sign: str) -> Label:
 
 
 def sign_in(texts: Sequence[str]) -> str:
-    """The sign that a hundredth of the texts have in a capitalised word, if there is one."""
+    """The sign that marks a key in a capitalised word in at least one of 500 texts, if there is one."""
     likely = (found for found in map(_CAPITALISED.search, texts) if found)
     signs = [sign for found in likely for sign in filter(None, found.groups()) if label(found.string, sign).key]
     commonest = max("&_", key=signs.count)
-    return commonest if signs.count(commonest) >= max(len(texts) / 100, 1) else ""
+    return commonest if signs.count(commonest) >= max(len(texts) / 500, 1) else ""
 
 
 def _is_key(text: str, place: int) -> bool:

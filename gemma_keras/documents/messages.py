@@ -31,7 +31,7 @@ class Message(NamedTuple):
     @property
     def has_number(self) -> bool:
         """Whether the model is shown a number in place of its count."""
-        return self.form is not None and self.form.count is not None
+        return self.form is not None and self.form.sample is not None
 
     @property
     def origin(self) -> str:
@@ -138,10 +138,12 @@ def _pair(message: Message, translation: str) -> tuple[Marked, Marked]:
     source, syntax, form = message.text, message.syntax.of_message(message.text), message.form
     if form and len(syntax.find(translation)) < len(syntax.find(source)):
         # The translation has no count, as in "Une tasse".
-        is_shown = form.count is not None and not (form.is_usual and message.given)
-        source = form.count.shown(source, syntax.find) if form.count and is_shown else message.given or source
-    elif form and form.count and form.count.places(translation, syntax.find):
-        source, translation = (form.count.shown(text, syntax.find) for text in (source, translation))
+        if form.sample and not (form.is_usual and message.given):
+            source = form.sample.shown(source, syntax.find)
+        else:
+            source = message.given or source
+    elif form and form.sample and form.sample.places(translation, syntax.find):
+        source, translation = (form.sample.shown(text, syntax.find) for text in (source, translation))
     has_label = accelerators.label(source, syntax.accelerator).text != source
     first, second = (
         _shown(accelerators.label(text, syntax.accelerator if has_label else "").text, syntax)
@@ -176,7 +178,7 @@ class _Spelling:
         has_codes = len(self._marked) > 1 or not isinstance(self._marked[0], str)
         self._spelt = marked.Spelt(self._marked) if has_codes else None
         self._plain = self._spelt.source if self._spelt else marked.words(self._marked)
-        self._count = self._spelt_count(form.count) if form and form.count else None
+        self._count = self._spelt_count(form.sample) if form and form.sample else None
         self._icu = icu_plurals.Expanded(self._count.shown(self._plain) if self._count else self._plain, direction)
         self.source = self._icu.source.strip()
         original = self.text if form is None else message.given.strip() if form.is_usual else ""

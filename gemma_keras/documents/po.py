@@ -187,9 +187,9 @@ def _translations(message: PoEntry, wanted: dict[str, Message], fill: Filler) ->
 
 
 def syntax_of(catalogue: Iterable[PoEntry]) -> Syntax:
-    """What a catalogue's sources show. A bar in one is no plural, since gettext has its own."""
+    """What a catalogue's sources show. Bars and dollars in one belong to a command line, and not to gettext."""
     sources = (each.strings["msgid"] for each in catalogue if not each.obsolete and not each.is_header)
-    return PROSE.completed(sources)._replace(bars="")
+    return PROSE.completed(sources)._replace(bars="", dollars=False)
 
 
 def _syntax_in(message: PoEntry, syntax: Syntax) -> Syntax:

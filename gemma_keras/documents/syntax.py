@@ -1,6 +1,5 @@
 """The conventions that hold in an app's messages, beyond the codes that any text may have."""
 
-import collections
 import itertools
 import re
 from collections.abc import Iterable, Iterator
@@ -17,7 +16,7 @@ _COLON_NAME = re.compile(r"(?<![A-Za-z0-9:]):[A-Za-z]\w*+(?!:[\w`])", re.ASCII)
 _DOLLAR = re.compile(r"\$[A-Za-z0-9_@]+\$|\$\$+|\$[1-9]")
 _PRICE = re.compile(r"\$(?:\d\d|0|\d[.,]\d|\d ?(?:/|[kKM]\b|(?:per|a|an|off|each|million|billion)\b))")
 _COUNT = re.compile(r"\{ ?(?:n|count) ?\}|:count\b|%count%|%\{smart_count\}")
-_ONE_NAME = re.compile(r"(?<![{%$#])\{ ?\w+ ?[,}]")
+_ONE_NAME = re.compile(r"(?<![{%$#])\{ ?\w+ ?(?:\}|, *(?:number|date|time)\b)")
 _JAVA_ARGUMENT = re.compile(r"\{\d+[,}]")
 # Two apostrophes that stand alone may be just that, in a file that only looks like ICU's or Java's.
 _QUOTED = re.compile(r"(?P<quoted>(?<![\w}'])''(?![\w{'])|'[{}](?:[^']|'')*+')|''")
@@ -66,18 +65,15 @@ class Syntax(NamedTuple):
     def completed(self, messages: Iterable[str]) -> "Syntax":
         """With the conventions that a file's messages show. What is set already comes from the format, and stays."""
         texts = list(itertools.islice(messages, _SAMPLE))
-        bare = [codes.blank(text, codes.find(text)) for text in texts]
-        colon_names = self.colon_names or _is_common(_COLON_NAME, bare, texts)
-        has_prices = any(map(_PRICE.search, bare))
-        dollars = any(re.search(r"\$[A-Z_]+\$|\$1\b.*\$2\b", text) for text in texts) and not has_prices
+        colon_names = self.colon_names or _is_usual(_COLON_NAME, texts, beside="[{%]")
         bars = self.bars
-        if not bars and (plurals := [text for text in texts if is_plural(text)]):
+        if not bars and (plurals := [text for text in texts if "|" in text and is_plural(text)]):
             is_php = colon_names or any(INTERVAL.match(text) or "%count%" in text or "||||" in text for text in plurals)
             bars = "symfony" if is_php else "vue"
-        has_names = any(map(_ONE_NAME.search, texts)) and not bars and not any("{{" in text for text in texts)
+        has_names = not bars and _is_usual(_ONE_NAME, texts, beside=r"\{\{|%")
         return Syntax(
             colon_names,
-            self.dollars or dollars,
+            self.dollars or _has_dollar_arguments(texts),
             bars,
             self.quoting or ("icu" if has_names or any(map(icu.find, texts)) else ""),
             self.accelerator or accelerators.sign_in(texts),
@@ -111,7 +107,7 @@ class Syntax(NamedTuple):
         if self.colon_names and ":" in text:
             yield from _COLON_NAME.finditer(codes.blank(text, codes.find(text)))
         if self.dollars:
-            yield from _DOLLAR.finditer(text)
+            yield from _DOLLAR.finditer(_without(text, r"\{\{"))
 
     def _pieces(self, text: str) -> Iterator[tuple[int, int, Marked]]:
         for name in self._names(text):
@@ -150,13 +146,31 @@ def is_plural(text: str) -> bool:
     return is_inflected or bool(_COUNT.search(parts[-1]))
 
 
-def _is_common(pattern: re.Pattern[str], bare: list[str], texts: list[str]) -> bool:
-    """Whether a hundredth of the messages have this placeholder, and more than have any kind of code."""
-    found = collections.Counter(
-        "ours" if pattern.search(each) else "others" if each != text and re.search("[{%]", text) else "none"
-        for each, text in zip(bare, texts, strict=True)
+def _is_usual(placeholder: re.Pattern[str], texts: list[str], *, beside: str) -> bool:
+    """Whether a hundredth of the texts have this placeholder, and half as many as have a rival one.
+
+    A rival is a code whose beginning matches `beside`.
+    """
+    ours = [text for text in texts if placeholder.search(text) and placeholder.search(_without(text, beside))]
+    if len(ours) < max(len(texts) / 100, 1):
+        return False
+    return 2 * len(ours) >= sum(_without(text, beside) != text for text in texts)
+
+
+def _without(text: str, beginning: str) -> str:
+    """The text with its codes that begin so, and its addresses, blanked out."""
+    return codes.blank(
+        text, [code for code in codes.find(text) if re.match(beginning, code.text) or code.kind == "url"]
     )
-    return found["ours"] >= max(len(texts) / 100, found["others"] / 2, 1)
+
+
+def _has_dollar_arguments(texts: list[str]) -> bool:
+    """Prices are told from arguments in that they do not count up from $1 in each text."""
+    with_dollars = [text for text in texts if "$" in text]
+    numbered = list(filter(None, (set(re.findall(r"\$(\d)", text)) for text in with_dollars)))
+    if any(map(_PRICE.search, with_dollars)) or not all("1" in each for each in numbered):
+        return False
+    return sum(map(len, numbered)) > 1 or any(re.search(r"\$[A-Z_]+\$", text) for text in with_dollars)
 
 
 def _as_select(choice: re.Match[str]) -> Iterator[str | Markup]:

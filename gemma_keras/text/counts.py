@@ -67,13 +67,13 @@ class Form(NamedTuple):
 
     Attributes:
         origin: the category of the source's form that `text` is, or was made from.
-        count: the number to show in it, if any.
+        sample: the number to show in it, if any.
         is_usual: a person's translation of the source's form serves for this one too.
     """
 
     text: str
     origin: str
-    count: Count | None = None
+    sample: Count | None = None
     is_usual: bool = True
 
 
@@ -112,7 +112,8 @@ def forms(
         origin = origin if origin in sources else last
         text, shows = sources[origin], needs_numbers
         is_usual = size <= 2 or name == origin
-        if count and len(numbers) > 1 and not count.places(text, find):
+        serves_others = len(numbers) > 1 or (origin == "one" and numbers not in ((), ("1",)))
+        if count and serves_others and not count.places(text, find):
             # The form for 1 also serves for 21 in Russian and for 0 in French, where "One file" will not do.
             if with_count := _with_count(text, sources[last], count, find):
                 text = with_count

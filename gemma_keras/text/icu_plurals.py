@@ -18,11 +18,11 @@ class _Branch(NamedTuple):
 
     opening: str
     inner: "Expanded"
-    count: Count | None = None
+    sample: Count | None = None
 
     @property
     def source(self) -> str:
-        return self.count.shown(self.inner.source, _codes_in_branch) if self.count else self.inner.source
+        return self.sample.shown(self.inner.source, _codes_in_branch) if self.sample else self.inner.source
 
 
 class Expanded:
@@ -54,8 +54,8 @@ class Expanded:
             _, branches = own
             for branch, (start, end) in zip(branches, choice.branches, strict=True):
                 text, is_placed = translation[start:end], True
-                if branch.count:
-                    text, is_placed = branch.count.restored(text, branch.inner.source, _codes_in_branch)
+                if branch.sample:
+                    text, is_placed = branch.sample.restored(text, branch.inner.source, _codes_in_branch)
                 text, is_placed_inside = branch.inner.restored(text)
                 result, done = result + translation[done:start] + text, end
                 is_certain = is_certain and is_placed and is_placed_inside
@@ -97,7 +97,7 @@ def _branches(text: str, choice: icu.Choice, direction: Direction) -> list[_Bran
     for name in names:
         opening = by_name[name].opening if name in by_name else by_name["other"].opening.replace("other", name)
         if name in forms:
-            inner, count = expanded(forms[name].text), forms[name].count
+            inner, count = expanded(forms[name].text), forms[name].sample
             numbers = _needed(choice, direction.target_lang)[name]
             # The plurals inside it have taken numbers of their own.
             if count and inner.source != forms[name].text:

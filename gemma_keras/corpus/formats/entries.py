@@ -108,8 +108,10 @@ def joined(entries: Entries, sides: Sequence[Sides], reading: Reading) -> Iterat
         reading.note(source.name, f"source, joined by {'times' if by_time else 'keys'} with the target {target.name}")
         used: set[int] = set()
         for ours, theirs in _by_times(sources, targets) if by_time else _by_keys(sources, targets):
-            used.update(map(id, [*ours, *theirs]))
             entry = _for_form(ours, theirs[0], use) if theirs[0].category else ours[0]
+            if entry is None:
+                continue
+            used.update(map(id, [*ours, *theirs]))
             first, second = entry.texts[-1] if theirs[0].category else _text_of(ours), _text_of(theirs)
             context = entry.context
             is_outdated = len(ours[0].texts) == 1 and (
@@ -186,12 +188,17 @@ def _direction(use: Use) -> Direction:
     return Direction(target_lang, source_lang) if use.reverse else use.direction
 
 
-def _for_form(sources: list[Entry], target: Entry, use: Use) -> Entry:
-    """The form of the source's plural that a form of the target's translates, with the message that it is sent as."""
+def _for_form(sources: list[Entry], target: Entry, use: Use) -> Entry | None:
+    """The form of the source's plural that a form of the target's translates, with the message that it is sent as.
+
+    None if nothing would tell the form from another one with the same source.
+    """
     by_category = {each.category or "other": each for each in sources}
     spelt = {name: marked.Speller().text(each.texts[-1]) for name, each in by_category.items()}
     message = messages.plural_forms(spelt, sources[0].syntax, _direction(use)).get(target.category)
-    entry = by_category.get(message.origin if message else target.category, sources[-1])
+    if target.category not in by_category and not (message and message.has_number):
+        return None
+    entry = by_category[message.origin if message else target.category]
     return entry._replace(message=message, context=target.context)
 
 
