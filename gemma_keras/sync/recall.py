@@ -84,7 +84,7 @@ def _is_another_form(kept: KeptText, unit: Unit) -> bool:
     """Russian's `few` has the same source as its `other`, but not the same words."""
     ours, theirs = (re.split(r"[._]", context)[-1] for context in (unit.context, kept.context))
     form = unit.messages[0].form if len(unit.messages) == 1 else None
-    if form and (not form.is_usual or (unit.is_spare and form.count)):
+    if form and (not form.is_usual or (unit.is_spare and form.sample)):
         return ours != theirs or not _keeps_codes(kept, unit)
     return ours != theirs and kept.by == "draft" and theirs in CATEGORIES[:-1]
 
