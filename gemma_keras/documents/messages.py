@@ -73,7 +73,9 @@ class Exchange:
         self._pieces = [
             part for part in self._parts if isinstance(part, _Spelling) and segments.has_letters(part.source)
         ]
-        self.segments = [Segment(each.source, context, place, original=each.original) for each in self._pieces]
+        self.segments = [
+            Segment(each.source, context, place, None, each.original, each.numbers) for each in self._pieces
+        ]
 
     def finished(self, translations: Sequence[Checked]) -> Checked:
         """The translation, without the message's outer white space. A piece with a blank one stays as it is."""
@@ -181,6 +183,7 @@ class _Spelling:
         self._count = self._spelt_count(form.sample) if form and form.sample else None
         self._icu = icu_plurals.Expanded(self._count.shown(self._plain) if self._count else self._plain, direction)
         self.source = self._icu.source.strip()
+        self.numbers = (self._count.number,) if self._count else tuple(sorted(self._icu.numbers))
         original = self.text if form is None else message.given.strip() if form.is_usual else ""
         self.original = "" if original == self.source else original
 

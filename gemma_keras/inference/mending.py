@@ -9,7 +9,7 @@ from gemma_keras.inference import phrases
 from gemma_keras.inference.checking import Checker
 from gemma_keras.inference.generator import Generator, Translation
 from gemma_keras.inference.requests import Constraints, Request
-from gemma_keras.text import codes, degenerate, enclosures
+from gemma_keras.text import codes, counts, degenerate, enclosures
 from gemma_keras.text.enclosures import Enclosure, Span
 from gemma_keras.text.memory import Match
 
@@ -23,17 +23,21 @@ _Placing = collections.abc.Generator[Request, Translation, Translation | None]
 
 @dataclasses.dataclass(frozen=True)
 class Mender:
-    """The searches for the source of one pair. `match` is the first that its prompt shows."""
+    """The searches for the source of one pair. `match` is the first that its prompt shows.
+
+    `numbers` are those of the segment, which the translation must have in digits.
+    """
 
     generator: Generator
     checker: Checker
     line: int
     match: Match | None
+    numbers: tuple[str, ...] = ()
 
     def searches(self, pair: Pair, first: Request) -> Searches:
         """Most pieces need only the `first`."""
         draft = yield first
-        if not any(self.checker.faults(pair, draft)):
+        if not any(self._faults(pair, draft)):
             return draft
         placed = yield from self._without_tags(pair, draft)
         if placed:
@@ -67,15 +71,19 @@ class Mender:
         return draft._replace(text=enclosures.put_around(draft.text, places), alternatives=())
 
     def _under_constraints(self, pair: Pair, draft: Translation) -> Searches:
-        if not any(self.checker.faults(pair, draft)):
+        if not any(self._faults(pair, draft)):
             return draft
         return self._best(pair, (yield self._stricter_request(pair, draft)), draft)
+
+    def _faults(self, pair: Pair, draft: Translation) -> tuple[int, ...]:
+        lost = counts.lost(self.numbers, pair.source, draft.text) if self.numbers else []
+        return *self.checker.faults(pair, draft), len(lost)
 
     def _request(self, pair: Pair) -> Request:
         return self.checker.request(pair, self.line, self.match, self.generator.config.beam_size)
 
     def _stricter_request(self, pair: Pair, draft: Translation) -> Request:
-        """Requires the codes and the terms, and bans a new line, and the draft's loop or invented codes."""
+        """Requires the codes, the terms and the counts, and bans a new line, and the draft's loop or invented codes."""
         vocabulary, glossary = self.generator.encoder.vocabulary, self.checker.glossary(pair)
         source, translates = pair.source, self.checker.translates(pair)
         with_codes = translates and len(codes.find(source)) <= _MOST_CODES
@@ -87,6 +95,8 @@ class Mender:
             if not used and translates:
                 # A model copies a foreign word in its source, so the term takes the place of the model's own word.
                 source = source[: term.start] + term.targets[0] + source[term.start + len(term.source) :]
+        for number in counts.lost(self.numbers, pair.source, ""):
+            required.append(phrases.for_term([number, number.replace(".", ",")], vocabulary, verbatim=True))
         invented = {code.text for code in codes.surplus(pair.source, draft.text) if code.text not in pair.source}
         texts = (space + text for text in sorted(invented) for space in ("", " ") if translates)
         banned = phrases.spellings(texts, vocabulary)
@@ -103,4 +113,4 @@ class Mender:
     def _best(self, pair: Pair, retried: Translation, draft: Translation) -> Translation:
         """The first of the later search's outputs, and then the earlier one's, that has the fewest faults."""
         others = (other._replace(alternatives=retried.alternatives) for other in retried.alternatives)
-        return min([retried, *others, draft], key=functools.partial(self.checker.faults, pair))
+        return min([retried, *others, draft], key=functools.partial(self._faults, pair))

@@ -38,6 +38,7 @@ class Task:
         line: with the seed, fixes what is sampled.
         earlier: the pieces of the segment's own match. Each piece is shown the one that is most like it.
         message: for an ICU message, what is translated in its place, and the way back from that.
+        numbers: as in `Segment`.
         is_verbatim: as in `Checked`.
         sent: how many of the pieces have been submitted.
         parts: the finished pieces, by index.
@@ -50,6 +51,7 @@ class Task:
     n_best: int = 1
     earlier: Sequence[Match] = ()
     message: messages.Exchange | None = None
+    numbers: tuple[str, ...] = ()
     is_verbatim: bool = False
     sent: int = 0
     parts: dict[int, Checked] = dataclasses.field(default_factory=dict)
@@ -132,13 +134,14 @@ class Pipeline:
         if 4 * len(segment.text) > LONGEST_SOURCE:
             self.prepare(segment)
 
-    def prepare(self, source: Source, line: int = 1, *, n_best: int = 1, original: str = "") -> Task:
+    def prepare(self, source: Source, line: int = 1, *, n_best: int = 1, segment: Segment | None = None) -> Task:
         """Cuts a source into pieces, and checks their lengths. Any but a pair is in the model's first direction.
 
-        `original` is for a pair what it is in a `Segment`.
+        `segment` is what a pair was made from.
         """
         pair, message = as_pair(source, self.model.directions[0]), None
-        original = source.original if isinstance(source, Segment) else original
+        segment = source if isinstance(source, Segment) else segment or Segment(pair.source)
+        original, numbers = segment.original, segment.numbers
         if original and self._remembered(pair._replace(source=original)):
             whole = segments.Pieces([original], next)
             return Task(pair._replace(source=original), line, whole, n_best, is_verbatim=True)
@@ -148,15 +151,15 @@ class Pipeline:
             split = segments.Pieces([pair.source], next)
         else:
             text, direction = pair.source.strip(), self._direction(pair)
-            if not original and icu.find(text):
+            if not (original or numbers) and icu.find(text):
                 exchange = messages.Exchange(messages.Message(text), direction)
                 if exchange.segments:
-                    message, text = exchange, exchange.segments[0].text
+                    message, text, numbers = exchange, exchange.segments[0].text, exchange.segments[0].numbers
             split = segments.split(text, direction.source_lang, self.model.long_source)
         for piece in split.pieces:
             self._generator.check(piece, pair.origin or f"Line {line}")
-        earlier = self._in_pieces(source.match, pair) if isinstance(source, Segment) and source.match else []
-        return Task(pair, line, split, n_best, earlier, message)
+        earlier = self._in_pieces(segment.match, pair) if segment.match else []
+        return Task(pair, line, split, n_best, earlier, message, numbers)
 
     def submit(self, tasks: Sequence[Task], most: int | None = None) -> None:
         """Queues the tasks' pieces, or only the next `most` of each. Pieces with the same prompt share a search."""
@@ -172,9 +175,10 @@ class Pipeline:
                     continue
                 match = most_like(text, task.earlier)
                 request = self._checker.request(pair, task.line, match, task.n_best)
-                key = self._key(pair, request)
+                key = self._key(pair, request), task.numbers
                 if key not in self._by_key:
-                    searches = Mender(self._generator, self._checker, task.line, match).searches(pair, request)
+                    mender = Mender(self._generator, self._checker, task.line, match, task.numbers)
+                    searches = mender.searches(pair, request)
                     self._attempts[request] = self._by_key[key] = _Attempt(key, pair, searches)
                     new.append(next(searches))
                 self._by_key[key].waiting.append(piece)

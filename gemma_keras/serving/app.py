@@ -241,10 +241,9 @@ class _Api:
         pairs = [as_pair(segment, direction) for segment in segments]
         if direction not in self._model.directions:  # The text is in the target language already.
             return [Task(pair, 0, Pieces([], lambda _: "")) for pair in pairs]
-        originals = [segment.original for segment in segments]
         hung_up: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
         try:
-            done: asyncio.Future[Any] = asyncio.wrap_future(self._worker.submit(pairs, n_best, lines, originals))
+            done: asyncio.Future[Any] = asyncio.wrap_future(self._worker.submit(pairs, n_best, lines, segments))
             await asyncio.wait([done, hung_up], return_when=asyncio.FIRST_COMPLETED)
             if done.cancel():
                 raise ClientDisconnect

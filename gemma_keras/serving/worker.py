@@ -15,6 +15,7 @@ from typing import Self
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.errors import UserError
 from gemma_keras.inference.translation import Pipeline, Task
+from gemma_keras.text.segment import Segment
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +31,7 @@ class _Submission:
     pairs: Sequence[Pair]
     lines: Sequence[int]
     n_best: int
-    originals: Sequence[str]
+    segments: Sequence[Segment]
     future: Future[list[Task]] = dataclasses.field(default_factory=Future)
     tasks: list[Task] = dataclasses.field(default_factory=list)
     open: list[Task] = dataclasses.field(default_factory=list)
@@ -75,18 +76,18 @@ class Worker:
             return sum(submission.left for submission in self._submissions)
 
     def submit(
-        self, pairs: Sequence[Pair], n_best: int = 1, lines: Sequence[int] = (), originals: Sequence[str] = ()
+        self, pairs: Sequence[Pair], n_best: int = 1, lines: Sequence[int] = (), segments: Sequence[Segment] = ()
     ) -> Future[list[Task]]:
         """The finished task of each pair's source. Cancelling the future frees their rows.
 
-        `lines` fix what is sampled, as in `Pipeline.translate`. `originals` are those of the pairs' segments.
+        `lines` fix what is sampled, as in `Pipeline.translate`. `segments` are what the pairs were made from.
         """
         if len(pairs) > self._max_queue:
             raise UserError(f"The request has {len(pairs):,} segments, and the limit is {self._max_queue:,}. Split it.")
         with self._changed:
             if self.queued + len(pairs) > self._max_queue:
                 raise Busy
-            submission = _Submission(pairs, lines or range(1, len(pairs) + 1), n_best, originals or [""] * len(pairs))
+            submission = _Submission(pairs, lines or range(1, len(pairs) + 1), n_best, segments)
             self._submissions.append(submission)
             self._changed.notify()
         return submission.future
@@ -133,7 +134,7 @@ class Worker:
                     submission.pairs[index],
                     submission.lines[index],
                     n_best=submission.n_best,
-                    original=submission.originals[index],
+                    segment=submission.segments[index] if submission.segments else None,
                 )
                 submission.open = [*(each for each in submission.open if not each.result), task]
                 submission.tasks.append(task)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from gemma_keras.corpus.context import printable
 from gemma_keras.documents.syntax import Syntax
-from gemma_keras.documents.updating.units import Unit
+from gemma_keras.documents.updating.units import TAG, Unit
 from gemma_keras.sync.survey import Step, Survey
 from gemma_keras.sync.table import Action
 from gemma_keras.text import icu
@@ -45,7 +45,7 @@ def _has_wrong_codes(unit: Unit) -> bool:
         has_bars = bool(syntax.bars) and "|" in source
         if icu.find(source) or has_bars:
             # Each language has its own plural forms, and so repeats a code more or less often.
-            theirs, ours = collections.Counter(set(theirs)), collections.Counter(set(ours))
+            theirs, ours = (collections.Counter({TAG.sub(r"\1\2", name) for name in each}) for each in (theirs, ours))
         if not any(map(_NUMBERED.fullmatch, theirs)):
             # Turkish writes 5% as %5.
             ours = collections.Counter({name: count for name, count in ours.items() if not _NUMBERED.fullmatch(name)})

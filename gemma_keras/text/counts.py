@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from rapidfuzz.distance import Prefix
@@ -168,6 +168,12 @@ def with_number(count: Count | None, text: str, numbers: Numbers, find: Find) ->
     shown = count._replace(number=number).shown(text, find)
     stands_alone = list(_numbers_in(shown, find).values()).count(number) == len(places)
     return count._replace(number=number) if stands_alone and len(find(shown)) + len(places) == len(find(text)) else None
+
+
+def lost(numbers: Iterable[str], source: str, output: str) -> list[str]:
+    """Those of the numbers that the source has, and the output does not have in digits."""
+    ours, theirs = (_numbers_in(text, codes.find).values() for text in (source, output))
+    return [number for number in numbers if number in ours and number not in theirs]
 
 
 def _numbers_in(text: str, find: Find) -> dict[tuple[int, int], str]:

@@ -39,6 +39,13 @@ class Expanded:
             _, done = choice.branches[-1]
         self.source += text[done:]
 
+    @property
+    def numbers(self) -> set[str]:
+        """Those that stand for a count."""
+        branches = [branch for choice in self._choices for branch in choice]
+        own = {branch.sample.number for branch in branches if branch.sample}
+        return own.union(*(branch.inner.numbers for branch in branches))
+
     def restored(self, translation: str) -> tuple[str, bool]:
         """The message, and whether each count's place in it is certain."""
         if not self._choices:

@@ -15,6 +15,7 @@ class Segment(NamedTuple):
         place: where it stands, such as `fr.po:12`, for messages.
         match: an earlier source and its translation, which a model that takes matches is shown as its best one.
         original: the message as its file has it, if `text` spells that another way. The memory is asked for it first.
+        numbers: those in `text` that stand for a plural's count, and must come back in digits.
     """
 
     text: str
@@ -22,6 +23,7 @@ class Segment(NamedTuple):
     place: str = ""
     match: tuple[str, str] | None = None
     original: str = ""
+    numbers: tuple[str, ...] = ()
 
 
 class Problem(enum.StrEnum):

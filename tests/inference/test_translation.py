@@ -225,6 +225,13 @@ def test_an_icu_plural_gets_the_targets_forms_from_numbers(network, monkeypatch)
     assert Problem.CODES_GUESSED in result.problems
 
 
+def test_a_count_that_the_model_spells_out_is_required_in_a_second_search(network, scripted):
+    asked = scripted("Trois chats", "3 chats")
+    [result] = pipeline(network).translate([Segment("3 cats", numbers=("3",))])
+    assert result.text == "3 chats"
+    assert [len(request.constraints.required) for request in asked] == [0, 1]
+
+
 def test_the_memory_is_asked_for_a_message_as_its_file_has_it(network, scripted):
     scripted("Fermer")
     sources = [Segment("Exit", original="E&xit"), Segment("Close", original="&Close")]

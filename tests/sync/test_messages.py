@@ -88,3 +88,24 @@ def test_qt_keeps_a_persons_form_beyond_those_that_it_counts(project):
     project.sync_twice("en.ts", languages="hu,pl")
     assert project.read("hu.ts") == source % forms
     assert re.findall("<numerusform>(.*?)<", project.read("pl.ts")) == ["Mt %n lid", "Mt %n lids", "Mt %n lids"]
+
+
+ICU = "{n, plural, one {<b>#</b> lid} other {<b>#</b> lids}}"
+XLIFF = "<xliff><file><body><trans-unit id='a'><source>%s</source></trans-unit></body></file></xliff>"
+
+
+@pytest.mark.parametrize(
+    ("suffix", "content"),
+    [
+        (".txt", f"Hello\n{ICU}\n"),
+        (".html", f"<p>Hello</p><p>{ICU}</p>"),
+        (".xml", f'<resources><string name="a">{ICU}</string></resources>'),
+        (".xlf", XLIFF % ICU.replace("<b>", "<g id='1'>").replace("</b>", "</g>")),
+    ],
+)
+def test_an_icu_plural_with_markup_gets_its_branches_and_passes_the_check(project, suffix, content):
+    answering(project, counting("pl"))
+    project.write(f"en{suffix}", content)
+    project.sync_twice(f"en{suffix}", languages="pl")
+    assert re.search(r"few \{<[bg][^>]*># FEW</[bg]> lids\}", project.read(f"pl{suffix}"))
+    project.job(f"en{suffix}", "{lang}" + suffix, "pl").check()
