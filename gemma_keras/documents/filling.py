@@ -12,7 +12,7 @@ from gemma_keras.documents.marked import Marked
 from gemma_keras.documents.messages import Exchange, Message
 from gemma_keras.documents.syntax import PROSE, Syntax
 from gemma_keras.errors import UserError
-from gemma_keras.text import languages
+from gemma_keras.text import languages, segments
 from gemma_keras.text.languages import Direction
 from gemma_keras.text.segment import Checked, Problem, Segment
 
@@ -36,6 +36,7 @@ class Filler:
         results: each message's translation as it was written, by its source, its context and its segments.
         problems: those of the entry's texts so far, for a format that has notes.
         trace: puts marks around a passage of a document with no keys. See `traced`.
+        is_verbatim: `translate` takes and gives whole messages as a file has them, and not their spelling for a model.
     """
 
     file: File
@@ -48,6 +49,7 @@ class Filler:
     results: dict[Hashable, Checked] = dataclasses.field(default_factory=dict)
     problems: list[Problem] = dataclasses.field(default_factory=list)
     trace: Callable[[str, Marked, Sequence[Marked]], str] | None = None
+    is_verbatim: bool = False
 
     def at(self, line: int, context: str = "") -> "Filler":
         """The filler for the texts of one entry."""
@@ -61,6 +63,9 @@ class Filler:
         place = f"{self.file.name}:{self.line}" if self.line else self.file.name
         if len(source) > limits.SEGMENT_CHARACTERS:
             raise limits.segment_too_long(place)
+        if self.is_verbatim:
+            whole = Segment(source.strip(), self.context, place)
+            return source.replace(whole.text, self.translate(whole), 1) if segments.has_letters(source) else source
         exchange = Exchange(message, self.direction, self.context, place)
         if not exchange.segments:
             return source

@@ -54,6 +54,11 @@ _VALUE = re.compile(
     | \{{!! | \$\{{"""
 )
 _OPENING_BRACE = re.compile(r"\{(?=[{%#!]|\Z)|(?<=\$)\{")
+# Angular's templates hold ICU messages, whose braces must stay.
+_ICU_BRANCH = re.compile(
+    r"(?:\}|(?:plural|select|selectordinal)\s*,(?:\s*offset:\s*\d+)?)\s*"
+    r"(?:(?:zero|one|two|few|many|other|=\d+)\s*\{(?![%!{])|[\w-]+\s*\{\Z)"
+)
 
 
 def masked(text: str) -> str:
@@ -87,4 +92,5 @@ def split(text: str) -> list[tuple[str, str, Markup | None]]:
 
 def escape(text: str) -> str:
     """Keeps braces in HTML text from opening code, also together with what follows the text."""
-    return _OPENING_BRACE.sub("&#123;", text)
+    branches = {found.end() - 1 for found in _ICU_BRANCH.finditer(text)}
+    return _OPENING_BRACE.sub(lambda brace: "{" if brace.start() in branches else "&#123;", text)

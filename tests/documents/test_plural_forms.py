@@ -202,3 +202,8 @@ def test_each_form_is_learnt_as_it_is_later_sent(tmp_path):
     markup = "".join(f"<numerusform>{form.replace('%d', '%n')}</numerusform>" for form in forms)
     (tmp_path / "a.ts").write_text((QT % ("ru", f">{markup}")).replace("box(es)", "lid(s)"))
     assert learnt(tmp_path / "a.ts", "ru") == pairs
+
+
+def test_an_icu_plural_in_html_keeps_its_braces():
+    source = "<p>{n, plural, =0 {<b>No</b> lid} one {# lid} other {{{ who }} has #}}</p>"
+    assert filled("a.html", source, lambda text: text.replace("lid", "pot"), "de") == source.replace("lid", "pot")

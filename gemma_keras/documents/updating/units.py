@@ -160,7 +160,7 @@ class Update(abc.ABC):
 
     def filler(self, file: InMemory) -> Filler:
         """One that changes no text."""
-        return Filler(file, self.direction, lambda segment: segment.text, collections.Counter())
+        return Filler(file, self.direction, lambda segment: segment.text, collections.Counter(), is_verbatim=True)
 
 
 def short_hash(text: str, digits: int = 10) -> str:
