@@ -24,7 +24,8 @@ _COMMENTS = [
     _between(r"\{\{--", r"--\}\}"),
     _between(r"\{\{(?:- )?/\*", r"\*/(?: -)?\}\}"),
     _between(r"\{\{!(?=\s)", r"\}\}"),
-    _between(r"\{#", r"#\}"),
+    # Not the count that opens a branch of an ICU plural.
+    _between(r"\{#(?![^{}]*\}\s*(?:=\d+|one|two|few|many|other)\s*\{)", r"#\}"),
     _between(r"\{%-?\s*comment\b", r"endcomment\s*-?%\}"),
 ]
 _CODE = [
