@@ -148,7 +148,9 @@ class _Suggestions:
         digest = receipts.text_hash(str(text))
         if any(digest in written.by_people for written in self.entries):
             return False
-        return self.unedited or any(digest in written.by_model for written in self.entries)
+        # A format string doubles a stray sign after the receipt has taken the model's text.
+        as_written = {digest, receipts.text_hash(re.sub(r"([%{}])\1", r"\1", str(text)))}
+        return self.unedited or any(each in written.by_model for written in self.entries for each in as_written)
 
 
 def _has_keys(path: Path, keys: tuple[str, ...]) -> bool:

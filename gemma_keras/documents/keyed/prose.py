@@ -17,7 +17,7 @@ _NOT_PROSE = re.compile(
     | [\da-fA-F]{{8}}(?:-[\da-fA-F]{{4}}){{3}}-[\da-fA-F]{{12}} | (?=[a-f]*\d)[\da-f]{{12,}}         # ids
     | [a-z][a-z\d]*(?:_[a-z\d]+)+ | [A-Z][A-Z\d]*(?:_[A-Z\d]+){{2,}} | [a-z]{{2,}}\d*(?:[A-Z][a-z\d]+)+
     | [a-z][\w-]+(?:\.[A-Za-z][\w-]+){{2,}}
-    | [a-z]{{2}}[-_][A-Z]{{2}} | ltr | rtl | (?i:utf-8)
+    | [a-z]{{2}}[-_][A-Z]{{2}} | ltr | rtl | (?i:utf-(?:8|16)|iso-8859-\d+|windows-125\d)
     | \^\S+\$                                                                                       # a pattern
     """,
     re.VERBOSE | re.ASCII,
@@ -31,12 +31,17 @@ _LONG_DATE_FIELD = re.compile(r"yy|YY|MM|dd|DD|[Hh]:mm|mm:ss|EEE")
 _DATE_KEY = re.compile(r"(?i)format|pattern|date|time")
 _ROUTE_KEY = re.compile(r"(?i)(?:url|uri|href|link|path|route|slug|src)s?\Z")
 _NAME_KEY = re.compile(r"(?:\A|[._-])(?:icon|id|class|colou?r)\Z|[a-z](?:Icon|Id|ClassName|Colou?r)\Z")
+# Rails keeps these settings among its messages.
+_RAILS_KEY = re.compile(r"date\.order\.\d|number\.(?:.+\.)?round_mode|i18n\.(?:plural|transliterate)\..+")
+_LANGUAGE_KEY = re.compile(r"(?i)(?:lang|language|locale)(?:[._-]?code)?\Z")
 
 
 def is_prose(text: str, key: str) -> bool:
     """Whether a string is for people to read. Its `key` decides where its shape alone does not."""
     text = text.strip()
     if _NOT_PROSE.fullmatch(text) or _SYMBOL.fullmatch(text) or _STRFTIME.fullmatch(text):
+        return False
+    if _RAILS_KEY.fullmatch(key) or (_LANGUAGE_KEY.search(key) and re.fullmatch("[a-z]{2}", text)):
         return False
     if _DATE.fullmatch(text) and (_LONG_DATE_FIELD.search(text) or (len(text) > 2 and _DATE_KEY.search(key))):
         return False

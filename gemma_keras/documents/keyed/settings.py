@@ -39,7 +39,7 @@ _TELLING_KEYS = (
     {"site_name", "markdown_extensions"},
 )
 _FOR_LOCALES = re.compile(r"(?i)_?locales?|i18n|l10n|lang|languages?|translations?|messages|strings|labels")
-_BARE_WORD = re.compile(r"[a-z][a-z-]*|[A-Z]+")
+_BARE_WORD = re.compile(r"[a-z][a-z\d-]*|[A-Z]+")
 _SETTING = re.compile(r"true|false|\$\{.*\}|[\d.]+|[a-z\d]\S*[\d.:/=@]\S*\w")
 
 

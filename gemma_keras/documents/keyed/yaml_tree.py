@@ -18,6 +18,7 @@ _ANCHOR_AND_TAG = re.compile(r"(?:[&!][^\s,\[\]{}]*(?:\s|#.*)*)*")
 _TO_THE_DASH = re.compile(r"(?:\s|#.*|[&!]\S*)*+")
 _TO_THE_COLON = re.compile(r"(?:\s*:)?")
 _REST_OF_LINE = re.compile(" *")
+_COMMENT_ON_THE_LINE, _LINE_END = re.compile(r"[ \t]+#[^\r\n]*"), re.compile(r"\r?\n")
 _NULL = re.compile(r"|~|null|Null|NULL")
 _NUMBER_OR_TRUTH = re.compile(r"(?i)true|false|[-+]?(?:\.?\d[\d_.:]*(?:e[-+]?\d+)?|0[xo][\da-f_]+|\.inf|\.nan)")
 _STRING_TAGS = (None, "!", "tag:yaml.org,2002:str")
@@ -130,7 +131,8 @@ class _Builder:
                 # A pair with no braces, as in `[a: b]`.
                 field.inside, field.end = (children[0].start, position), position
         else:
-            line_end = re.compile(r"\r?\n").search(self._text, after_key, children[0].start)
+            position = _end_of(_COMMENT_ON_THE_LINE, self._text, position)
+            line_end = _LINE_END.search(self._text, after_key, children[0].start)
             field.inside = (line_end.start() if line_end else children[0].start, position)
             field.is_block, field.end = True, position
 

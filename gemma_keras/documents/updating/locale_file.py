@@ -35,7 +35,8 @@ class LocaleUpdate(KeyedUpdate):
         self._in_target = _by_path(self._own) if self._own else {}
         found = super().read(target)
         if self._own and self.target:
-            values = [(*item.node.inside, "") for item in self.target.entries.values()]
+            spans = (item.node.inside for item in self.target.entries.values())
+            values = [(start, end, "") for start, end in spans]
             others = (field for field in self._own.root.walk() if field.is_code or field.is_string)
             has_own_values = any(_key(field.path) not in self.target.entries for field in others)
             self.has_other_work = has_own_values or bool(_COMMENT.search(spliced(self._own.text, values)))

@@ -199,7 +199,7 @@ class Merge:
 
     def _comments(self, slot: _Slot) -> str:
         """Gives the comments around and inside an item that goes."""
-        item, around = slot.item, _in_turn([slot.lead, slot.padding, slot.tail]).rstrip()
+        item, around = slot.item, _in_turn([slot.lead, slot.padding, slot.tail.lstrip()]).rstrip()
         if item.key is not None or item.follows:
             return around
         if not item.has_entries:
@@ -227,12 +227,14 @@ def _joined(outline: Outline, group: Item, slots: list[_Slot], parts: list[_Part
     """The new inside of a group that had `slots`."""
     staying = [part for part in parts if part.markup is not None]
     ends_with_separator = bool(slots) and slots[-1].has_separator
-    new_line = "\n" + " " * outline.column(slots[0].item.start) if slots and group.is_block else "\n"
+    column = outline.column(slots[0].item.start) if slots else 0
+    places = {slot.item: place for place, slot in enumerate(slots)}
     pieces, comments = [], ""
-    for part in parts:
+    for place, part in enumerate(parts):
         slot, lead = part.slot, part.slot.lead
-        if group.is_block and not _NEW_LINE.match(lead) and (part.markup is not None or lead):
-            lead = "\n" + lead if "\n" in lead or part.markup is None else new_line
+        if group.is_block and (part.markup is not None or lead):
+            has_moved = part.markup is None or places.get(slot.item) != place
+            lead = _on_its_own_line(lead, column, has_moved=has_moved)
         comments = _in_turn([comments, lead]) if lead or part.markup is None else _ended(comments)
         if part.markup is not None:
             separator = group.separator if part is not staying[-1] or ends_with_separator else ""
@@ -244,6 +246,13 @@ def _joined(outline: Outline, group: Item, slots: list[_Slot], parts: list[_Part
         # The first child stands at the start of the file, or after the dash of a list.
         return inside.lstrip() if outline.column(start) else inside.lstrip("\r\n")
     return inside
+
+
+def _on_its_own_line(lead: str, column: int, *, has_moved: bool) -> str:
+    """The lead of an item in a block. A comment that moves is indented no deeper, or a text above would take it in."""
+    if not _NEW_LINE.match(lead):
+        lead = "\n" + lead if lead.strip() else "\n" + " " * column
+    return re.sub(rf"(\n {{{column}}}) +(?=#)", r"\1", lead) if has_moved else lead
 
 
 def _in_turn(layouts: list[str]) -> str:
