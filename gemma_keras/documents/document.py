@@ -54,7 +54,7 @@ class Document:
             return given[segment._replace(place="")]
 
         def translate(segment: Segment) -> str:
-            return checked_of(segment).text.replace("\0", "").strip() or segment.text
+            return checked_of(segment).text.replace("\0", "").strip()
 
         fill = Filler(self._file, self._direction, translate, collections.Counter(), checked_of=checked_of)
         return self._rewritten(fill), list(fill.results.values())

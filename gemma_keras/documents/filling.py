@@ -73,7 +73,7 @@ class Filler:
         result = exchange.finished(translations)
         self.results.setdefault((source.strip(), self.context, *(each.text for each in exchange.segments)), result)
         self.problems.extend(result.problems)
-        return source.replace(source.strip(), result.text, 1)
+        return source.replace(source.strip(), result.text or source.strip(), 1)
 
     def marked(self, text: Marked, message: Message = _PLAIN) -> Marked:
         """The translation, or `text` itself if that is the same. A `message` with no text gives only the syntax."""

@@ -78,7 +78,12 @@ class Exchange:
         ]
 
     def finished(self, translations: Sequence[Checked]) -> Checked:
-        """The translation, without the message's outer white space. A piece with a blank one stays as it is."""
+        """The translation, without the message's outer white space.
+
+        It is blank if all the pieces' translations are. Otherwise a piece with a blank one stays as it is.
+        """
+        if translations and not any(each.text.replace("\0", "").strip() for each in translations):
+            return translations[0]._replace(text="", segment=self._whole)
         done = {piece: piece.finished(each) for piece, each in zip(self._pieces, translations, strict=True)}
         text = "".join(
             part if isinstance(part, str) else done[part].text if part in done else part.text for part in self._parts

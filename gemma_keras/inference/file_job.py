@@ -148,11 +148,14 @@ class FileJob:
             for each in self._found
         ]
         left = collections.Counter[str]()
+        distinct: dict[tuple[Segment, str], Checked] = {}
         for found, file in zip(self._found, translate_files(parsed, translate), strict=True):
             _write(file.content, staged, found.place)
             self._note(found.name, found.place, file.results, direction)
-            tally.add(file.results)
+            for result in file.results:
+                distinct.setdefault((result.segment._replace(place=""), result.text), result)
             left += file.left
+        tally.add(distinct.values())
         for reason, count in left.most_common():
             logger.warning("Left %s %s.", f"{count:,}", reason)
         tally.warn_by_place()

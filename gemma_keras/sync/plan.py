@@ -200,7 +200,7 @@ def _new_text(wanted: Wanted, results: Mapping[int, Checked]) -> NewText:
         empty = table.empty_forms(unit)
         texts = [form if index in empty else None for index, form in enumerate(unit.forms)]
     for index, result in results.items():
-        texts[index] = padded(result.text, unit.forms[index])
+        texts[index] = padded(result.text or result.segment.text, unit.forms[index])
     problems = (problem for result in results.values() for problem in result.problems)
     return NewText(tuple(texts), note=note_on(problems), previous=previous)
 
