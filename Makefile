@@ -4,6 +4,7 @@ INSTALLED := .venv/.installed
 PEERS := .venv-peers/.installed
 NODE_PEERS := tests/peers/node_modules/.package-lock.json
 LLAMA := .venv-llama/bin/llama-server
+HUGO := .venv-hugo/bin/hugo
 
 .PHONY: install demo test test-peers lint lock
 
@@ -26,6 +27,9 @@ $(NODE_PEERS): tests/peers/package-lock.json
 $(LLAMA):
 	micromamba create --quiet --yes --prefix $(CURDIR)/.venv-llama --override-channels -c conda-forge 'llama.cpp=*=cpu*'
 
+$(HUGO):
+	micromamba create --quiet --yes --prefix $(CURDIR)/.venv-hugo --override-channels -c conda-forge hugo
+
 demo: $(INSTALLED)
 	rm -rf runs/demo
 	$(BIN)/python preprocess.py --flagfile=flags/demo.flags --output_dir=prepared/demo
@@ -40,8 +44,8 @@ test: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 	JAX_NUM_CPU_DEVICES=8 $(BIN)/pytest -q -n 2 tests/devices
 
-# Without micromamba, the tests take the llama-server on PATH, or skip.
-test-peers: $(INSTALLED) $(PEERS) $(NODE_PEERS) $(if $(shell command -v micromamba),$(LLAMA))
+# Without micromamba, the tests take the llama-server and the hugo on PATH, or skip.
+test-peers: $(INSTALLED) $(PEERS) $(NODE_PEERS) $(if $(shell command -v micromamba),$(LLAMA) $(HUGO))
 	$(BIN)/pytest -q -rs tests/peers
 
 lint: $(INSTALLED)

@@ -177,8 +177,8 @@ FORMATS = (
     TABLE,
     WORKBOOK,
     Format("Parquet", ".parquet .arrow .feather", magic=(b"PAR1\x15", b"ARROW1"), read="arrow.read"),
-    Format("Markdown", ".md .markdown", flag="markdown", rewrite="markdown.rewrite"),
-    Format("MDX", ".mdx", flag="mdx", rewrite="markdown.rewrite_mdx"),
+    Format("Markdown", ".md .markdown", flag="markdown", rewrite="markdown.rewrite", update="markdown.MarkdownUpdate"),
+    Format("MDX", ".mdx", flag="mdx", rewrite="markdown.rewrite_mdx", update="markdown.MarkdownUpdate"),
     Format("HTML", ".html .htm .xhtml", flag="html", rewrite="html.rewrite", declaration=HTML_CHARSET),
     Format("Word", ".docx", flag="docx", rewrite="xml.docx.rewrite", binary=True, update="docx.WordUpdate"),
     # These are listed so that they are never taken for lines of text. No suffix here is also a language's code.

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from html.parser import HTMLParser
 from typing import NamedTuple
 
-from gemma_keras.documents import templates
+from gemma_keras.documents import front_matter, templates
 from gemma_keras.documents.filling import Filler, spliced, written
 from gemma_keras.documents.marked import Marked, Markup
 from gemma_keras.file_formats import HTML_CHARSET
@@ -33,7 +33,6 @@ _SIBLINGS |= {"dd": {"dd", "dt"}, "dt": {"dd", "dt"}, "td": {"td", "th", "tr"}, 
 _PROSE = _set("alt title placeholder aria-label")
 _DESCRIPTION = re.compile(r"(\w+:)?(description|title)")
 _ATTRIBUTE = re.compile(r"""(?<=[\s"'])([^\s"'<>/=]+)\s*=\s*("[^"]*"|'[^']*'|\{[^{}]*\}|[^\s>]+)""")
-_FRONT_MATTER = re.compile(r"(?s)(---|\+\+\+)[ \t]*\n(?:.*?\n)??\1[ \t]*\n")
 _NAME = re.compile(r"<(/?)([A-Za-z][^\s/>]*)")
 # The blocks that lay out prose, and so have a direction.
 _DIRECTED = BLOCKS - VERBATIM - _VOID - _set("head iframe noscript template title")
@@ -49,9 +48,8 @@ class Token(NamedTuple):
 
 def rewrite(text: str, fill: Filler) -> str:
     source, target = map(writing.direction_of, fill.direction)
-    found = _FRONT_MATTER.match(text)
-    head = found[0] if found else ""
-    body = text.removeprefix(head)
+    head, body = front_matter.split(text)
+    head = front_matter.rewrite(head, fill)
     result = head + fragment(_turned(body, target) if target and target != (source or "ltr") else body, fill)
     # A browser reads a page that names no encoding as Latin-1, so one in ASCII stays in ASCII.
     if text.isascii() and re.search(r"(?i)<(html|head)\b", text) and not re.search(HTML_CHARSET, text):

@@ -1,74 +1,73 @@
 """Markdown and MDX. The parser only finds where the texts stand, and all other bytes are kept."""
 
+import functools
 import itertools
-import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from html import unescape
 
 import regex
 
-from gemma_keras.documents import html, limits
-from gemma_keras.documents.filling import Filler, spliced, unwrapped
+from gemma_keras.documents import front_matter, html, limits, markdown_anchors, markdown_tokens, markdown_writing
+from gemma_keras.documents.filling import Filler
 from gemma_keras.documents.html import Token
-from gemma_keras.documents.markdown_events import CALL_OUT, Event, Parsed, events
-from gemma_keras.documents.marked import Marked, Markup
-from gemma_keras.errors import UserError
+from gemma_keras.documents.markdown_anchors import Anchors, Heading
+from gemma_keras.documents.markdown_events import Event, Parsed
+from gemma_keras.documents.markdown_syntax import MASK, Construct, Hidden
+from gemma_keras.documents.markdown_writing import EMPHASES
+from gemma_keras.documents.marked import Markup
 
-_FRONT_MATTER = re.compile(r"(?s)(---|\+\+\+)[ \t]*\n(?!\s*\n)(.*?\n)??(?:\1|\.\.\.)[ \t]*(?:\n|\Z)")
-_PROSE_KEYS = ("title", "subtitle", "description", "summary", "excerpt", "abstract", "sidebar_label", "linkTitle")
-_EMPHASES = {"Emphasis": "em", "Strong": "strong", "Strikethrough": "del"}
-_PAIRS = (*_EMPHASES, "Link", "Image")
+_PAIRS = (*EMPHASES, "Link", "Image")
 _BREAKS = ("SoftBreak", "HardBreak")
 _WORDS = ("Code", "InlineMath", "FootnoteReference")
 _TITLE = re.compile(r'(?<=\s")(?:[^"\\]|\\.)+(?="\s*\)\Z)')
-_SPECIAL = regex.compile(r"[\\`*\[\]<|~$]|(?<![\pL\pN])_|_(?![\pL\pN])|&(?=#?\w+;|\w*\Z)|(?<!\S)#(?=#*\s*\Z)")
-_BLOCK_START = re.compile(r"\A(\s*\d{1,9}(?=[.)](?:\s|\Z))|\s*(?=[#>+=:-]))")
 
 
 def rewrite(text: str, fill: Filler, *, mdx: bool = False) -> str:
-    found = _FRONT_MATTER.match(text)
-    head, body = (found[0], text[found.end() :]) if found else ("", text)
-    if found and found[1] == "---" and found[2]:
-        head = spliced(head, [(*found.span(2), _front_matter(found[2], fill))])
-    parsed = Parsed(body, fill, text.count("\n", 0, len(text) - len(body)) + 1, mdx=mdx)
-    return head + html.translated(_tokens(body, parsed, fill), fill, lambda pieces: _written(pieces, mdx))
+    page = Page(text, fill.file.name, mdx=mdx)
+    translation = page.translated(fill)
+    if translation == text or not page.headings:
+        return translation
+    found = Page(translation, fill.file.name, mdx=mdx).headings
+    indices = {index: index for index, _ in enumerate(found)} if len(found) == len(page.headings) else {}
+    return page.anchors().added(translation, found, indices)
 
 
 def rewrite_mdx(text: str, fill: Filler) -> str:
     return rewrite(text, fill, mdx=True)
 
 
-def _front_matter(text: str, fill: Filler) -> str:
-    import yaml
+class Page:
+    """A parsed page. Its translation has no anchors yet for its headings."""
 
-    try:
-        root = yaml.compose(text, yaml.SafeLoader)
-    except RecursionError:
-        raise limits.too_deep(fill.file.name) from None
-    except yaml.YAMLError as error:
-        line = getattr(getattr(error, "problem_mark", None), "line", 0) + 2
-        raise UserError(f"{fill.file.name}:{line}: the front matter is not valid YAML. Mend it.") from None
-    edits = []
-    for key, value in root.value if isinstance(root, yaml.MappingNode) else ():
-        start, end = value.start_mark.index, value.end_mark.index
-        # An anchor's text may be used under other keys.
-        is_prose = key.value in _PROSE_KEYS and value.tag.endswith(":str") and not text.startswith("&", start)
-        if not is_prose:
-            continue
-        scalar = old = text[start:end].rstrip()
-        if (translation := fill.text(value.value)) != value.value:
-            scalar = regex.sub(r"[\p{Cc}\p{Zl}\p{Zp}]", _as_number, json.dumps(translation, ensure_ascii=False))
-        edits.append((start, start + len(old), fill.traced(scalar, [value.value])))
-    return spliced(text, edits)
+    def __init__(self, text: str, name: str, *, mdx: bool) -> None:
+        self._text, self._name = text, name
+        self._head, body = front_matter.split(text)
+        self._parsed = Parsed(body, name, self._head.count("\n") + 1, mdx=mdx)
+
+    @functools.cached_property
+    def headings(self) -> list[Heading]:
+        return markdown_anchors.headings(self._parsed, len(self._head))
+
+    @property
+    def has_site_syntax(self) -> bool:
+        hidden = self._parsed.hidden(0, len(self._text))
+        return any(each.construct not in (Construct.CODE, Construct.WORD) for each in hidden)
+
+    def anchors(self) -> Anchors:
+        return Anchors(markdown_anchors.site_of(self._name, self._text, self._parsed), self.headings)
+
+    def translated(self, fill: Filler) -> str:
+        head = front_matter.rewrite(self._head, fill)
+        mdx = self._parsed.is_mdx
+        placeholders = set() if mdx else set(markdown_writing.PLACEHOLDER.findall(self._parsed.text))
+        write = functools.partial(markdown_writing.written, placeholders=placeholders, mdx=mdx)
+        return head + html.translated(_with_attributes(_tokens(self._parsed, fill)), fill, write)
 
 
-def _as_number(character: regex.Match[str]) -> str:
-    return f"\\u{ord(character[0]):04x}"
-
-
-def _tokens(text: str, parsed: Parsed, fill: Filler) -> Iterator[Token]:
+def _tokens(parsed: Parsed, fill: Filler) -> Iterator[Token]:
     """The whole text as tokens. What lies between the events' spans, such as a list's bullets, stays as it is."""
-    done = 0
+    text, done = parsed.text, 0
     around: list[Event] = []
     for event, following in itertools.pairwise([*parsed.events, Event("", "", None, len(text), len(text))]):
         if event.edge == "Start":
@@ -76,21 +75,70 @@ def _tokens(text: str, parsed: Parsed, fill: Filler) -> Iterator[Token]:
         if len(around) > limits.NESTING:
             raise limits.too_deep(fill.file.name)
         opening = around.pop() if event.edge == "End" else event
-        if (event.end <= done and event.edge != "End") or any(each.kind == "CodeBlock" for each in around[-1:]):
+        if event.end <= done and event.edge != "End":
             continue
         start, end = _claim(event, opening, following, text, done)
         if start > done:
-            yield parsed.structure(done, start)
-        if event.kind == "Text":
-            yield from parsed.words(start, end, event.value)
-        elif event.kind == "HtmlBlock" and not any(each.kind == "BlockQuote" for each in around):
-            yield Token(html.fragment(text[start:end], fill))
-        elif event.kind in _BREAKS and CALL_OUT.match(text, text.rfind("\n", 0, start) + 1):
+            yield _structure(parsed, done, start, fill)
+        if event.kind == "Text" and around[-1].kind == "CodeBlock":
             yield Token(text[start:end])
+        elif event.kind == "Text":
+            yield from _words(parsed, start, end, event.value, fill)
+        elif event.kind == "HtmlBlock" and not any(each.kind == "BlockQuote" for each in around):
+            yield _html_block(parsed, start, end, fill)
         elif end > start or event.kind not in _PAIRS:
             yield _token(text[start:end], event.edge, opening, text, fill)
         done = end
-    yield parsed.structure(done, len(text))
+    yield _structure(parsed, done, len(text), fill)
+
+
+def _hidden_tokens(parsed: Parsed, hidden: Hidden, fill: Filler) -> list[Token]:
+    return markdown_tokens.tokens(hidden, parsed.text[hidden.start : hidden.end], fill)
+
+
+def _structure(parsed: Parsed, start: int, end: int, fill: Filler) -> Token:
+    """What lies between texts, with the arguments of any component or directive in it translated."""
+    parts = []
+    for hidden in parsed.hidden(start, end):
+        parts += [parsed.text[start : hidden.start], *(token.raw for token in _hidden_tokens(parsed, hidden, fill))]
+        start = hidden.end
+    return Token("".join(parts) + parsed.text[start:end])
+
+
+def _words(parsed: Parsed, start: int, end: int, value: str, fill: Filler) -> Iterator[Token]:
+    """The tokens of a text event."""
+    masked = [hidden for hidden in parsed.hidden(start, end) if hidden.shown == MASK]
+    *before, last = value.split(MASK, len(masked))
+    for hidden, words in zip(masked, before, strict=False):
+        yield Token(parsed.text[start : hidden.start], words)
+        yield from _hidden_tokens(parsed, hidden, fill)
+        start = hidden.end
+    yield Token(parsed.text[start:end], last)
+
+
+def _html_block(parsed: Parsed, start: int, end: int, fill: Filler) -> Token:
+    """The HTML parser knows no shortcode, so it is given only what stands between those that are blocks."""
+    text, parts = parsed.text, []
+    is_raw = re.match(r"(?i)\s*<(?:!--|script|style|pre)", text[start:end])
+    for hidden in () if is_raw else parsed.hidden(start, end):
+        is_in_a_tag = text.rfind("<", start, hidden.start) > text.rfind(">", start, hidden.start)
+        if text.startswith(("{{<", "{{%"), hidden.start) and not hidden.is_inline and not is_in_a_tag:
+            parts += [html.fragment(text[start : hidden.start], fill), _hidden_tokens(parsed, hidden, fill)[0].raw]
+            start = hidden.end
+    return Token("".join(parts) + html.fragment(text[start:end], fill))
+
+
+def _with_attributes(tokens: Iterable[Token]) -> list[Token]:
+    """Joins each attribute list to the code before it, so that no translation can part them."""
+    joined: list[Token] = []
+    for token in tokens:
+        is_list = isinstance(token.piece, Markup) and token.piece.name == markdown_tokens.ATTRIBUTES
+        code = joined[-1].piece if joined else None
+        if is_list and isinstance(code, Markup):
+            joined[-1] = Token(joined[-1].raw + token.raw, code._replace(raw=code.raw + token.raw, spelling=""))
+        elif token.raw or token.piece != "":
+            joined.append(token)
+    return joined
 
 
 def _claim(event: Event, opening: Event, following: Event, text: str, done: int) -> tuple[int, int]:
@@ -105,7 +153,7 @@ def _claim(event: Event, opening: Event, following: Event, text: str, done: int)
     if event.kind not in _PAIRS:
         return done, done
     if event.edge == "End":
-        is_collapsed = event.kind not in _EMPHASES and opening.value["link_type"] == "Collapsed"
+        is_collapsed = event.kind not in EMPHASES and opening.value["link_type"].startswith("Collapsed")
         return done, (end + len("[]") if is_collapsed and text.startswith("[]", end) else end)
     opens_with_two = event.kind in ("Strong", "Image") or text.startswith("~~", start)
     return start, start + (2 if opens_with_two else 1)
@@ -137,47 +185,13 @@ def _token(raw: str, edge: str, opening: Event, text: str, fill: Filler) -> Toke
 
 def _closing(raw: str, opening: Event, text: str, fill: Filler) -> Token:
     def title(found: re.Match[str]) -> str:
-        source = re.sub(r"\\(\W)", r"\1", found[0])
+        source = unescape(re.sub(r"\\(\W)", r"\1", found[0]))
         new = fill.text(source)
-        return fill.traced(found[0] if new == source else re.sub(r'["\\&|]', r"\\\g<0>", new), [source])
+        escaped = regex.sub(r"""["\\&|<`{\n\r]""", markdown_tokens.as_entity, new)
+        return fill.traced(found[0] if new == source else escaped, [source])
 
     raw = markup = _TITLE.sub(title, raw)
     # A link such as `[guide]` finds its address by its text, which is about to change.
-    if opening.kind not in _EMPHASES and opening.value["link_type"] in ("Shortcut", "Collapsed"):
+    if opening.kind not in EMPHASES and opening.value["link_type"].startswith(("Shortcut", "Collapsed")):
         markup = "]" + text[opening.start : opening.end].removeprefix("!").removesuffix("[]")
     return Token(raw, Markup(markup, "close", opening.start, opening.kind))
-
-
-def _written(text: Marked, mdx: bool) -> str:
-    """The text as Markdown. Where `*` would not be read as emphasis, as between a letter and a mark, tags are used."""
-    plain = _markup(text, mdx)
-    wanted = [piece.name for piece in text if isinstance(piece, Markup) and piece.name in _EMPHASES]
-    if not wanted:
-        return plain
-    if [event.kind for event in events(plain) if event.kind in _EMPHASES] == wanted:
-        return plain
-    return _markup([_as_tag(piece) if isinstance(piece, Markup) else piece for piece in text], mdx)
-
-
-def _as_tag(code: Markup) -> Markup:
-    name = _EMPHASES.get(str(code.name))
-    if name is None:
-        return code
-    return code._replace(raw=f"</{name}>" if code.role == "close" else f"<{name}>")
-
-
-def _markup(text: Marked, mdx: bool) -> str:
-    markup = ""
-    for is_words, group in itertools.groupby(text, key=lambda piece: isinstance(piece, str)):
-        if not is_words:
-            raw = "".join(code.raw for code in group if isinstance(code, Markup))
-            markup = (markup[:-1] + "\\!" if markup.endswith("!") and raw.startswith("[") else markup) + raw
-            continue
-        words = _SPECIAL.sub(r"\\\g<0>", unwrapped("".join(map(str, group))))
-        words = re.sub(r"[{}]", r"\\\g<0>", words) if mdx else words
-        if re.search(r"(\A|\n[ \t>]*)\Z", markup):
-            words = _BLOCK_START.sub(r"\1\\", words)
-        if markup.endswith("]") and words.startswith(("(", ":")):
-            markup += "\\"
-        markup += words
-    return markup

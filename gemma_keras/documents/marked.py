@@ -176,9 +176,13 @@ class Spelt:
         # The search keeps only the spellings that `codes.find` recognises, so any other becomes a numbered tag.
         starts = itertools.accumulate(map(len, self._parts), initial=0)
         found, plain = {(code.start, code.text) for code in codes.find(self.source)}, words(text)
+        # Looking for every code in a long text would take quadratic time, and its letters rule most out.
+        letters = set(plain)
+        spellings = {piece.spelling for piece in text if isinstance(piece, Markup)}
+        in_words = {part for part in spellings if letters.issuperset(part) and part in plain}
         pieces = list(text)
         for place, (piece, part, start) in enumerate(zip(text, self._parts, starts, strict=False)):
-            if isinstance(piece, Markup) and piece.spelling and ((start, part) not in found or part in plain):
+            if isinstance(piece, Markup) and piece.spelling and ((start, part) not in found or part in in_words):
                 pieces[place] = piece._replace(spelling="")
         self._spell(pieces)
 
@@ -211,8 +215,8 @@ class Spelt:
         # Each language has its own plural forms, and so repeats a code more or less often.
         repeats = bool(icu.find(self.source))
         closers, restored = set(closing.values()), list[str | Markup]()
-        own = sorted((part for part in places if not _TAG.fullmatch(part)), key=len, reverse=True)
-        for part in re.split(f"({'|'.join([_TAG.pattern, *map(re.escape, own)])})", translation):
+        own = {part for part in places if not _TAG.fullmatch(part)}
+        for part in _cut_at(own, translation):
             if part not in places:
                 if part:
                     restored.append(part)
@@ -228,3 +232,22 @@ class Spelt:
                 return None
             restored.append(self._text[place])
         return None if expected or (any(places.values()) and not repeats) else restored
+
+
+def _cut_at(spellings: set[str], text: str) -> Iterator[str]:
+    """The text in parts: each numbered tag, each of the `spellings`, and what stands between them.
+
+    One pattern of all the spellings would try each of them at every code, which takes quadratic time.
+    """
+    lengths = sorted({len(spelling) for spelling in spellings}, reverse=True)
+    firsts = {"<", *(spelling[0] for spelling in spellings)}
+    done = 0
+    for start, character in enumerate(text):
+        if character not in firsts or start < done:
+            continue
+        tag = _TAG.match(text, start)
+        candidates = (text[start : start + length] for length in lengths)
+        if code := tag[0] if tag else next(filter(spellings.__contains__, candidates), ""):
+            yield from (text[done:start], code)
+            done = start + len(code)
+    yield text[done:]

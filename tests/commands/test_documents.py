@@ -178,7 +178,7 @@ def test_python_does_what_the_command_does_and_an_edit_meanwhile_loses_nothing(p
         ("", "model", ["empty"]),
     ]
     assert [each.segment.text for each in results if "b.html" in each.segment.place] == ["A cat", "A hen"]
-    assert Path("out/a.md").read_text() == "# Un chat\n\nA `dog` runs!\n"
+    assert Path("out/a.md").read_text() == '# Un chat<a id="a-cat"></a>\n\nA `dog` runs!\n'
     for output in ("docs/a.md", preset("gemma1") / "config.json"):
         with pytest.raises(gemma_keras.UserError, match="is an input of this command"):
             model.translate_files("docs/a.md", output, overwrite=True)

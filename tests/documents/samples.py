@@ -77,7 +77,8 @@ def read_vtt(content):
 
 def read_html(content):
     page = lxml_html.fragment_fromstring(content.decode(), create_parent=True)
-    assert {node.tag for node in page.iterdescendants()} <= {"p", "h1", "ul", "li", "table", "thead", "tr", "th"}
+    assert {node.tag for node in page.iterdescendants()} <= {"p", "h1", "ul", "li", "table", "thead", "tr", "th", "a"}
+    assert not page.xpath("//a[@href or text()]")
     return [node.get("title") or node.text for node in page.iter("p", "h1", "li", "th")]
 
 

@@ -71,7 +71,7 @@ def test_webvtt_keeps_its_notes_settings_and_voices_and_long_lines_are_wrapped()
             "a.md",
             "---\ntitle: The lid\nslug: the lid\ndescription: >\n  Two\n  lines\ntags: [lid]\n---\n# Care {#care}\n",
             {"The lid": 'Le "a": b', "Two lines": "Deux", "Care": "Soin"},
-            '---\ntitle: "Le \\"a\\": b"\nslug: the lid\ndescription: "Deux\\n"\ntags: [lid]\n---\n# Soin {#care}\n',
+            '---\ntitle: "Le \\"a\\": b"\nslug: the lid\ndescription: >\n  Deux\ntags: [lid]\n---\n# Soin {#care}\n',
         ),
         (
             "a.md",
@@ -87,7 +87,8 @@ def test_webvtt_keeps_its_notes_settings_and_voices_and_long_lines_are_wrapped()
                 "The lid": 'Le "a"',
                 "A note": "Note",
             },
-            '1. [ ] ![un](l.png "Le \\"a\\"")[^1] Oh\\![aide][guide] <https://a.org>\n\n[guide]: g.md\n[^1]: Note\n',
+            '1. [ ] ![un](l.png "Le &quot;a&quot;")[^1] Oh\\![aide][guide] <https://a.org>\n\n'
+            "[guide]: g.md\n[^1]: Note\n",
         ),
         (
             "a.md",
@@ -157,7 +158,7 @@ def test_a_fragment_needs_no_name_and_a_blank_translation_keeps_its_source():
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le"])
 def test_a_byte_order_mark_and_its_encoding_stay(encoding):
-    assert translate("a.md", "\ufeff# Tea".encode(encoding), {"Tea": "Thé"}) == "\ufeff# Thé".encode(encoding)
+    assert translate("a.md", "\ufeff- Tea".encode(encoding), {"Tea": "Thé"}) == "\ufeff- Thé".encode(encoding)
 
 
 def run(text, style=""):
@@ -230,7 +231,7 @@ def test_word_keeps_a_content_control_whole_and_a_field_in_its_style():
         ("a.json", "[" * 101 + "]" * 101, "nesting is deeper"),
         ("a.json", "[" * 100_000, "nesting is deeper"),
         ("a.md", ">" * 200 + " a", "nesting is deeper"),
-        ("a.md", "---\na: b\nc: d: e\n---\n", r"a\.md:3: the front matter"),
+        ("a.md", "---\na: b\nc: d: e\n---\n", r"a\.md:3: this is not valid YAML"),
         ("a.mdx", "---\na: b\n---\nHi {a", r"a\.mdx:4: this { is never closed"),
         ("a.html", "a" * (limits.SEGMENT_CHARACTERS + 1), "a segment is longer"),
         ("a.po", 'msgid "a"\nmsgstr "b\n', r"a\.po:2: this is not gettext"),

@@ -25,7 +25,7 @@ def page(project):
         ("# build", "# compiler"),
         ("# Mt Start", "## Mt Start"),
         ("\n\nMt Read", "\n\n> Une note.\n\n<!-- à relire -->\n\nMt Read"),
-        ('"Mt Guide"', "Le guide\nauthor: moi"),
+        ("Mt Guide", "Le guide\nauthor: moi"),
     ],
 )
 def test_a_persons_edit_keeps_its_bytes_when_another_paragraph_changes(page, old, new):
@@ -39,7 +39,7 @@ def test_a_persons_edit_keeps_its_bytes_when_another_paragraph_changes(page, old
 @pytest.mark.parametrize(
     ("edit", "in_source", "reason"),
     [
-        (("# Mt Start\n\nMt Read", "# Commencez et read"), ("end", "finish"), "merged"),
+        (("</a>\n\nMt Read", "</a> et read"), ("end", "finish"), "merged"),
         (("# build", "# compiler"), ("make", "make all"), "markup or a note of your own"),
     ],
 )

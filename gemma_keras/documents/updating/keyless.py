@@ -101,7 +101,7 @@ class KeylessUpdate(Update):
         for unit, (left, right) in zip(self._wanted, itertools.pairwise(owns), strict=True):
             notes = " ".join(map(self._digest, self._result.passages[left + 1 : right]))
             found.append(unit._replace(place=unit.place and unit.place._replace(notes=notes)))
-        return Updated(self.encode(text), self._with_translations(found, self._result, self._result_of), [])
+        return Updated(self.encode(text), self._with_translations(found, self._result, self._result_of), self.dropped)
 
     def _as_it_is(self, text: str) -> Cut:
         fill = dataclasses.replace(self.filler(self.target_file), direction=self.direction._replace(target_lang=""))
@@ -208,12 +208,14 @@ class KeylessUpdate(Update):
         recorded = [record.digest for record in self._old[:-1]]
         notes = {note for record in self._old if record.place for note in record.place.notes.split()} - set(recorded)
         digests = {own: self._digest(passage) for own, passage in enumerate(self._target.passages)}
-        listed = [own for own, digest in digests.items() if digest not in notes]
+        copies = self._untranslated({own: digest for own, digest in digests.items() if digest not in notes})
+        listed = [own for own, digest in digests.items() if digest not in notes and own not in copies]
         pairs, stretches = matching.matched([digests[own] for own in listed], recorded)
         old_of = {listed[index]: old for index, old in pairs.items()} | {-1: -1, len(digests): len(recorded)}
-        edges, added_to_both = [-1, *listed, len(digests)], dict[int, int]()
+        edges, added_to_both = [-1, *listed, len(digests)], {new: own for own, new in copies.items()}
         for indices, olds in stretches:
             owns = [listed[index] for index in indices]
+            olds = olds if len(owns) == len(olds) else self._still_passages(olds)
             if len(owns) == len(olds):
                 old_of.update(zip(owns, olds, strict=True))
             elif owns and (news := self._written_with(owns, edges[indices[0]], edges[indices[-1] + 2], old_of)):
@@ -224,6 +226,14 @@ class KeylessUpdate(Update):
         if not _is_ascending(old_of) and not _is_ascending(self._own_of):
             raise Unaligned("its passages have been put in another order. Give them the source's order again")
         return old_of
+
+    def _untranslated(self, digests: Mapping[int, str]) -> dict[int, int]:
+        """From the target's passages that are only now found, and so were never translated, to the source's."""
+        return {}
+
+    def _still_passages(self, olds: list[int]) -> list[int]:
+        """The records without those whose text is no longer read as a passage."""
+        return olds
 
     def _written_with(self, owns: list[int], before: int, after: int, old_of: Mapping[int, int]) -> range | None:
         """The source's passages that `owns` translate, if a person has made the same change in both files."""
@@ -264,9 +274,11 @@ class KeylessUpdate(Update):
             if homes := [side.new for side in sides if side.now and side.now == side.was and self._is_free(side.new)]:
                 self._gaps[homes[0]] = gap
             elif not differs_in_space:
-                raise self._unaligned(
-                    right, "comes after markup or a note of your own, where the source has changed too"
-                )
+                self._settle(left, right, old_of)
+
+    def _settle(self, left: int, right: int, old_of: Mapping[int, int]) -> None:
+        """Deals with the gap between two of the target's passages, which has changed in the source too."""
+        raise self._unaligned(right, "comes after markup or a note of your own, where the source has changed too")
 
     def _side(self, old: int | None, new: int | None, offset: int) -> _GapVersions:
         was = "" if old is None else _gap_of(self._old[old + offset])
