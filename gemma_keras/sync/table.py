@@ -37,6 +37,8 @@ def action_for(unit: Unit, record: Record | None, owner: Owner | None, *, has_ma
         return Action.ADD if any(map(str.strip, unit.forms)) else Action.KEEP
     if owner is None:
         return Action.REDO
+    if unit.is_literal and owner is Owner.MACHINE and unit.translation != unit.forms:
+        return Action.REDO  # The machine's version of a path or a colour is only ever a copy.
     if record is None:
         is_current = not unit.translates.parts or unit.translates == unit.source
     else:

@@ -61,11 +61,13 @@ FILES = {
     "en.stringsdict": plistlib.dumps(
         {key: {"NSStringLocalizedFormatKey": f"Word {key}"} for key in "abcdefgh"}
     ).decode(),
-    "en.strings": '"a"="One"; b = Two;\n/* "x" */ "c" = "Th\\U0072ee";\n"Four";\n"e" = "Fi\nve";f="Six";g="Seven";h="Eight";',
+    "en.strings": (
+        '"a"="One"; b = Two;\n/* "x" */ "c" = "Th\\U0072ee";\n"Four";\n"e" = "Fi\nve";f="Six";g="Seven";h="Eight";'
+    ),
     "en.resx": "<root>"
     + "".join(f'<data name="{key}"><value>Word &#38; {key}</value></data>' for key in "abcdefg")
     + '<data name="h"><value><![CDATA[Eight]]></value></data></root>',
-    "en.jsonc": '// x\n{"a": ["One", "Two", "Three", "F\\u006fur",], /* "y" */ "b": ["Five", "Six", "Seven", "Eight"],}',
+    "en.jsonc": '// x\n{"a": ["One", "Two", "Few", "F\\u006fur",], /* "y" */ "b": ["Five", "Six", "Ten", "Eight"],}',
     "en.xcstrings": catalogue([f"Word {key}" for key in "abcdefgh"]),
 }
 

@@ -217,7 +217,8 @@ def test_a_broken_file_is_refused_with_its_cause(name, content, message):
 
 
 def test_php_leaves_and_counts_its_expressions():
-    content = """<?php return ['a' => 'One ' . f('x, y'), 'b' => "Hi $name", 'c' => <<<E\nIt's ]\nE, A::B => 'Two', 'd' => 3];"""
+    content = """<?php return ['a' => 'One ' . f('x, y'), 'b' => "Hi $name",
+        'c' => <<<E\nIt's ]\nE, A::B => 'Two', 'd' => 3];"""
     assert translate("en.php", content, {"Two": "Deux"}) == content.replace("Two", "Deux")
     assert parse("en.php", content).left == {"PHP expressions": 3}
 

@@ -8,6 +8,7 @@ import re
 import pytest
 import yaml
 
+from gemma_keras.documents.keyed import prose
 from gemma_keras.errors import UserError
 from tests.sync.projects import learnt
 
@@ -47,7 +48,8 @@ def test_a_yaml_file_keeps_its_indentation_its_comments_and_a_persons_forms(proj
     project.write("en.yml", RAILS)
     project.write(
         "ru.yml",
-        "---\nru:\n    # Старое\n    gone: Старое\n    title: # пусто\n    files:\n        one: '%{count} файл' # один\n"
+        "---\nru:\n    # Старое\n    gone: Старое\n    title: # пусто\n"
+        "    files:\n        one: '%{count} файл' # один\n"
         "        few: '%{count} файла'\n        other: '%{count} файла'\n    days: [~, Понедельник]\n",
     )
     project.sync_twice("en.yml", languages="ru")
@@ -85,6 +87,7 @@ def test_a_renamed_plural_gets_each_of_its_forms_back(project):
             '{"a": "{{count}} files"}',
             '{"a": "Файлы {{count}}", "a_few": "{{count}} файла", "a_other": "{{count}}!"}',
         ),
+        ("yml", "en:\n  a: 'No'\n", "ru:\n  a: No\n"),
         ("php", "<?php return ['a' => 'One'];", "<?php return ['a' => 'Од' . 'ин'];"),
         ("resx", '<root><data name="a.Size" type="S"><value>1</value></data></root>', "<root>\n</root>"),
     ],
@@ -111,6 +114,56 @@ def test_a_yaml_file_that_cannot_take_its_sources_keys_is_left_alone(project, so
     with pytest.raises(UserError, match=message):
         project.sync("en.yml")
     assert project.read("fr.yml") == target
+
+
+def test_a_list_of_ids_and_translations_is_kept_by_its_ids(project):
+    project.write("en.yaml", "- id: home\n  translation: Home\n- id: more\n  translation: More\n")
+    project.write("fr.yaml", "- id: more\n  translation: Plus\n")
+    project.sync_twice("en.yaml")
+    assert project.read("fr.yaml") == "- id: home\n  translation: Mt Home\n- id: more\n  translation: Plus\n"
+
+
+def test_a_person_may_turn_the_machines_string_into_a_plural_and_the_source_may_turn_it_back(project):
+    project.write("en.yml", 'a: "%{count} files"\nb:\n  one: A cat\n  other: "%{count} cats"\n')
+    project.sync("en.yml", languages="de")
+    project.edit("de.yml", ' "Mt %{count} files"', "\n  one: Datei\n  other: Dateien")
+    project.write("en.yml", 'a: "%{count} files"\nb: Cats\n')
+    project.sync_twice("en.yml", languages="de")
+    assert project.read("de.yml") == "a:\n  one: Datei\n  other: Dateien\nb: Mt Cats\n"
+
+
+def test_a_path_that_the_machine_once_translated_is_mended_and_a_persons_stays(project, monkeypatch):
+    project.write("en.json", {"a": "img/a.png", "b": "img/b.png"})
+    with monkeypatch.context() as patch:
+        patch.setattr(prose, "is_prose", lambda *_: True)
+        project.sync()
+    project.edit("fr.json", "Mt img/b", "fr/b")
+    project.sync_twice()
+    assert project.json("fr.json") == {"a": "img/a.png", "b": "fr/b.png"}
+
+
+@pytest.mark.parametrize(
+    ("suffix", "source", "empties"),
+    [
+        ("yml", "en:\n  a:\n    b: One\n", ["fr:", "fr: {}\n", "---\nfr:\n  a: {}\n", "# x\n", "{}", "---\n"]),
+        ("yml", "a: One\nb: Two\n", ["# x", "{}\n", "a:\nb: ~\n"]),
+        ("properties", "a=One\nb=Two\n", ["# x", "# x\n", "a\nb=\n"]),
+        ("strings", '"a" = "One";\n', ["// x", "/* x */\n"]),
+        ("php", "<?php return [\n  'a' => 'One',\n];", ["<?php return [];", "<?php return array('a' => null);"]),
+        (
+            "resx",
+            '<root><data name="a"><value>One</value></data></root>',
+            ["<root/>", '<root><data name="a"><value/></data></root>'],
+        ),
+        ("stringsdict", "<plist><dict><key>a</key><string>One</string></dict></plist>", ["<plist><dict/></plist>"]),
+    ],
+)
+def test_a_file_with_no_texts_yet_is_filled(project, suffix, source, empties):
+    for empty in empties:
+        project.restore({f"en.{suffix}": source, f"fr.{suffix}": empty})
+        project.sync_twice(f"en.{suffix}")
+        assert "Mt One" in project.read(f"fr.{suffix}"), empty
+        project.job(f"en.{suffix}", f"fr.{suffix}").check()
 
 
 def test_commas_in_comments_and_after_the_last_item_are_no_separators(project):

@@ -58,6 +58,7 @@ class KeyedFile(abc.ABC):
             raise MismatchError(f"{name} holds no keys, so it is no locale file. Give each text a key.")
         for field in self.root.walk():
             field.line = self.line_at(field.start)
+            _name_by_ids(field.children or [])
             for child in field.children or ():
                 child.path = (*field.path, child.name)
             if _SURROGATE.search(field.text or ""):
@@ -177,6 +178,14 @@ class KeyedFile(abc.ABC):
     @functools.cached_property
     def _line_starts(self) -> list[int]:
         return [found.end() for found in re.finditer(r"\n|\r(?!\n)", self.text)]
+
+
+def _name_by_ids(items: list[Field]) -> None:
+    """In a list of objects with an `id` and a `translation`, as Hugo's and go-i18n's, the id is the key."""
+    for item in items:
+        key = item.child("id") if isinstance(item.name, int) and item.child("translation") else None
+        if key and key.text:
+            item.name, key.is_fixed = key.text, True
 
 
 def kind_of(form: Format) -> type[KeyedFile]:

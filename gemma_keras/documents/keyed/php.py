@@ -35,7 +35,7 @@ class PhpFile(KeyedFile):
         if root is None or not _ENDING.match(self.text, root.end):
             raise MismatchError(
                 f"{self.name} is a program, and not a language file, which only returns an array of strings. "
-                "Move its texts into such a file."
+                "Move its texts into such a file. If it is an HTML template, pass --input_format=html."
             )
         return root
 

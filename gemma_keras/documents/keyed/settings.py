@@ -45,6 +45,8 @@ _SETTING = re.compile(r"true|false|\$\{.*\}|[\d.]+|[a-z\d]\S*[\d.:/=@]\S*\w")
 
 def refuse(file: File, form: Format) -> None:
     """Refuses a file in a keyed format that holds settings, to judge by its path and its values."""
+    if form.flag == "php":
+        base.kind_of(form).read(file)  # This refuses a program, which may lie among language files.
     if is_named_as_settings(file.name) or (not _is_among_locales(file.name) and _holds_settings(file, form)):
         raise MismatchError(
             f"{file.name} holds settings, and not messages, so a translation would break what reads it. "

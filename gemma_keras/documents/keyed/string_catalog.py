@@ -58,8 +58,11 @@ class Catalog:
             raise UserError(
                 f"{name} lacks `sourceLanguage` or `strings`, so it is no string catalogue. Save it in Xcode."
             )
-        self.source_language: str = self._data["sourceLanguage"]
         self.strings: dict[str, Any] = {key: _object(entry) for key, entry in self._data["strings"].items()}
+        self._labels = sorted({label for key in self.strings for label in self.localizations(key)})
+        named: str = self._data["sourceLanguage"]
+        spellings = (label for label in self._labels if label.lower() == named.strip().lower())
+        self.source_language = next(spellings, named)
         self.lines = {str(field.name): field.line for field in strings.children or ()}
 
     def localizations(self, key: str) -> dict[str, Any]:
@@ -78,7 +81,7 @@ class Catalog:
                 f"{self.name} has {self.source_language} as its source, and not {direction.source_lang}. "
                 f"Pass --source_lang={self.source_language}."
             )
-        labels = sorted({label for key in self.strings for label in self.localizations(key)} - {self.source_language})
+        labels = [label for label in self._labels if label != self.source_language]
         wanted = direction.target_lang
         best = max(labels, key=lambda label: languages.fit(label, wanted), default="")
         if languages.fit(best, wanted) >= 2:

@@ -11,6 +11,7 @@ from gemma_keras.documents.updating import elements
 from gemma_keras.documents.updating.outline import XML_COMMENT, Item
 from gemma_keras.documents.xml import editor, nodes
 from gemma_keras.file_formats import XML_ENCODING
+from gemma_keras.text import segments
 
 _FORMAT_SETTINGS = ("NSStringFormatSpecTypeKey", "NSStringFormatValueTypeKey")
 # The strings of a form's designer that the program reads, and the user does not.
@@ -62,6 +63,10 @@ class StringsdictFile(_XmlFile):
             # A translation names the variables of its format as it likes.
             message.is_open = True
         return root
+
+    def unfit(self) -> dict[Field, str]:
+        bare = (field for field in self.strings if not segments.has_letters(field.text or ""))
+        return super().unfit() | dict.fromkeys(bare, "formats with no words")
 
     def _field(self, name: str, start: int, value: Item) -> Field:
         if value.node.tag == "string":

@@ -35,7 +35,7 @@ class YamlFile(KeyedFile):
         self.language = str(root.name).removeprefix(":")
         for field in root.walk():
             if _TRUE_OR_FALSE_IN_RUBY.fullmatch(self.value_of(field)):
-                field.text = None
+                field.text, field.is_code, field.left = None, True, "unquoted words that Ruby reads as true or false"
         return root
 
     def spelt(self, field: Field, text: str) -> str:

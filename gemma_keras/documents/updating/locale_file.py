@@ -34,12 +34,7 @@ class LocaleUpdate(KeyedUpdate):
             )
         self._in_target = _by_path(self._own) if self._own else {}
         found = super().read(target)
-        if self._own and self.target:
-            spans = (item.node.inside for item in self.target.entries.values())
-            values = [(start, end, "") for start, end in spans]
-            others = (field for field in self._own.root.walk() if field.is_code or field.is_string)
-            has_own_values = any(_key(field.path) not in self.target.entries for field in others)
-            self.has_other_work = has_own_values or bool(_COMMENT.search(spliced(self._own.text, values)))
+        self.has_other_work = bool(self._own and self.target and _has_other_work(self._own, self.target))
         return list(map(self._completed, found))
 
     @functools.cached_property
@@ -142,7 +137,9 @@ class LocaleUpdate(KeyedUpdate):
         string, group = (field, twin) if field.text else (twin, field)
         if not (self._kind.has_plural_keys and string.text and group.children):
             return False
-        is_in_the_lock = any(_key(each.path) in self.records for each in group.walk())
+        # If the lock knows the target's present shape, it is the source that has changed.
+        own = self._in_target[field.path]
+        is_in_the_lock = any(_key(each.path) in self.records for each in own.children or [own])
         return all(child.name in CATEGORIES for child in group.children) and not is_in_the_lock
 
     def _plural_of(self, field: Field) -> str | None:
@@ -166,6 +163,14 @@ class LocaleUpdate(KeyedUpdate):
         if field.refers_to and self._own and (anchored := self._in_target.get(field.refers_to.path)):
             return "&" in self._own.text[anchored.start : anchored.inside[0] + 1]
         return field.text is None
+
+
+def _has_other_work(file: KeyedFile, outline: Outline) -> bool:
+    """Whether the file has a comment, or a text or an expression that is no entry."""
+    spans = (item.node.inside for item in outline.entries.values())
+    without_texts = spliced(file.text, [(start, end, "") for start, end in spans])
+    values = (field for field in file.root.walk() if field.is_code or field.is_string)
+    return bool(_COMMENT.search(without_texts)) or any(_key(field.path) not in outline.entries for field in values)
 
 
 def _by_path(file: KeyedFile) -> dict[Path, Field]:
