@@ -87,6 +87,11 @@ def test_a_renamed_plural_gets_each_of_its_forms_back(project):
             '{"a": "{{count}} files"}',
             '{"a": "Файлы {{count}}", "a_few": "{{count}} файла", "a_other": "{{count}}!"}',
         ),
+        (
+            "yml",
+            "en:\n  number:\n    a: One\n",
+            "ru:\n  number:\n    a: Раз\n    precision: 2\n  date:\n    a: [~, май]\n",
+        ),
         ("yml", "en:\n  a: 'No'\n", "ru:\n  a: No\n"),
         ("php", "<?php return ['a' => 'One'];", "<?php return ['a' => 'Од' . 'ин'];"),
         ("resx", '<root><data name="a.Size" type="S"><value>1</value></data></root>', "<root>\n</root>"),
@@ -164,6 +169,15 @@ def test_a_file_with_no_texts_yet_is_filled(project, suffix, source, empties):
         project.sync_twice(f"en.{suffix}")
         assert "Mt One" in project.read(f"fr.{suffix}"), empty
         project.job(f"en.{suffix}", f"fr.{suffix}").check()
+
+
+def test_a_key_of_rails_goes_once_its_source_is_known_to_be_gone(project):
+    project.write("en.yml", "en:\n  errors:\n    a: One\n    b: Two\n")
+    project.write("fr.yml", "fr:\n  errors:\n    a: Un\n    blank: vide\n")
+    project.sync("en.yml")
+    project.edit("en.yml", "    a: One\n", "")
+    project.sync_twice("en.yml")
+    assert yaml.safe_load(project.read("fr.yml")) == {"fr": {"errors": {"b": "Mt Two", "blank": "vide"}}}
 
 
 def test_commas_in_comments_and_after_the_last_item_are_no_separators(project):

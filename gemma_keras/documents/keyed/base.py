@@ -76,6 +76,10 @@ class KeyedFile(abc.ABC):
         """The conventions of the file's messages, which are `texts`."""
         return PROSE
 
+    def may_be_the_frameworks(self, field: Field) -> bool:
+        """Whether the framework has this key in the source language, so that the source file need not."""
+        return False
+
     def in_own_spelling(self, value: str) -> str:
         """A value with the characters escaped that this file escapes, or that its encoding lacks."""
         return value

@@ -15,6 +15,19 @@ from gemma_keras.text.languages import Direction
 
 _TAG = re.compile(r"(?P<language>[a-z]{2,3})(?:[-_][A-Za-z0-9]{2,8})*")
 _TRUE_OR_FALSE_IN_RUBY = re.compile(r"(?i)yes|no|on|off")
+_KEYS_OF_RAILS = [
+    "date",
+    "time",
+    "datetime",
+    "number",
+    "support",
+    "i18n",
+    "errors",
+    "helpers",
+    "attributes",
+    "activerecord",
+    "activemodel",
+]
 
 
 class YamlFile(KeyedFile):
@@ -46,6 +59,9 @@ class YamlFile(KeyedFile):
     def syntax_of(self, texts: list[str]) -> Syntax:
         is_rails = self.language and any("%{" in text for text in texts)
         return PROSE if is_rails else PROSE.completed(texts)
+
+    def may_be_the_frameworks(self, field: Field) -> bool:
+        return self.language is not None and any(top in _KEYS_OF_RAILS for top in field.path[:1])
 
     def relabelled(self, direction: Direction) -> list[tuple[int, int, str]]:
         if self.language is None:

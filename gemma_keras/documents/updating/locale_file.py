@@ -107,7 +107,7 @@ class LocaleUpdate(KeyedUpdate):
         """Nothing inside a field that `is_closed` is an entry, so the target keeps what it has there."""
         twin = (self._in_target if is_source else self._in_source).get(field.path)
         is_closed = is_closed or bool(twin and (twin.is_code or self._is_varied(field, twin)))
-        is_closed = is_closed or bool(twin and twin.is_fixed and not is_source)
+        is_closed = is_closed or (not is_source and (twin.is_fixed if twin else self._overrides_a_default(field)))
         item = Item(field.name, field.start, field.end, field.inside, line=field.line, node=field)
         item.separator, item.is_block = field.separator, field.is_block
         item.stays_with = field.stays_with or self._plural_of(field)
@@ -117,7 +117,9 @@ class LocaleUpdate(KeyedUpdate):
         elif field.is_null and twin and twin.children is not None:
             item.children, item.inside = [], None
         elif field.children is None:
-            item.follows = self._follows(field) if is_source else field.text is None and not field.is_code
+            item.follows = (
+                self._follows(field) if is_source else field.text is None and not (field.is_code or is_closed)
+            )
         else:
             is_open = not is_source and twin is not None and twin.is_open
             item.children = [
@@ -131,6 +133,11 @@ class LocaleUpdate(KeyedUpdate):
             if not (is_source or item.children) and twin and twin.is_block and field.separator:
                 item.inside = None  # An empty `{}` cannot take lines.
         return item
+
+    def _overrides_a_default(self, field: Field) -> bool:
+        """Whether a value that only the target has is there for the framework, and never had a source."""
+        is_value = self._own is not None and field.children is None and self._own.may_be_the_frameworks(field)
+        return is_value and _key(field.path) not in self.records
 
     def _is_varied(self, field: Field, twin: Field) -> bool:
         """Whether a person has made a plural of a plain string, or the reverse, to suit their language."""
