@@ -18,8 +18,9 @@ from gemma_keras.documents.filling import spliced
 from gemma_keras.documents.markdown_events import Parsed
 from gemma_keras.documents.markdown_syntax import MASK
 
-_OWN_ANCHOR = re.compile(r"\{[^{}]*#[^{}]*\}|\[\[[\w-]+\]\]\s*\Z|\[#[\w-]+\]|<!--\s*#")
-_ID = re.compile(r"""\s(?:id|name)=["']([^"'\s]+)|^\(([^()\s]+)\)=""", re.MULTILINE)
+_OWN_ANCHOR = re.compile(r"(?<!\]\(\))\{[^{}]*#[^{}]*\}|\[\[[\w-]+\]\]\s*\Z|\[#[\w-]+\]|<!--\s*#")
+# The anchors that a page sets by itself. What only looks like one in code is passed over.
+_ID = re.compile(r"""(?ms)(`+).*?\1|<(?:\w+[^<>]*\sid|a\s+name)=["'](?P<id>[^"'\s]+)|^\((?P<target>[^()\s]+)\)=""")
 _LAST_ANCHOR = regex.compile(r"""(?r)<a id="[^"\s]+"><\/a>|[ ]\\?\{#[^{}\s]+\}|\([^()\s]+\)=\n""")
 _NUMBER = re.compile(r"\A\(\d{10}-")
 _HUGO_SETTINGS = ("hugo.toml", "hugo.yaml", "hugo.yml", "hugo.json", "config.toml", "config.yaml", "config/_default")
@@ -172,7 +173,7 @@ class Anchors:
             kept: the headings that get their anchors even if they do not need them.
         """
         slugs = [_slugs(found, rule) for rule in self._site.rules]
-        taken = {name for names in _ID.findall(text) for name in names}
+        taken = {each["id"] or each["target"] for each in _ID.finditer(text)}
         edits = []
         for own, source in sources.items():
             heading = found[own]

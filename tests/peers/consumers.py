@@ -15,7 +15,7 @@ def node(script, given):
     if not (HERE / "node_modules").exists():
         pytest.fail(f"There is no node_modules in {HERE}. Run `npm ci` there.")
     start = (
-        "const given = JSON.parse((await import('node:fs')).readFileSync(0, 'utf8'));\n"
+        "const given = await (await import('node:stream/consumers')).json(process.stdin);\n"
         "const answer = (value) => console.log('\\n' + JSON.stringify(value));\n"
     )
     command = ["node", "--input-type=module", "--eval", start + script]
