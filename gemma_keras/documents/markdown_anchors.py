@@ -21,9 +21,10 @@ from gemma_keras.documents.markdown_syntax import MASK
 _OWN_ANCHOR = re.compile(r"(?<!\]\(\))\{[^{}]*#[^{}]*\}|\[\[[\w-]+\]\]\s*\Z|\[#[\w-]+\]|<!--\s*#")
 # The anchors that a page sets by itself. What only looks like one in code is passed over.
 _ID = re.compile(r"""(?ms)(`+).*?\1|<(?:\w+[^<>]*\sid|a\s+name)=["'](?P<id>[^"'\s]+)|^\((?P<target>[^()\s]+)\)=""")
-_LAST_ANCHOR = regex.compile(r"""(?r)<a id="[^"\s]+"><\/a>|[ ]\\?\{#[^{}\s]+\}|\([^()\s]+\)=\n""")
+_LAST_ANCHOR = regex.compile(r"""(?r)<a id="[^"\s]+"><\/a>|[ ]\\?\{#[^{}\s]+\}|\([^()\s]+\)=\n|[ ]#[^{}\s]+""")
 _NUMBER = re.compile(r"\A\(\d{10}-")
 _HUGO_SETTINGS = ("hugo.toml", "hugo.yaml", "hugo.yml", "hugo.json", "config.toml", "config.yaml", "config/_default")
+_VITEPRESS = re.compile(r"(?m)^(?:\[\[toc\]\]$|<<< |::: code-group)")
 _DOCUSAURUS = re.compile(r"""(?m)^(?:import .* from ['"]@(?:theme|site)/|sidebar_(?:position|label):)""")
 
 
@@ -36,6 +37,10 @@ class Heading(NamedTuple):
     words: str
     level: str
     has_anchor: bool
+
+    @property
+    def has_attributes(self) -> bool:
+        return self.words_end < self.end
 
 
 def headings(parsed: Parsed, offset: int = 0) -> list[Heading]:
@@ -110,23 +115,40 @@ def _slugs(found: Iterable[Heading], slug_of: Callable[[str], str]) -> list[str]
 
 
 class Site(NamedTuple):
-    """The `generator` that builds a page, if it reads no anchor in HTML, and the page's `path` in the site."""
+    """The `generator` that builds a page, or none if it takes anchors in HTML, and the page's `path` in the site."""
 
     generator: str
     path: str
 
     @property
     def rules(self) -> tuple[Callable[[str], str], ...]:
-        if self.generator:
-            return (_github, _docutils) if self.generator == "myst" else (_github,)
-        return (_github, _mkdocs, _vitepress)
+        special = {"": (_github, _mkdocs, _vitepress), "myst": (_github, _docutils), "vitepress": (_vitepress,)}
+        return special.get(self.generator, (_github,))
 
-    def anchor(self, slug: str) -> str:
-        if self.generator == "myst":
-            # A label must be unique in the whole site. Sphinx leaves the number out of the anchor that it makes.
-            number = f"{zlib.crc32(self.path.encode(errors='replace')):010}-" if _docutils(slug) == slug else ""
-            return f"({number}{slug})=\n"
-        return {"hugo": f" {{#{slug}}}", "docusaurus": f" \\{{#{slug}}}"}.get(self.generator, f'<a id="{slug}"></a>')
+    def anchor(self, slug: str, *, in_list: bool = False) -> str:
+        """`in_list` says that it joins attributes that the heading has already."""
+        match self.generator:
+            case "myst":
+                # A label must be unique in the whole site. Sphinx leaves the number out of the anchor that it makes.
+                number = f"{zlib.crc32(self.path.encode(errors='replace')):010}-" if _docutils(slug) == slug else ""
+                return f"({number}{slug})=\n"
+            case "hugo" | "vitepress":
+                return f" #{slug}" if in_list else f" {{#{slug}}}"
+            case "docusaurus":
+                return f" \\{{#{slug}}}"
+        return f'<a id="{slug}"></a>'
+
+    def place(self, text: str, heading: Heading) -> int | None:
+        """Where a heading's anchors go. None if the generator gives it none."""
+        match self.generator:
+            case "myst":
+                # Sphinx makes no section of a heading in a quotation or a list.
+                return heading.start if text[heading.start - 1 : heading.start] in "\n" else None
+            case "hugo" | "vitepress" if heading.has_attributes:
+                return heading.end - len("}")
+            case "docusaurus":
+                return None if heading.level == "H1" else heading.end
+        return heading.words_end
 
 
 def site_of(name: str, text: str, parsed: Parsed) -> Site:
@@ -140,12 +162,16 @@ def site_of(name: str, text: str, parsed: Parsed) -> Site:
             return Site("hugo", "")
         if folder != path.parent and any(folder.glob("docusaurus.config.*")):
             return Site("docusaurus", "")
-        if (folder / "mkdocs.yml").exists() or (folder / ".vitepress").exists():
+        if (folder / ".vitepress").exists() and path.name != "README.md":
+            return Site("vitepress", "")
+        if (folder / "mkdocs.yml").exists():
             return Site("", "")
         if (folder / ".git").exists():
             break
     if "hugo" in parsed.generators or text.startswith("+++"):
         return Site("hugo", "")
+    if _VITEPRESS.search(text):
+        return Site("vitepress", "")
     if _DOCUSAURUS.search(text):
         return Site("docusaurus", "")
     return Site("myst" if "myst" in parsed.generators and not parsed.is_mdx else "", name)
@@ -183,29 +209,20 @@ class Anchors:
             if heading.has_anchor or (len(same) == len(slugs) and own not in kept):
                 continue
             names = [name for name in self.names[source] if name not in taken]
-            if (place := self._place(text, heading)) is not None:
-                edits.append((place, place, "".join(map(self._site.anchor, names))))
+            anchors = "".join(self._site.anchor(name, in_list=heading.has_attributes) for name in names)
+            if (place := self._site.place(text, heading)) is not None:
+                edits.append((place, place, anchors))
         return spliced(text, edits)
-
-    def _place(self, text: str, heading: Heading) -> int | None:
-        if self._site.generator == "myst":
-            # Sphinx makes no section of a heading in a quotation or a list.
-            return heading.start if text[heading.start - 1 : heading.start] in "\n" else None
-        if self._site.generator == "docusaurus" and heading.level == "H1":
-            return None
-        return heading.words_end
 
     def removed(self, text: str, found: list[Heading], names: Iterable[str]) -> tuple[str, set[int]]:
         """A translation without our anchors, today's or those of earlier `names`, and the headings that had some."""
-        listed = itertools.chain(names, *self.names)
-        anchors = {_NUMBER.sub("(", self._site.anchor(name)) for name in listed}
+        spellings = itertools.product(itertools.chain(names, *self.names), (False, True))
+        anchors = {_NUMBER.sub("(", self._site.anchor(name, in_list=in_list)) for name, in_list in spellings}
         edits, had = [], set()
         for index, heading in enumerate(found):
-            end = heading.start if self._site.generator == "myst" else heading.end
-            start = end
-            while (last := _LAST_ANCHOR.match(text, 0, start)) and _NUMBER.sub("(", last[0]) in anchors:
-                start = last.start()
-            if start < end:
-                edits.append((start, end, ""))
-                had.add(index)
+            for end in {heading.start, heading.words_end, heading.end - len("}"), heading.end}:
+                while (last := _LAST_ANCHOR.match(text, 0, end)) and _NUMBER.sub("(", last[0]) in anchors:
+                    edits.append((last.start(), end, ""))
+                    end = last.start()
+                    had.add(index)
         return spliced(text, edits), had

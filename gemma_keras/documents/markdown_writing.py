@@ -105,6 +105,9 @@ def _markup(text: Marked, placeholders: Collection[str], mdx: bool) -> str:
 
 
 def _escaped(sign: regex.Match[str]) -> str:
+    # Vue would run `{{ x }}` in the HTML that a backslash leaves.
+    if sign[0] == "{" and sign.string.startswith("{", sign.end()):
+        return as_entity(sign)
     return "\\" + sign[0] if sign[0] in _TAKE_A_BACKSLASH else as_entity(sign)
 
 

@@ -75,6 +75,7 @@ def test_an_unchanged_text_gives_the_same_bytes_and_any_other_stays_text(page):
         ("A [b]{.d}\n\n[b]: c", "A <g1>b</g1>", "<g1>x</g1> y", "[x][b]{.d} y\n\n[b]: c"),
         ("A {doc}`b <c>` `d`", "A <g1>b</g1> `d`", "<g1>x_* `d` <y></g1>", "{doc}`x_*  ‹y› <c>``d`"),
         ("A {doc}`b <c>`", "A <g1>b</g1>", "x <g1></g1>", "x {doc}`c <c>`"),
+        ("A", "A", "x {{ y }}", "x &#123;\\{ y \\}\\}"),
         ("A {b} `c`", "A {b} `c`", "x {b}`c` {d}", "x {b\\}`c` \\{d\\}"),
         ('A\n{{< b "c" >}}\nd', 'A {{< b "c" >}} d', 'x {{< b "c" >}}', 'x {{< b "c" >}}'),
         ('!!! note "A"', "A", 'x "y" < $5', '!!! note "x "y" &lt; $5"'),
@@ -138,6 +139,7 @@ HEADINGS = "## Lid\n\n## Lid\n\n## Same\n\n## Tray {#own}\n"
     [
         ("mkdocs.yml", '## Couvercle<a id="lid"></a>', '## Couvercle<a id="lid-1"></a><a id="lid_1"></a>'),
         ("hugo.toml", "## Couvercle {#lid}", "## Couvercle {#lid-1}"),
+        (".vitepress", "## Couvercle {#lid}", "## Couvercle {#lid-1}"),
         ("docusaurus.config.ts", "## Couvercle \\{#lid}", "## Couvercle \\{#lid-1}"),
         ("conf.py", "(0000000000-lid)=\n## Couvercle", "(0000000000-lid-1)=\n## Couvercle"),
     ],
@@ -155,6 +157,7 @@ def test_a_translated_heading_keeps_its_anchor_in_the_way_of_its_site(tmp_path, 
     ("content", "result"),
     [
         ("{{< a >}}\n\n## Lid", "{{< a >}}\n\n## Couvercle {#lid}"),
+        ("[[toc]]\n\n## 1. Lid {.wide}", "[[toc]]\n\n## 1\\. Couvercle {.wide #_1-lid}"),
         ("> ## *Lid* ##", '> ## *Couvercle*<a id="lid"></a> ##'),
         ("Lid `a.b`\n---", 'Couvercle `a.b`<a id="lid-ab"></a><a id="lid-a-b"></a>\n---'),
         ('## Lid\n\n`<a id="lid">`', '## Couvercle<a id="lid"></a>\n\n`<a id="lid">`'),

@@ -15,7 +15,7 @@ each_site = pytest.mark.parametrize("settings", ["mkdocs.yml", "hugo.toml", "doc
 
 
 def anchors(text):
-    return re.findall(r'(?:id="|\{#|\(\d+-)([a-z\d-]+)["})]', text)
+    return re.findall(r'(?:id="|[{ ]#|\(\d+-)([a-z\d-]+)["})]', text)
 
 
 @pytest.mark.parametrize("page", ["MKDOCS", "MYST", "HUGO", "MDX"])
@@ -28,10 +28,11 @@ def test_sync_writes_what_translate_does(project, page):
 
 
 @each_site
-def test_anchors_follow_the_source_around_a_persons_edits(project, settings):
+@pytest.mark.parametrize("attributes", ["", " {.wide}"])
+def test_anchors_follow_the_source_around_a_persons_edits(project, settings, attributes):
     source, target = "content/en.md", "content/fr.md"
     project.write(settings, "")
-    project.write(source, PAGE)
+    project.write(source, PAGE.replace("Care", "Care" + attributes))
     project.sync_twice(source, "content/{lang}.md")
     project.edit(target, "Mt Notes", "Remarques")
     project.edit(target, "Mt Wash it.", "### La mienne\n\nMt Wash it.")
