@@ -29,7 +29,7 @@ _DOCUSAURUS = re.compile(r"""(?m)^(?:import .* from ['"]@(?:theme|site)/|sidebar
 
 
 class Heading(NamedTuple):
-    """`start` is where its markup begins, and `end` where its words and its attributes end."""
+    """`start` is where its markup begins. Any attributes stand between `words_end` and `end`."""
 
     start: int
     words_end: int
@@ -57,9 +57,8 @@ def headings(parsed: Parsed, offset: int = 0) -> list[Heading]:
             last = [each for each in parsed.hidden(opening.start, end) if each.end == end and text[each.start] == " "]
             words = "".join(_words(parsed, first + 1, index))
             has_anchor = bool(_OWN_ANCHOR.search(re.sub("`[^`]*`", "", text[opening.start : end])))
-            places = (offset + place for place in (opening.start, last[0].start if last else end, end))
-            start, words_end, end = places
-            found.append(Heading(start, words_end, end, words.strip(), opening.value["level"], has_anchor))
+            start, words_end, level = opening.start, last[0].start if last else end, opening.value["level"]
+            found.append(Heading(offset + start, offset + words_end, offset + end, words.strip(), level, has_anchor))
     return found
 
 

@@ -9,6 +9,7 @@ import regex
 from gemma_keras.documents import html
 from gemma_keras.documents.filling import Filler, unwrapped
 from gemma_keras.documents.html import Token
+from gemma_keras.documents.keyed.prose import is_prose
 from gemma_keras.documents.markdown_syntax import COMPONENT, Construct, Hidden
 from gemma_keras.documents.markdown_writing import ROLE, as_entity, written
 from gemma_keras.documents.marked import Markup
@@ -108,9 +109,9 @@ def _with_arguments(
                 fill.left["texts inside expressions"] += 1
             return found[0]
         source = read(found["value"])
-        if not _PROSE_NAME.fullmatch(found["name"]) or not segments.has_letters(source):
+        if not _PROSE_NAME.fullmatch(found["name"]) or not is_prose(source, found["name"]):
             return found[0]
-        if found["name"] == "text" and not _SHOWS_TEXT.match(raw):
+        if found["name"] == "text" and segments.has_letters(source) and not _SHOWS_TEXT.match(raw):
             fill.left["`text` arguments that may hold code"] += 1
             return found[0]
         new = fill.text(source)

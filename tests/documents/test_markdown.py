@@ -20,7 +20,7 @@ WORDS = {"Lid": "Couvercle", "Tray": "Plateau"}
         ("a.mdx", "Lid\n\nexport function f() {\n  let a = '}'\n\nreturn <p>Don't {a}</p>\n}\n\nTray\n"),
         ("a.mdx", "export const A = () =>\n\n  <p>\n\n    <b>the end</b>\n\n  </p>\n\nLid\n\nTray\n"),
         ("a.mdx", "export const a = `one\n\ntwo`\n\n<>Lid</>\n\n<CodeBlock>\n  let a\n</CodeBlock>\n\nTray"),
-        ("a.mdx", '<Tab value="the key" label="Lid" on={() => go({title: 1})}>\n\nTray\n\n</Tab>'),
+        ("a.mdx", '<Tab title="src/lid.js" label="Lid" on={() => go({title: 1})}>\n\nTray\n\n</Tab>'),
         ("a.mdx", "## Lid \\{#lid}\n\n## Tray [#tray]\n"),
         ("a.md", "import Tabs from '@theme/Tabs';\n\n<Tabs>\n  <Tab label=\"Lid\">\n    Tray\n  </Tab>\n</Tabs>\n"),
         (

@@ -69,3 +69,7 @@ def test_a_page_that_an_earlier_release_cut_otherwise_is_mended_and_keeps_a_pers
         .replace("Gura cerff ++ctrl+s++ gb fnir vg.", "Enregistrez avec ++ctrl+s++.")
     )
     assert project.read("fr.md") == wanted
+
+    project.edit("fr.md", "Enregistrez avec ++ctrl+s++.", "")
+    project.sync_twice("en.md")
+    assert project.asked == ["Then press <x1/> to save it."]
