@@ -3,8 +3,9 @@
 Each English sentence has one French translation, and the reverse.
 """
 
+import itertools
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
 from gemma_keras.corpus.pairs import Pair
@@ -63,16 +64,17 @@ def demo_pairs(count: int, seed: int) -> list[Pair]:
     """`count` distinct English-French pairs. A longer list from the same seed begins with the shorter one."""
     if count > _MOST_PAIRS:
         raise ValueError(f"The demo grammar gives at most {_MOST_PAIRS:,} pairs.")
-    rng = random.Random(seed)
-    sentences: dict[str, str] = {}
-    while len(sentences) < count:
+    return list(itertools.islice(demo_stream(seed), count))
+
+
+def demo_stream(seed: int) -> Iterator[Pair]:
+    """The same pairs, each made when it is asked for."""
+    rng, seen = random.Random(seed), set[str]()
+    while len(seen) < _MOST_PAIRS:
         english, french = _sentence(rng)
-        if len(french.split()) >= 3:
-            sentences[english.capitalize() + "."] = french.capitalize() + "."
-    return [
-        Pair(english, french, "en", "fr", origin=f"demo:{number}")
-        for number, (english, french) in enumerate(sentences.items(), 1)
-    ]
+        if len(french.split()) >= 3 and english not in seen:
+            seen.add(english)
+            yield Pair(english.capitalize() + ".", french.capitalize() + ".", "en", "fr", origin=f"demo:{len(seen)}")
 
 
 def _sentence(rng: random.Random) -> tuple[str, str]:

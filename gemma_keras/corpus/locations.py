@@ -13,7 +13,7 @@ from typing import NamedTuple
 from gemma_keras import storage
 from gemma_keras.corpus import dispatch, splits, strays
 from gemma_keras.corpus.context import MismatchError, Reading, listing, printable
-from gemma_keras.corpus.demo import DEMO_SIZE, demo_pairs
+from gemma_keras.corpus.demo import DEMO_SIZE, demo_stream
 from gemma_keras.corpus.dispatch import Reader
 from gemma_keras.corpus.files import archives
 from gemma_keras.corpus.files.archives import is_hidden
@@ -215,5 +215,5 @@ def _read_demo(for_validation: bool, reading: Reading) -> Iterator[Pair]:
     reading.note("demo", "sentences from a phrase grammar")
     # As validation data it goes on to sentences that `--data=demo` does not hold.
     start, end = (DEMO_SIZE, DEMO_SIZE + DEMO_SIZE // 10) if for_validation else (0, DEMO_SIZE)
-    for pair in demo_pairs(end, reading.config.seed)[start:]:
+    for pair in itertools.islice(demo_stream(reading.config.seed), start, end):
         yield from reading.pairs(pair.source, pair.target, pair.origin, uses)

@@ -84,6 +84,12 @@ class PackedRows:
         batches = runs.map(tf.autograph.experimental.do_not_convert(lambda *run: run), num_parallel_calls=2).unbatch()
         return batches.apply(tf.data.experimental.assert_cardinality(max(end - start_step, 0))).with_options(options)
 
+    def arrays(self, rows_a_step: int) -> Iterator[Rows]:
+        """The steps of one epoch as NumPy arrays. That spares building a data set that would be read once."""
+        for x, y, weights in self._runs_of_steps(rows_a_step, range(self.plan.steps(rows_a_step)), slice(None)):
+            for step in range(len(y)):
+                yield {name: values[step] for name, values in x.items()}, y[step], weights[step]
+
     def _runs_of_steps(self, rows_a_step: int, steps: range, own: slice) -> Iterator[Rows]:
         steps_an_epoch = self.plan.steps(rows_a_step)
         stride = max(1, _TOKENS_A_CALL // (rows_a_step * self.length))

@@ -30,7 +30,7 @@ def mean_loss(model: LoadedModel, tokens: Tokens, on_step: Callable[[], None] = 
     for length in np.unique(lengths).tolist():
         rows = PackedRows(tokens.select(np.flatnonzero(lengths == length)), length=length, temperature=1)
         batch_size = max(_TOKENS_A_DEVICE // length, 1) * placement.size(placement.data)
-        for x, y, mask in rows.dataset(batch_size).as_numpy_iterator():
+        for x, y, mask in rows.arrays(batch_size):
             on_step()
             total += float(network.sums(weights, x, y, mask)[0])
     return total / float(tokens.mask.sum(dtype=np.float64))

@@ -54,6 +54,7 @@ def test_each_epoch_holds_every_pair_once_in_a_new_order(packing, rows_a_step):
     second = unpack(rows.dataset(rows_a_step, steps=2 * steps, start_step=steps))
     assert collections.Counter(first) == collections.Counter(second) == frozen(examples)
     assert first != second
+    np.testing.assert_equal(list(rows.arrays(rows_a_step)), list(rows.dataset(rows_a_step).as_numpy_iterator()))
     assert (rows.plan.rows == len(examples)) != packing
 
 
