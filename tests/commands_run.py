@@ -14,9 +14,8 @@ import pytest
 from safetensors.numpy import load_file
 
 from gemma_keras.cli import main
-from tests.forked import PATIENCE, Forked
+from tests.forked import PATIENCE, ROOT, Forked
 
-ROOT = Path(__file__).parents[1]
 # A few seconds of training on 180 pairs, in epochs of 20 steps.
 SMALL = ("--model=tiny", "--data=demo", "--max_pairs=200", "--max_seq_len=48", "--batch_size=4", "--sample_pairs=0")
 # 24 steps.
@@ -46,7 +45,7 @@ def here(capsys, *arguments, status=0):
 
 def start(*arguments, env=None, pause=None):
     """A process of its own, which takes no time to import the libraries. `Forked` explains `pause`."""
-    return Forked(list(map(str, arguments)), env=os.environ | (env or {}), cwd=ROOT, pause=pause)
+    return Forked(main, list(map(str, arguments)), env=os.environ | (env or {}), pause=pause)
 
 
 def start_cold(*arguments, env=None, **options):

@@ -3,7 +3,9 @@
 import functools
 import gc
 import importlib.metadata
+import inspect
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -21,6 +23,20 @@ os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.02"
 os.environ["JAX_COMPILATION_CACHE_DIR"] = str(Path(__file__).parents[1] / ".jax_cache")
 # Importing and tracing make millions of objects that live on, and the collector would go through them again and again.
 gc.set_threshold(100_000)
+
+
+def _module_of(thing, filename=None, *, search=inspect.getmodule):
+    """kagglehub and W&B ask for each frame's module, and `inspect` would search thousands of modules to answer."""
+    return sys.modules.get(thing.f_globals.get("__name__")) if inspect.isframe(thing) else search(thing, filename)
+
+
+inspect.getmodule = _module_of
+
+
+def pytest_runtest_logfinish():
+    """What outlives a test is not looked at again. Otherwise each full collection, as in a verdict, takes seconds."""
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_collection_modifyitems(items):

@@ -7,8 +7,8 @@ import keras
 import pytest
 
 from gemma_keras import keras_internals
-from gemma_keras.model.kernels.cpu import CpuKernels
 from gemma_keras.training.trainer import Trainer
+from tests import small_sizes
 
 _COMPILED = {}
 
@@ -58,5 +58,4 @@ def _shared_steps(monkeypatch):
 
     monkeypatch.setattr(Trainer, "jit_update", shared_update)
     monkeypatch.setattr(Trainer, "make_test_function", make_shared_test_function)
-    # A small model always decodes at the full width, which is slow in a program that is compiled without optimisations.
-    monkeypatch.setattr(CpuKernels, "decoding", CpuKernels.decoding._replace(rows=8))
+    small_sizes.shrink(monkeypatch)

@@ -1,15 +1,16 @@
 """What a command changes about its process. Such settings last, so the test has a process of its own."""
 
+import os
 import platform
-import subprocess
-import sys
 
 import pytest
 
 from gemma_keras.cli import process
+from tests.commands_run import finish
+from tests.forked import Forked
 
 PROGRAM = """
-import resource, sys
+import resource
 from concurrent.futures import ThreadPoolExecutor
 import gemma_keras
 from gemma_keras.cli import process
@@ -25,7 +26,7 @@ def faults():
     with ThreadPoolExecutor(1) as thread:
         return list(thread.map(products, [3, 20]))[1]
 
-model = gemma_keras.load(sys.argv[1], lora_rank=2)
+model = gemma_keras.load(folder, lora_rank=2)
 model.compile()
 model.fit(model.dataset([("A cat.", "Un chat.")], max_seq_len=40, batch_size=1), verbose=0)
 after_fit = faults()
@@ -36,9 +37,8 @@ print(after_fit, faults())
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="a setting of glibc's")
 def test_a_command_has_threads_reuse_the_pages_that_they_freed_and_fit_leaves_malloc_alone(preset):
-    done = subprocess.run([sys.executable, "-c", PROGRAM, preset("gemma1")], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    after_fit, in_a_command = map(int, done.stdout.split())
+    done = finish(Forked(exec, PROGRAM, {"folder": preset("gemma1")}, env=dict(os.environ)))
+    after_fit, in_a_command = map(int, done.out.split())
     assert in_a_command * 10 < after_fit
 
 

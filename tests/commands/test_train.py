@@ -11,19 +11,24 @@ import sacrebleu
 
 import gemma_keras
 from gemma_keras.corpus.demo import demo_pairs
+from gemma_keras.model.kernels.cpu import CpuKernels
 from gemma_keras.model.loaded import LOW_CONFIDENCE
-from tests import tiny_models
+from tests import small_sizes, tiny_models
 from tests.commands_run import SMALL, finish, losses, metrics, snapshot, start, weights, write_tsv
 
 UNSEEN = demo_pairs(2040, 0)[2000:]
 
 
-@pytest.fixture(scope="module")
-def run(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("trained") / "run"
-    flags = ("--max_pairs=2000", "--epochs=3", "--sample_pairs=24", "--validate_every=150", f"--output_dir={folder}")
-    result = finish(start("train", *SMALL, *flags, env={"JAX_DISABLE_MOST_OPTIMIZATIONS": "0"}))
-    assert "tuned is better than base (5 examples)" in result.out
+@pytest.fixture
+def run(cli, tmp_path_factory, monkeypatch):
+    """One run that has learnt the demo's grammar. It is shared, so no test may change it."""
+    folder = tmp_path_factory.getbasetemp() / "trained"
+    if not folder.exists():
+        small_sizes.size_tiny(monkeypatch, num_layers=2, hidden_dim=64, intermediate_dim=64, head_dim=16)
+        # So many steps repay optimising the one program that makes them.
+        monkeypatch.setitem(CpuKernels.training_compiler_options, "xla_backend_optimization_level", 1)
+        flags = ("--max_pairs=2000", "--epochs=3", "--sample_pairs=24", "--validate_every=300")
+        assert "tuned is better than base (5 examples)" in cli("train", *SMALL, *flags, f"--output_dir={folder}").out
     return folder
 
 

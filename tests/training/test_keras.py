@@ -15,6 +15,7 @@ from gemma_keras.model.network import Network
 from gemma_keras.training import optimizers
 from gemma_keras.training.memory import DeviceMemory, compile_step
 from gemma_keras.training.trainer import Trainer
+from tests import small_sizes
 from tests.commands_run import ROOT
 from tests.tiny_models import PAIRS
 
@@ -27,6 +28,7 @@ def test_the_readme_example_learns_to_translate(capsys, tmp_path, monkeypatch, r
     # So many steps repay the compiler's optimisations, which the other tests go without.
     jax.config.update("jax_disable_most_optimizations", False)
     request.addfinalizer(lambda: jax.config.update("jax_disable_most_optimizations", True))
+    small_sizes.size_tiny(monkeypatch)
     exec(code, {})
     [promised] = re.findall(r"print\(.*  # (.*)", code)
     assert capsys.readouterr().out.splitlines()[-1] == promised
