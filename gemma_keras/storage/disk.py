@@ -152,8 +152,9 @@ def staging(folder: Path) -> Iterator[Path]:
 
 
 def clear_unfinished(folder: Path) -> None:
-    for workspace in folder.glob(f".*{INCOMING}"):
-        with _workspace(folder / workspace.name[1:].removesuffix(INCOMING), folder):
+    """A writer that was killed as it began or ended has left only its lock."""
+    for left in [*folder.glob(f".*{INCOMING}"), *folder.glob(f".*{INCOMING}.lock")]:
+        with _workspace(folder / left.name[1:].rpartition(INCOMING)[0], folder):
             pass
 
 

@@ -83,9 +83,10 @@ def test_a_damaged_newest_checkpoint_falls_back_to_the_one_before(cli, unbroken,
     largest.write_bytes(content if damage == "flipped" else content[:1000])
 
     (run / "checkpoints/.23.incoming/new").mkdir(parents=True)  # What a kill leaves.
+    (run / "checkpoints/.22.incoming.lock").touch()
 
     result = cli("train", *TWO_EPOCHS, f"--output_dir={run}")
-    assert not (run / "checkpoints/.23.incoming").exists()
+    assert not list((run / "checkpoints").glob(".*"))
     assert "checkpoints/24 is damaged" in result.err
     assert "Resuming from the checkpoint of step 20" in result.err
     assert losses(run) == losses(unbroken())
