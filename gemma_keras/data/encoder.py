@@ -11,6 +11,8 @@ from gemma_keras.data.vocabulary import Vocabulary
 if TYPE_CHECKING:
     import tensorflow as tf
 
+_GAP = -1
+
 
 class Frame(NamedTuple):
     """What surrounds a source: ids, the text that is tokenised with it on each side, and ids again.
@@ -41,17 +43,18 @@ class Encoder:
 
     def prompts(self, sources: tf.Tensor) -> tf.RaggedTensor:
         """`[batch]` strings to `[batch, (length)]` ids, in the first direction."""
-        frame = self._frame(self.template)
-        return _surround(frame.head, self._tokenize(frame.lead + sources + frame.trail), frame.tail)
+        ids = self._prompts_with_gaps(sources)
+        return _without_gaps(ids, ids)
 
     def pairs(self, sources: tf.Tensor, targets: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
         """`[batch]` strings to tokens and target mask, each `[batch, (length)]`."""
         import tensorflow as tf
 
-        prompts = self.prompts(sources)
+        prompts = self._prompts_with_gaps(sources)
         answers = _surround([], self._tokenize(targets), [self.stop])
         mask = tf.concat([tf.zeros_like(prompts, tf.int8), tf.ones_like(answers, tf.int8)], axis=1)
-        return tf.concat([prompts, answers], axis=1), mask
+        ids = tf.concat([prompts, answers], axis=1)
+        return _without_gaps(ids, ids), _without_gaps(mask, ids)
 
     def prompt_lists(self, sources: Sequence[str], template: Template | None = None) -> list[list[int]]:
         """The same ids as `prompts`. `template` is that of another direction."""
@@ -63,6 +66,10 @@ class Encoder:
         """The ids of a prompt that its user has laid out. Special tokens in it are read as such, and `<bos>` once."""
         ids = self._template_ids(self.vocabulary.split(text))
         return ids if text.startswith("<bos>") else self._start(self.template) + ids
+
+    def _prompts_with_gaps(self, sources: tf.Tensor) -> tf.Tensor:
+        frame = self._frame(self.template)
+        return _surround(frame.head, self._tokenize(frame.lead + sources + frame.trail), frame.tail)
 
     def _start(self, template: Template) -> list[int]:
         return [self.vocabulary.bos] if template.bos else []
@@ -90,10 +97,20 @@ class Encoder:
         return ids
 
 
-def _surround(before: list[int], tokens: tf.RaggedTensor, after: list[int]) -> tf.RaggedTensor:
+def _surround(before: list[int], tokens: tf.RaggedTensor, after: list[int]) -> tf.Tensor:
+    """Rows with gaps in them. Joining ragged tensors would take TensorFlow many times as long to trace."""
     import tensorflow as tf
 
     def in_every_row(ids: list[int]) -> tf.Tensor:
         return tf.broadcast_to(tf.constant(ids, tf.int32), [tokens.nrows(tf.int32), len(ids)])
 
-    return tf.concat([in_every_row(before), tokens, in_every_row(after)], axis=1)
+    return tf.concat([in_every_row(before), tokens.to_tensor(_GAP), in_every_row(after)], axis=1)
+
+
+def _without_gaps(values: tf.Tensor, ids: tf.Tensor) -> tf.RaggedTensor:
+    """The `values` at the places where `ids` has a token."""
+    import tensorflow as tf
+
+    is_token = ids != _GAP
+    lengths = tf.math.count_nonzero(is_token, axis=1)
+    return tf.RaggedTensor.from_row_lengths(tf.gather_nd(values, tf.where(is_token)), lengths, validate=False)
