@@ -52,7 +52,8 @@ def start_cold(*arguments, env=None, **options):
     """A new interpreter, as a shell starts it. That takes ten seconds or more."""
     command = [sys.executable, "-m", "gemma_keras", *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
-    return subprocess.Popen(command, env=os.environ | (env or {}), cwd=ROOT, **pipes, **options)
+    env = os.environ | {"PYTHONPATH": str(ROOT / "tests/cold")} | (env or {})
+    return subprocess.Popen(command, env=env, cwd=ROOT, **pipes, **options)
 
 
 def finish(process, status=0):

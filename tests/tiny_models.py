@@ -6,6 +6,7 @@ import jax
 import keras_hub
 import numpy as np
 
+from gemma_keras import keras_internals
 from gemma_keras.config import PromptConfig
 from gemma_keras.corpus.demo import demo_pairs
 from gemma_keras.data.learnt_vocabulary import learn_vocabulary
@@ -73,10 +74,11 @@ def backbone_config(family, **changes):
 
 def stock_backbone(family, seed=0, **changes):
     config = backbone_config(family, **changes)
-    backbone = getattr(keras_hub.models, config["class_name"])(**config["config"])
+    with keras_internals.no_values():  # Keras's random initialisers would be compiled once for every shape.
+        backbone = getattr(keras_hub.models, config["class_name"])(**config["config"])
     random = np.random.default_rng(seed)
     for weight in backbone.weights:  # Norms too, which would otherwise all be the identity.
-        start = weight.numpy() if weight.ndim < 2 else 0
+        start = np.asarray(weight._initializer(weight.shape)) if weight.ndim < 2 else 0
         weight.assign(np.asarray(start + 0.2 * random.standard_normal(weight.shape), np.float32))
         # Gemma 4 leaves scaling the queries to this norm. At 1, attention saturates and magnifies rounding errors.
         if family == "gemma4" and "query_norm" in weight.path:

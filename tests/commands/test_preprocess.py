@@ -11,7 +11,7 @@ from gemma_keras.data import loading as data_loading
 from gemma_keras.errors import UserError
 from gemma_keras.formats import loading
 from tests import tiny_models
-from tests.commands_run import finish, losses, snapshot, start, start_cold, texts, write_tsv
+from tests.commands_run import finish, losses, snapshot, start_cold, texts, write_tsv
 from tests.servers import kaggle_server
 from tests.servers.hub_datasets import serve_dataset
 
@@ -176,7 +176,7 @@ def test_the_opus_books_recipe_runs_through_the_real_hub_and_kaggle_clients(pres
     ):
         kaggle.version = 3
         env = kaggle.env | {"HF_ENDPOINT": url, "HF_HOME": str(tmp_path / "hf"), "HF_HUB_OFFLINE": "0"}
-        finish(start("preprocess", "--flagfile=flags/opus_books.flags", f"--output_dir={tmp_path}/set", env=env))
+        finish(start_cold("preprocess", "--flagfile=flags/opus_books.flags", f"--output_dir={tmp_path}/set", env=env))
         assert len(datasets.load_from_disk(tmp_path / "set/train_ds")) == 54
         assert any("vocabulary.spm" in name for name in kaggle.downloads)
         assert not any("weights" in name for name in kaggle.downloads)

@@ -23,8 +23,9 @@ UNSEEN = demo_pairs(2040, 0)[2000:]
 def run(cli, tmp_path_factory, monkeypatch):
     """One run that has learnt the demo's grammar. It is shared, so no test may change it."""
     folder = tmp_path_factory.getbasetemp() / "trained"
+    small_sizes.translate_in_full(monkeypatch)
+    small_sizes.size_tiny(monkeypatch, num_layers=2, hidden_dim=96, intermediate_dim=96, head_dim=24)
     if not folder.exists():
-        small_sizes.size_tiny(monkeypatch, num_layers=2, hidden_dim=64, intermediate_dim=64, head_dim=16)
         # So many steps repay optimising the one program that makes them.
         monkeypatch.setitem(CpuKernels.training_compiler_options, "xla_backend_optimization_level", 1)
         flags = ("--max_pairs=2000", "--epochs=3", "--sample_pairs=24", "--validate_every=300")
@@ -50,9 +51,10 @@ def test_a_moved_run_translates_a_line_for_a_line(cli, run, tmp_path):
     shutil.copytree(run, tmp_path / "moved")
     sources = [UNSEEN[0].source, "", f"{UNSEEN[1].source}\r", "A cat\u2028sees a dog.", "The cat sees " * 30]
     (tmp_path / "in.txt").write_bytes(b"\xef\xbb\xbf" + "\n".join(sources).encode())
-    result = cli("translate", f"--model={tmp_path}/moved", f"--input={tmp_path}/in.txt", f"--output={tmp_path}/out.txt")
+    files = (f"--input={tmp_path}/in.txt", f"--output={tmp_path}/out.txt")
+    result = cli("translate", f"--model={tmp_path}/moved", *files, "--max_new_tokens=24")
     lines = (tmp_path / "out.txt").read_text().splitlines()
-    assert lines == gemma_keras.load(run).translate(sources)
+    assert lines == gemma_keras.load(run).translate(sources, max_new_tokens=24)
     assert [bool(line) for line in lines] == [True, False, True, True, True]
     assert "1 of 5 lines hold a sentence longer than any that the model was trained on" in result.err
     assert (
@@ -62,7 +64,7 @@ def test_a_moved_run_translates_a_line_for_a_line(cli, run, tmp_path):
 
 
 def test_translate_answers_a_pipe_before_it_closes(run):
-    process = start("translate", f"--model={run}")
+    process = start("translate", f"--model={run}", "--max_new_tokens=60")
     process.stdin.write(f"{UNSEEN[0].source}\n")
     process.stdin.flush()
     assert process.stdout.readline().strip() == gemma_keras.load(run).translate(UNSEEN[0].source)

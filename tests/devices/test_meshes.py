@@ -13,7 +13,7 @@ from gemma_keras.config import LORA_TARGETS
 from gemma_keras.model.head import Tiles
 from gemma_keras.model.sharding import Distribution
 from gemma_keras.training.memory import compile_step
-from tests import tiny_models
+from tests import small_sizes, tiny_models
 from tests.commands_run import SMALL, metrics
 from tests.model.passes import memory_of_a_step, weightless
 
@@ -28,6 +28,7 @@ def assert_same_losses(run, other):
 
 
 def test_a_mesh_gives_one_devices_losses_and_resumes_its_checkpoint(cli, tmp_path, monkeypatch):
+    small_sizes.shrink(monkeypatch)
     one_device = tmp_path / "one"
     with monkeypatch.context() as patch:
         patch.setattr(jax, "device_count", lambda: 1)

@@ -29,6 +29,7 @@ def test_the_readme_example_learns_to_translate(capsys, tmp_path, monkeypatch, r
     jax.config.update("jax_disable_most_optimizations", False)
     request.addfinalizer(lambda: jax.config.update("jax_disable_most_optimizations", True))
     small_sizes.size_tiny(monkeypatch)
+    small_sizes.translate_in_full(monkeypatch)
     exec(code, {})
     [promised] = re.findall(r"print\(.*  # (.*)", code)
     assert capsys.readouterr().out.splitlines()[-1] == promised
@@ -93,19 +94,19 @@ def test_the_fused_step_holds_no_logits(model):
 def test_remat_lowers_the_steps_memory(preset):
     sizes = []
     for remat in (False, True):
-        model = gemma_keras.load(preset("gemma3"), remat=remat)
-        model.compile()
+        model = gemma_keras.load(preset("gemma3"), remat=remat, lora_targets="query,down")
+        model.compile(keras.optimizers.SGD())
         sizes.append(DeviceMemory.of(model, compile_step(model, 16, 128)).activations)
     assert sizes[1] < 0.6 * sizes[0]
 
 
 def test_with_remat_a_block_costs_little_more_than_its_input(preset):
-    whole, sizes = gemma_keras.load(preset("gemma3"), lora_rank=2).network, []
+    whole, sizes = gemma_keras.load(preset("gemma3"), lora_rank=2, lora_targets="query,down").network, []
     for blocks in (2, 4):
         config = whole.stored.config | {"config": whole.stored.config["config"] | {"num_layers": blocks}}
         stored = dataclasses.replace(whole.stored, config=config)
         model = Trainer(Network(stored, whole.template, lora=whole.lora, remat=True))
-        model.compile()
+        model.compile(keras.optimizers.SGD())
         sizes.append(DeviceMemory.of(model, compile_step(model, 16, 128)).activations)
     assert (sizes[1] - sizes[0]) / 2 < 3 * (16 * 128 * config["config"]["hidden_dim"] * 4)
 
