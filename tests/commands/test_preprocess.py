@@ -186,5 +186,5 @@ def test_the_opus_books_recipe_runs_through_the_real_hub_and_kaggle_clients(pres
     assert losses(tmp_path / "run")[-1][2] > 0
     assert "chrF" in result.out
     assert not kaggle.strays
-    ours = ("Fetching ", "Downloading ", "Read 60", "Training ", "step ", "  ", "Comparing ")
+    ours = ("Fetching ", "Downloading ", "Read 60", "Before training: ", "Training ", "step ", "  ", "Comparing ")
     assert [line for line in result.err.splitlines() if line and not line.startswith(ours) and "%|" not in line] == []
