@@ -41,7 +41,6 @@ class Head:
     cap: float | None = None
     placement: Placement = dataclasses.field(default_factory=Placement)
 
-    @functools.partial(jax.jit, static_argnums=0, inline=True)
     def sums(self, hidden: jax.Array, embedding: jax.Array, labels: jax.Array, weights: jax.Array) -> jax.Array:
         """`[2]`: `sum(weights * cross_entropy)`, and the summed weights of the labels that are the likeliest token.
 
@@ -225,7 +224,9 @@ def _on_each_device(
     return mapped(*arguments)
 
 
+# The jit must be the inner one. Around the rule, JAX would reuse what it saved for another choice of trained weights.
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+@functools.partial(jax.jit, static_argnums=0, inline=True)
 def _summed_loss(head: Head, *arguments: jax.Array) -> jax.Array:
     loss_only = functools.partial(_device_loss, head, False)
     return _on_each_device(head, loss_only, lambda _: (PartitionSpec(),), *arguments)[0]

@@ -44,3 +44,13 @@ def test_8192_tokens_at_gemma_2_2b_shapes_need_under_half_a_gibibyte():
     step = jax.jit(jax.value_and_grad(lambda *arguments: head.sums(*arguments)[0]))
     analysis = step.lower(*(jax.ShapeDtypeStruct(*shape) for shape in shapes)).compile().memory_analysis()
     assert analysis.temp_size_in_bytes + analysis.output_size_in_bytes < 2**29
+
+
+def test_one_head_serves_adapters_and_then_every_weight_and_then_adapters_again():
+    head, random = Head(tiles=Tiles(columns=4, tokens=4, step=4)), np.random.default_rng(0)
+    hidden, embedding = random.standard_normal((1, 2, 3), np.float32), random.standard_normal((5, 3), np.float32)
+    arguments = hidden, embedding, np.array([[1, 4]]), np.ones((1, 2), np.float32)
+    for trained in ((0,), (0, 1), (0,)):
+        got = jax.jit(jax.grad(lambda *arguments: head.sums(*arguments)[0], trained))(*arguments)
+        want = jax.jit(jax.grad(lambda *arguments: plain(*arguments, None), trained))(*arguments)
+        np.testing.assert_allclose(got[-1], want[-1], atol=1e-5)
