@@ -306,7 +306,7 @@ def test_the_same_script_resumes_within_an_epoch(fresh, tmp_path, trained_before
         if trained_before:
             fit(model, PAIRS[:4])
         crash = keras.callbacks.LambdaCallback(on_train_batch_end=lambda batch, logs: 1 / (batch != crash_at))
-        callbacks = [gemma_keras.Checkpoints(tmp_path / folder, every=2), crash]
+        callbacks = [gemma_keras.Checkpoints(tmp_path / folder, every=1), crash]
         return *fit(model, PAIRS, validation_data=HELD_OUT, epochs=3, callbacks=callbacks), trained(model)
 
     history, losses, weights = script("unbroken")
