@@ -20,12 +20,13 @@ def of_source(text: str, syntax: Syntax, direction: Direction) -> list[Part] | N
     if not syntax.bars or "|" not in text or icu.find(text):
         return None
     cut = _cut(text, syntax)
-    if len(cut) < 2 or (syntax.bars == "symfony" and not is_plural(text)):
+    if len(cut) < 2 or (syntax.bars == "symfony" and " | " in text and not is_plural(text)):
         return None
     parts = [(before, Form(own, "other"), own) for before, own in cut]
     by_rule = [index for index, (before, _) in enumerate(cut) if not INTERVAL.search(before)]
     source_rule = plurals.of(direction.source_lang)
-    if syntax.bars == "symfony" and by_rule == list(range(len(cut) - source_rule.size, len(cut))) and by_rule[1:]:
+    has_forms = by_rule == list(range(len(cut) - source_rule.size, len(cut))) and by_rule[1:] and is_plural(text)
+    if syntax.bars == "symfony" and has_forms:
         bar = _NAME.sub("", cut[-1][0])
         sources = {name: own for name, (_, own) in zip(source_rule.numbers(), cut[by_rule[0] :], strict=True)}
         wanted = plurals.of(direction.target_lang).numbers()

@@ -12,10 +12,11 @@ from gemma_keras.text.codes import Code
 
 # A file's syntax is worked out from this many of its messages.
 _SAMPLE = 5000
-_COLON_NAME = re.compile(r"(?<![A-Za-z0-9:]):[A-Za-z]\w*+(?!:[\w`])", re.ASCII)
+_COLON_NAME = re.compile(r"(?<![A-Za-z0-9:@]):[A-Za-z]\w*+(?!:[\w`])", re.ASCII)
 _DOLLAR = re.compile(r"\$[A-Za-z0-9_@]+\$|\$\$+|\$[1-9]")
 _PRICE = re.compile(r"\$(?:\d\d|0|\d[.,]\d|\d ?(?:/|[kKM]\b|(?:per|a|an|off|each|million|billion)\b))")
 _COUNT = re.compile(r"\{ ?(?:n|count) ?\}|:count\b|%count%|%\{smart_count\}")
+_IRREGULAR = {"child": "children", "person": "people", "is": "are", "has": "have", "was": "were", "this": "these"}
 _ONE_NAME = re.compile(r"(?<![{%$#])\{ ?\w+ ?(?:\}|, *(?:number|date|time)\b)")
 _JAVA_ARGUMENT = re.compile(r"\{\d+[,}]")
 # Two apostrophes that stand alone may be just that, in a file that only looks like ICU's or Java's.
@@ -67,9 +68,12 @@ class Syntax(NamedTuple):
         texts = list(itertools.islice(messages, _SAMPLE))
         colon_names = self.colon_names or _is_usual(_COLON_NAME, texts, beside="[{%]")
         bars = self.bars
-        if not bars and (plurals := [text for text in texts if "|" in text and is_plural(text)]):
-            is_php = colon_names or any(INTERVAL.match(text) or "%count%" in text or "||||" in text for text in plurals)
-            bars = "symfony" if is_php else "vue"
+        plurals = [text for text in texts if "|" in text and is_plural(text)]
+        if plurals and not bars and self.quoting != "java":
+            is_php = any(INTERVAL.match(text) or "%count%" in text or "||||" in text for text in plurals)
+            # An emoji's name, such as `:tada:`, looks like Laravel's placeholder.
+            is_laravel = colon_names and not any(map(_ONE_NAME.search, plurals))
+            bars = "symfony" if is_php or is_laravel else "vue"
         has_names = not bars and _is_usual(_ONE_NAME, texts, beside=r"\{\{|%")
         return Syntax(
             colon_names,
@@ -136,13 +140,16 @@ PROSE = Syntax()
 def is_plural(text: str) -> bool:
     """Whether bars part the text into a plural's forms, and not into the parts of a title, as in "Home | Shop"."""
     parts = [part.strip() for part in BAR.split(codes.blank(text, [c for c in codes.find(text) if "|" in c.text]))]
-    if len(parts) < 2 or not all(parts) or icu.find(text):
+    if len(parts) < 2 or not all(parts) or icu.find(text) or _JAVA_CHOICE.search(text):
         return False
     if any(map(INTERVAL.match, parts)) and INTERVAL.match(parts[0]) and not re.fullmatch(r"(\{\d\}\W*)+", text):
         return all(map(INTERVAL.match, parts)) or bool(_COUNT.search(text))
     singular, plural = (re.findall(r"\w+", part.lower()) for part in parts[-2:])
-    endings = (word + ending for word in singular for ending in ("s", "es"))
-    is_inflected = any(word in plural for word in (*endings, *(word[:-1] + "ies" for word in singular)))
+    is_inflected = any(
+        form in plural
+        for word in singular
+        for form in (f"{word}s", f"{word}es", f"{word[:-1]}ies", _IRREGULAR.get(word))
+    )
     return is_inflected or bool(_COUNT.search(parts[-1]))
 
 

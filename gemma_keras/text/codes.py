@@ -38,7 +38,7 @@ _CODE = re.compile(
         | <%(?:=|[-_\#]?\s)[^\n]{{1,1000}}?%> | \[X\d{{1,6}}X\]                             # <% if a > b %>  [X6X]
         | [%\#]?\{{ (?:\ ?[$-]?\w[\w.\[\]-]*\ ?)? (?:![rsa])? (?::[^{{}}\s]*)?            # {{name}}  {{0:.1f}}
           (?:,\ *(?:number|date|time|-?\d+)\b[^{{}}\n]*)? \}}                             # {{day, date, short}}
-        | %[A-Za-z_][{_WORD}]+%(?![{_WORD}%]) | %\#@\w+@ | %<PRI\w+>                      # %name%  %#@count@
+        | %[A-Za-z_][{_WORD}]+%(?![{_WORD}%]) | %(?:\d+\$)?\#@\w+@ | %<PRI\w+>            # %name%  %#@count@
         | \$t\([^()\n]{{1,80}}\) | @(?:\.[a-z]+)?:[{_WORD}.-]*[{_WORD}]                   # $t(key)  @:key
         | (?<![{_WORD}])\$[A-Za-z_][{_WORD}]*\$? | \$\(\w+\)                              # $NAME  $name$  $(NAME)
         | (?:(?<!\d)|(?<=%\d)) {_PRINTF} (?:[@diuoxXfFeEgGcspmr]|[A-Za-z](?![A-Za-z]))    # %s  %1$@  %Y
@@ -50,7 +50,7 @@ _CODE = re.compile(
 )
 _MAY_HOLD_CODES = re.compile(r"[<&%{$`@\[]|://|\]\(|www\.")
 # Each of these takes the next argument, so they cannot change places.
-_TAKES_NEXT_ARGUMENT = re.compile(r"%[-+#'\d*.]*(hh?|ll?|[zjtL])?[@diuoxXfFeEgGcspr]|\{(![rsa])?(:[^{}]*)?\}")
+_TAKES_NEXT_ARGUMENT = re.compile(r"%#@\w+@|%[-+#'\d*.]*(hh?|ll?|[zjtL])?[@diuoxXfFeEgGcspr]|\{(![rsa])?(:[^{}]*)?\}")
 _STATEMENT = re.compile(r"\{%|<%[^=]")
 _POSITION = re.compile(r"(?<=^%)\d+\$")
 _HALF_TAG = re.compile(rf"<(?:/|[A-Za-z])[{_WORD}:-]*")

@@ -6,6 +6,8 @@ import pytest
 
 from gemma_keras.config import DataConfig
 from gemma_keras.corpus.reading import read_pairs
+from gemma_keras.documents.files import InMemory
+from gemma_keras.documents.keyed.json_file import JsonFile
 from gemma_keras.text.languages import Direction
 
 RAILS, STRINGS, PHP = "{lang}:\n  a: {text}\n  b: /{lang}/a.png\n", '"a" = "{text}";', "<?php return ['a' => '{text}'];"
@@ -74,3 +76,10 @@ def test_a_string_catalogue_gives_only_confirmed_translations(tmp_path):
     assert pairs_of(tmp_path, {"A.xcstrings": json.dumps({"sourceLanguage": "en", "strings": strings})}) == [
         ("Open", "Ouvrir")
     ]
+
+
+def test_a_notices_description_is_no_pair_for_a_run_of_an_earlier_format():
+    content = json.dumps({"a": {"message": "Failed", "description": "Try later"}, "b": "Yes", "c": "No"})
+    entries = list(JsonFile.entries(InMemory("en.json", content.encode())))
+    assert not any(entry.unfit for entry in entries)
+    assert [entry.context for entry in entries if entry.formerly.unfit] == ["a.description"]

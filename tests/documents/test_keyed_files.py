@@ -9,9 +9,11 @@ import yaml
 
 from gemma_keras import documents
 from gemma_keras.errors import UserError
+from gemma_keras.text import codes
 from tests.documents import hard_texts
 from tests.documents.hard_texts import FILES, strings_in
 from tests.documents.samples import catalogue, parse, read_catalogue, texts_of, translate, unescaped
+from tests.documents.stand_ins import careless, filled
 
 
 def marked(name, content, target="fr"):
@@ -151,6 +153,8 @@ PROSE = [
     "Add",
     "See a.png",
     "Tel:",
+    "/mo.",
+    "/user/month",
 ]
 
 
@@ -158,6 +162,44 @@ def test_strings_that_are_not_prose_stay_and_are_counted():
     document = parse("en.json", json.dumps(NOT_PROSE | {"prose": PROSE}))
     assert document.sources == PROSE
     assert document.left["paths, colours, ids and patterns"] > 20
+
+
+def test_a_length_of_time_is_no_date_pattern():
+    texts = ["24h", "1h 30m", "%dd", "{0}h {1}m"]
+    assert parse("en.json", json.dumps({"time": [*texts, "h a"]})).sources == texts
+
+
+def test_androids_strings_that_are_not_prose_stay_and_are_counted():
+    texts = {"a": "pref_dark_mode", "b": "MMM d, yyyy", "c": "#ff00aa", "time": "<b>%d</b>h <b>%d</b>m", "e": "Open"}
+    content = "".join(f'<string name="{name}">{text}</string>' for name, text in texts.items())
+    document = parse("strings.xml", f"<resources>{content}</resources>")
+    assert document.sources == ["<g1>%d</g1>h <g2>%d</g2>m", "Open"]
+    assert document.left == {"paths, colours, ids and patterns": 3}
+
+
+def test_a_description_is_a_note_only_among_messages_with_notes():
+    notice = {"message": "Failed", "description": "Try later"}
+    assert parse("en.json", json.dumps({"a": notice, "b": "Yes", "c": "No"})).sources == [*notice.values(), "Yes", "No"]
+    assert parse("en.json", json.dumps({"a": notice, "b": "Yes"})).sources == ["Failed", "Yes"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{"a_one": "A cup" /* 1 */, // 2\n "a_other": "{{count}} cups"}',
+        '{"a_other": "{{count}} cups" /* 1 */, // 2\n "a_one": "A cup"}',
+    ],
+)
+def test_a_plural_form_goes_with_its_comma_and_leaves_its_comments(content):
+    output = marked("en.jsonc", content, "ja")
+    assert json.loads(output.replace("/* 1 */", "").replace("// 2\n", "")) == {"a_other": "Mt {{count}} cups"}
+    assert output.count("/") == content.count("/")
+
+
+@pytest.mark.parametrize("named", ["EN ", "English"])
+def test_a_catalogues_source_language_may_be_spelt_unlike_its_labels(named):
+    strings = {"Key": {"localizations": {"en": {"stringUnit": {"value": "Text"}}}}}
+    assert parse("a.xcstrings", json.dumps({"sourceLanguage": named, "strings": strings})).sources == ["Text"]
 
 
 @pytest.mark.parametrize(
@@ -183,7 +225,11 @@ def test_settings_are_refused_unless_their_format_is_named(name, content):
 
 @pytest.mark.parametrize(
     ("name", "content"),
-    [("words.json", '{"a": "cat", "b": "dog"}'), ("locales/en/firebase.json", '{"a": "cat", "b": "dog", "c": 1}')],
+    [
+        ("words.json", '{"a": "cat", "b": "dog"}'),
+        ("en/composer.json", '{"a": "cat", "b": "dog"}'),
+        ("locales/en/firebase.json", '{"a": "cat", "b": "dog", "c": 1}'),
+    ],
 )
 def test_messages_that_resemble_settings_are_translated(name, content):
     assert parse(name, content).sources == ["cat", "dog"]
@@ -205,6 +251,7 @@ def test_messages_that_resemble_settings_are_translated(name, content):
         ("en.stringsdict", "<plist><dict>\n<key>a</key></dict></plist>", "lacks a <key> or a value"),
         ("en.resx", "<resources/>", "<root> belongs"),
         ("en.xcstrings", '{"strings": []}', "no string catalogue"),
+        ("en.xcstrings", '{"sourceLanguage": "en.", "strings": {}}', "which is no language"),
         ("en.php", "<?php echo 'Hello';", "is a program"),
         ("en.php", "<?php return ['a' => 'b'] + more();", "is a program"),
         ("en.php", "<?php return [\n'a' => 'b'\n'c' => 'd'];", "en.php:3: this is not valid PHP"),
@@ -258,6 +305,29 @@ def test_resx_leaves_what_the_program_reads():
         '<data name="d"><value>Acme</value><comment>{Locked}</comment></data><resheader><value>No</value></resheader>'
     )
     assert parse("a.resx", f"<root>{content}</root>").sources == ["Word 0"]
+
+
+def test_outside_a_form_any_resx_name_may_hold_prose():
+    names = ["User.Name", "Search.Filter", "Close.AutomationProperties.Name"]
+    content = "".join(f'<data name="{name}"><value>Word</value></data>' for name in names)
+    assert [segment.context for segment in parse("a.resw", f"<root>{content}</root>").segments] == names
+
+
+def test_a_plural_that_shows_nothing_for_zero_gets_its_forms():
+    content = json.dumps({"n": {"zero": "", "one": "A cup", "other": "%d cups"}})
+    forms = json.loads(marked("en.json", content, "pl"))["n"]
+    assert forms == {"zero": "", "one": "Mt A cup"} | dict.fromkeys(["few", "many", "other"], "Mt %d cups")
+
+
+def test_apples_variables_are_codes_that_keep_their_order_unless_they_are_numbered():
+    assert filled("a.strings", 'a = "%2$#@cups@ on %1$#@trays@";', careless) == 'a = "%2$#@cups@ ba %1$#@trays@";'
+    assert not codes.are_kept("%#@cups@ on %#@trays@", "%#@trays@ %#@cups@")
+    assert codes.are_kept("%#@cups@ on %#@trays@", "%2$#@trays@ %1$#@cups@")
+
+
+def test_javas_choice_is_no_plural_of_vues():
+    content = "a={0,choice,0#no lid|1#a lid|1<{0} lids}\nb=lid | lids\nc=Mail us"
+    assert filled("a.properties", content, lambda text: text.replace("us", "a@b | c")).endswith("c=Mail a@b | c")
 
 
 def unit(text, state="translated"):

@@ -36,6 +36,10 @@ def translated(text, syntax, model, language="fr"):
         (["Hello :name", "Doors: 9:30"], Syntax(colon_names=True)),
         (["Found $1 in $2"], CHROME),
         (["lid | lids", "Hi {name}"], VUE),
+        (["lid | lids", "See @:lid"], VUE),
+        (["a lid | {n} lids", "Done :tada:"], Syntax(colon_names=True, bars="vue")),
+        (["child | children"], VUE),
+        (["{0,choice,1#a lid|1<{0} lids}"], Syntax(quoting="icu")),
         (["{0} None|[1,*] Some"], Syntax(bars="symfony")),
         (["Hi {name}"], ICU),
         (["&Quit", "R&D"], QT),
@@ -159,6 +163,8 @@ def test_laravels_bars_follow_the_language_and_vues_do_not():
     assert translated("{0} None|One lid|:count lids", LARAVEL, str, "ja") == "{0} None|:count lids"
     assert translated("a lid | {n} lids", VUE, str, "ru") == "a lid | {n} lids"
     assert sent("Home | Shop", LARAVEL) == ["Home | Shop"]
+    assert translated("person|people", LARAVEL, str, "pl") == "person|people|people"
+    assert translated("foot|feet", LARAVEL, careless, "pl") == "sbbg|srrg"
 
 
 def test_an_entrys_flags_and_references_name_its_syntax():

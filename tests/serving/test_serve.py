@@ -168,6 +168,11 @@ def test_a_file_comes_back_as_the_same_kind(server):
     response = server.get(answer["translatedFileUrl"])
     assert response.json() == {"a": {"b": "Salut"}}
     assert response.headers["Content-Disposition"].endswith("''%C3%A9.fr.json")
+    answer = server.call("translate_file", data=fields, files={"file": ("en.yml", "en:\n  a: Hello # b\n")})
+    assert server.get(answer["translatedFileUrl"]).text == "fr:\n  a: Salut # b\n"
+    assert (
+        "is a program" in server.call("translate_file", 400, data=fields, files={"file": ("a.php", "<?php")})["error"]
+    )
     assert "not supported" in server.call("translate_file", 400, data=fields, files={"file": ("a.pdf", "x")})["error"]
     assert "a.xlf" in server.call("translate_file", 400, data=fields, files={"file": ("a.xlf", "<xliff>")})["error"]
 

@@ -50,6 +50,19 @@ def test_android_gets_the_missing_quantities_and_a_persons_stay(project):
     assert {target for _, target in project.kept()} == {"<g1>%d</g1> крышек", "<g1>%d</g1> крышки"}
 
 
+def test_androids_date_pattern_is_copied_and_a_persons_stays_but_is_not_learnt(project):
+    project.write(
+        "values/strings.xml", '<resources><string name="a">MMM d</string><string name="b">Hi</string></resources>'
+    )
+    project.sync_twice("values/strings.xml", "values-{lang}/strings.xml")
+    assert project.asked == ["Hi"]
+    project.edit("values-fr/strings.xml", ">MMM d<", ">d MMM<")
+    project.edit("values-fr/strings.xml", "Mt Hi", "Salut")
+    project.sync_twice("values/strings.xml", "values-{lang}/strings.xml")
+    assert ">d MMM<" in project.read("values-fr/strings.xml")
+    assert learnt(project.path) == [("Hi", "Salut")]
+
+
 def test_a_persons_form_that_the_language_does_not_need_stays(project):
     project.write("en.xml", PLURAL)
     project.write("ja.xml", PLURAL.replace("The last lid", "最後"))

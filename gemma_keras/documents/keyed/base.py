@@ -21,7 +21,6 @@ from gemma_keras.text import codes, segments
 from gemma_keras.text.languages import Direction
 
 C_COMMENT = r"//[^\r\n]*|/\*(?s:.*?)\*/"
-NOT_PROSE = "paths, colours, ids and patterns"
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
@@ -38,6 +37,7 @@ class KeyedFile(abc.ABC):
         language: the language that the file names, if all of its keys stand under that.
         plurals: in a file that `for_target` gave, what to translate for each form of a plural.
         added: in such a file, the forms that the source language lacks.
+        former_notes: the strings that format versions 1 and 2 took for notes, and so did not train on.
     """
 
     comment: ClassVar[str] = ""
@@ -53,6 +53,7 @@ class KeyedFile(abc.ABC):
         self.language: str | None = None
         self.plurals: dict[Field, Message] = {}
         self.added: set[Field] = set()
+        self.former_notes: set[Field] = set()
         self.root = self.parse()
         if self.root.children is None and not self.root.is_null:
             raise MismatchError(f"{name} holds no keys, so it is no locale file. Give each text a key.")
@@ -129,7 +130,7 @@ class KeyedFile(abc.ABC):
         own_paths = set(lines)
         for plural in plural_keys.find(self.root, direction.source_lang) if self.has_plural_keys else ():
             forms = plural.messages(self.syntax, direction, self.lasting_forms)
-            edits += plural.edits(self.text, list(forms))
+            edits += plural.edits(self.text, list(forms), self.comment)
             for category, message in forms.items():
                 plurals[plural.path_of(category)] = message
                 lines.setdefault(plural.path_of(category), plural.forms["other"].line)
@@ -153,7 +154,7 @@ class KeyedFile(abc.ABC):
         edits = []
         for field in file.strings:
             if not is_prose(field):
-                fill.left.update([NOT_PROSE] if segments.has_letters(field.text or "") else [])
+                fill.left.update([prose.NOT_PROSE] if segments.has_letters(field.text or "") else [])
                 continue
             message = file.message_of(field)
             translation = as_format(message, fill.at(field.line, field.context).message(message), cls.format_signs)
@@ -169,6 +170,7 @@ class KeyedFile(abc.ABC):
         forms = {field: (plural, category) for plural in plurals for category, field in plural.forms.items()}
         for field in parsed.strings:
             entry = Entry(field.line, [[field.text or ""]], key=field.path, context=field.context)
+            entry = entry._replace(unfit="notes") if field in parsed.former_notes else entry
             entry = entry.revised(syntax=parsed.syntax, unfit=unfit.get(field, ""))
             if field in forms:
                 plural, category = forms[field]
@@ -177,7 +179,7 @@ class KeyedFile(abc.ABC):
 
     def unfit(self) -> dict[Field, str]:
         """The strings that are no training data, each with the reason."""
-        return {field: NOT_PROSE for field in self.strings if not is_prose(field)}
+        return {field: prose.NOT_PROSE for field in self.strings if not is_prose(field)}
 
     @functools.cached_property
     def _line_starts(self) -> list[int]:

@@ -35,12 +35,19 @@ class JsonFile(KeyedFile):
             if name.startswith("@") and not name.startswith("@@"):
                 field.stays_with = name[1:]
         # At the top, `message` and `description` are ordinary keys. Below it, they are one message with its notes.
+        messages = {}
         for group in root.walk():
             names = {child.name for child in group.children or () if _has_string(child)}
             if group is not root and names & _MESSAGES and names <= _MESSAGES | _NOTES:
-                for child in group.children or ():
-                    if child.name in _NOTES:
-                        child.fix()
+                messages[group] = names
+        # Among plain strings, a `message` with a `description` is a notice whose two texts are both shown.
+        is_usual = 2 * sum(map(len, messages.values())) > sum(field.is_string for field in root.walk())
+        for group, names in messages.items():
+            for note in (child for child in group.children or () if child.name in _NOTES):
+                if is_usual or names != {"message", "description"}:
+                    note.fix()
+                else:
+                    self.former_notes.update(note.walk())
         return root
 
     def spelt(self, field: Field, text: str) -> str:

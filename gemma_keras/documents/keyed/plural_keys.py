@@ -1,5 +1,6 @@
 """Plurals that have a key for each form: `one` and `other` in a group, or i18next's `files_one` and `files_other`."""
 
+import bisect
 import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
@@ -48,9 +49,9 @@ class KeyedPlural(NamedTuple):
                 found.setdefault(category, Message(text, syntax))
         return {category: found[category] for category in CATEGORIES if category in found}
 
-    def edits(self, text: str, categories: list[str]) -> list[tuple[int, int, str]]:
+    def edits(self, text: str, categories: list[str], comment: str) -> list[tuple[int, int, str]]:
         """The edits that leave the plural with just these categories. A new one is a copy of `other`."""
-        other, edits = self.forms["other"], self._removals(text, categories)
+        other, edits = self.forms["other"], self._removals(text, categories, comment)
         for place, category in enumerate(categories):
             if category not in self.forms:
                 later = next(self.forms[each] for each in categories[place:] if each in self.forms)
@@ -72,16 +73,20 @@ class KeyedPlural(NamedTuple):
             return "\n" + " " * len(before) if self.group.is_block else " "
         return "\n" + before
 
-    def _removals(self, text: str, categories: Collection[str]) -> list[tuple[int, int, str]]:
-        edits = []
+    def _removals(self, text: str, categories: Collection[str], comment: str) -> list[tuple[int, int, str]]:
+        """Each form goes with the separator after it. One that may be the group's last takes that before it."""
+        edits, siblings, separator = [], self.group.children or [], self.group.separator
         for field in (field for category, field in self.forms.items() if category not in categories):
-            start, end = field.start, field.end
-            if any(each.start > start for category, each in self.forms.items() if category in categories):
-                end = len(text) - len(text[end:].lstrip().removeprefix(self.group.separator).lstrip())
-            else:
-                # It may be the group's last child, so the separator before it goes.
-                start = len(text[:start].rstrip().removesuffix(self.group.separator))
-            edits.append((start, end, ""))
+            place = bisect.bisect_left(siblings, field.start, key=lambda each: each.start)
+            has_later = any(each.start > field.start for name, each in self.forms.items() if name in categories)
+            first, second = siblings[place : place + 2] if has_later else siblings[place - 1 : place + 1]
+            if text[first.end : second.start].strip() == separator:
+                edits.append((field.start, second.start, "") if has_later else (first.end, field.end, ""))
+                continue
+            # The comment between them stays.
+            edits.append((field.start, field.end, ""))
+            if found := re.compile(rf"(?:\s|{comment})*+(,)").match(text, first.end):
+                edits.append((*found.span(1), ""))
         return edits
 
 
@@ -96,7 +101,7 @@ def find(root: Field, language: str | None) -> Iterator[KeyedPlural]:
             plural = KeyedPlural(group, stem, forms)
             if (
                 "other" in forms
-                and all(field.is_string and field.text for field in forms.values())
+                and all(field.is_string and (field.text or name == "zero") for name, field in forms.items())
                 and _is_one(plural, language)
             ):
                 yield plural

@@ -2,11 +2,12 @@
 
 import re
 
+NOT_PROSE = "paths, colours, ids and patterns"
 _FILE_SUFFIXES = (
     "png|jpe?g|gif|svg|webp|avif|ico|bmp|mp[34]|wav|ogg|webm|pdf|html?|mdx?|txt|css|scss|m?js|jsx|tsx?|json|ya?ml|xml"
     "|php|py|rb|csv|zip|ttf|otf|woff2?"
 )
-_NOT_PROSE = re.compile(
+_LITERAL = re.compile(
     rf"""
       [a-z][a-z\d+.-]*://\S+ | (?:mailto|tel|sms|data|urn|geo):\S+ | [\w.+-]+@[\w-]+(?:\.[\w-]+)+    # addresses
     | (?:\.{{1,2}}|~)/\S* | /[\w.:{{}}%@-]+(?:[/?\#.]\S*) | [A-Za-z]:\\\S*                           # paths
@@ -22,6 +23,7 @@ _NOT_PROSE = re.compile(
     """,
     re.VERBOSE | re.ASCII,
 )
+_PRICE_UNIT = re.compile(r"(?:/[a-z]+)?/(?:mo|month|yr|year)\.?")
 _SYMBOL = re.compile(r":[a-z_][\w.]*")
 _STRFTIME = re.compile(r"(?:%[-_0^#:]?[A-Za-z]|[\W\d_TZ])+")
 # The fields of a date in Java, .NET, Unicode and Moment.js.
@@ -39,13 +41,16 @@ _LANGUAGE_KEY = re.compile(r"(?i)(?:lang|language|locale)(?:[._-]?code)?\Z")
 def is_prose(text: str, key: str) -> bool:
     """Whether a string is for people to read. Its `key` decides where its shape alone does not."""
     text = text.strip()
-    if _NOT_PROSE.fullmatch(text) or _SYMBOL.fullmatch(text) or _STRFTIME.fullmatch(text):
+    if _PRICE_UNIT.fullmatch(text) and not _ROUTE_KEY.search(key):
+        return True
+    if _LITERAL.fullmatch(text) or _SYMBOL.fullmatch(text) or _STRFTIME.fullmatch(text):
         return False
     if _RAILS_KEY.fullmatch(key) or (_LANGUAGE_KEY.search(key) and re.fullmatch("[a-z]{2}", text)):
         return False
-    if _DATE.fullmatch(text) and (_LONG_DATE_FIELD.search(text) or (len(text) > 2 and _DATE_KEY.search(key))):
+    # `24h`, `%dd` and `{0}h {1}m` are lengths of time.
+    has_date_key = len(text) > 2 and _DATE_KEY.search(key) and not re.search(r"\d", text)
+    if _DATE.fullmatch(text) and "%" not in text and (_LONG_DATE_FIELD.search(text) or has_date_key):
         return False
-    # `/month` is a price's unit, and `/pricing` a route.
     if _ROUTE_KEY.search(key) and re.fullmatch(r"[/#]\S+|[a-z\d]+(?:[/-][a-z\d]+)+/?", text):
         return False
     return not (_NAME_KEY.search(key) and re.fullmatch(r"[a-z\d]+(?:[-:][a-z\d]+)+", text))

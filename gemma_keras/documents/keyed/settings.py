@@ -57,7 +57,9 @@ def refuse(file: File, form: Format) -> None:
 def is_named_as_settings(name: str) -> bool:
     path = PurePath(name)
     is_usually = _USUALLY.fullmatch(path.as_posix()) and not any(map(_FOR_LOCALES.fullmatch, path.parts[-3:-1]))
-    return bool(is_usually or _ALWAYS.fullmatch(path.name))
+    # In a language's folder, `composer.json` has the texts of the screen on which a post is written.
+    is_a_screen = path.stem == "composer" and languages.recognise(path.parent.name)
+    return bool(is_usually or (_ALWAYS.fullmatch(path.name) and not is_a_screen))
 
 
 def _is_among_locales(name: str) -> bool:

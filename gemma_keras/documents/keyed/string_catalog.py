@@ -61,8 +61,13 @@ class Catalog:
         self.strings: dict[str, Any] = {key: _object(entry) for key, entry in self._data["strings"].items()}
         self._labels = sorted({label for key in self.strings for label in self.localizations(key)})
         named: str = self._data["sourceLanguage"]
-        spellings = (label for label in self._labels if label.lower() == named.strip().lower())
-        self.source_language = next(spellings, named)
+        own = languages.parse(named)
+        if own is None and named not in self._labels:
+            raise UserError(
+                f"{name} has {named!r} as its `sourceLanguage`, which is no language. Give it a tag, as en."
+            )
+        spellings = (label for label in self._labels if languages.parse(label) == own)
+        self.source_language = named if named in self._labels else next(spellings, named)
         self.lines = {str(field.name): field.line for field in strings.children or ()}
 
     def localizations(self, key: str) -> dict[str, Any]:
@@ -179,7 +184,7 @@ def rewrite(text: str, fill: Filler) -> str:
                 translation = fill.at(catalog.lines[key], context_of(key, slot.variant)).message(slot.message)
                 text = base.as_format(slot.message, translation, "%")
             elif segments.has_letters(text):
-                fill.left[base.NOT_PROSE] += 1
+                fill.left[prose.NOT_PROSE] += 1
             new[key, slot.variant] = StringUnit(text, IN_REVIEW)
     return catalog.changed(label, new)
 

@@ -96,6 +96,10 @@ class ResxFile(_XmlFile):
     def parse(self) -> Field:
         root = self._root("root", "data")
         children = [self._field(item) for item in root.children or ()]
+        # Outside a form, `User.Name` is a label. A form's translation need not show that it is one.
+        if self.is_translation or any(str(child.name).startswith((">>", "$this.")) for child in children):
+            for child in children:
+                child.is_fixed = child.is_fixed or bool(_DESIGNERS_OWN.fullmatch(str(child.name)))
         return Field(
             "", root.start, root.end, root.inside or (root.end, root.end), children=children, is_null=not root.inside
         )
@@ -110,5 +114,5 @@ class ResxFile(_XmlFile):
             return Field(own_name, item.start, item.end, (item.start, item.end), "", is_fixed=True)
         field = _string(name, item.start, item.end, parts["value"])
         note = parts["comment"].node.text or "" if "comment" in parts else ""
-        field.is_fixed = bool(_DESIGNERS_OWN.fullmatch(name)) or "{Locked}" in note
+        field.is_fixed = "{Locked}" in note
         return field

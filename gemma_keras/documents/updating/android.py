@@ -36,7 +36,11 @@ class AndroidUpdate(KeyedUpdate):
     def read(self, target: str | None) -> list[Unit]:
         entries, own = self.source.entries, self._quantities.lines
         added = {key for key, item in entries.items() if android.key_of(item.node) not in own}
-        return [unit._replace(is_spare=True) if unit.key in added else unit for unit in super().read(target)]
+        literal = {key for key, item in entries.items() if android.is_literal(item.node)}
+        return [
+            unit._replace(is_spare=unit.is_spare or unit.key in added, is_literal=unit.key in literal)
+            for unit in super().read(target)
+        ]
 
     def message_of(self, item: Item, spelling: str) -> Message:
         _, message = self._form(item)

@@ -7,13 +7,14 @@ from gemma_keras.documents import marked
 from gemma_keras.documents.entries import Entry
 from gemma_keras.documents.files import File
 from gemma_keras.documents.filling import Filler, written
+from gemma_keras.documents.keyed import prose
 from gemma_keras.documents.marked import Marked, Markup
 from gemma_keras.documents.messages import Message, plural_forms
 from gemma_keras.documents.syntax import PROSE
 from gemma_keras.documents.xml import editor, nodes
 from gemma_keras.documents.xml.editor import Editor
 from gemma_keras.documents.xml.nodes import Node, Reference
-from gemma_keras.text import codes
+from gemma_keras.text import codes, segments
 from gemma_keras.text.languages import Direction
 from gemma_keras.text.plural_categories import CATEGORIES
 
@@ -30,6 +31,7 @@ Key = tuple[str, str | None, str | None, str | int]
 def entries(file: File) -> Iterator[Entry]:
     for key, string in strings_in(nodes.read(file, *UNITS)):
         entry = Entry(string.line, [text_of(string)], key=key, context=context_of(string))
+        entry = entry.revised(unfit=prose.NOT_PROSE) if is_literal(string) else entry
         yield entry.revised(key=key[:-1], category=key[-1]) if key[-1] in CATEGORIES else entry
 
 
@@ -37,6 +39,9 @@ def rewrite(text: str, fill: Filler) -> str:
     laid_out = Quantities(text, fill.file.name, fill.direction)
     edit = Editor(laid_out.text, fill.file.name, *UNITS)
     for key, string in strings_in(edit.units):
+        if is_literal(string):
+            fill.left[prose.NOT_PROSE] += 1
+            continue
         origin, message = laid_out.forms.get(key, (string, Message("")))
         entry = fill.at(laid_out.lines.get(key, origin.line), context_of(string))
         source = text_of(origin)
@@ -102,6 +107,14 @@ def strings_in(units: Iterable[Node]) -> Iterator[tuple[Key, Node]]:
         for index, string in enumerate([unit] if unit.tag == "string" else unit.children("item")):
             if string.inherited("translatable") != "false" and not _REFERENCE.fullmatch(string.text or ""):
                 yield _key(unit, string.get("quantity", index)), string
+
+
+def is_literal(string: Node) -> bool:
+    """Whether it is a path, a colour, a date pattern or the like, which is only ever copied."""
+    if len(string) or string.get("quantity"):
+        return False
+    text = marked.words(text_of(string))
+    return segments.has_letters(text) and not prose.is_prose(text, context_of(string))
 
 
 def key_of(string: Node) -> Key:
