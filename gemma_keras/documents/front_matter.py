@@ -9,6 +9,7 @@ from gemma_keras.documents.files import MismatchError
 from gemma_keras.documents.filling import Filler, spliced
 from gemma_keras.documents.keyed import yaml_scalars, yaml_tree
 from gemma_keras.documents.keyed.fields import Field
+from gemma_keras.documents.keyed.prose import is_prose
 
 _FRONT_MATTER = re.compile(r"(?s)(---|\+\+\+)[ \t]*\r?\n(?!\s*\n)(.*?\n)??(?:\1|\.\.\.)[ \t\r]*(?:\n|\Z)")
 _PROSE_KEY = re.compile(
@@ -63,8 +64,8 @@ def _yaml(text: str, fill: Filler) -> str:
 def _prose(group: Field, *, is_top: bool = False) -> Iterator[Field]:
     for field in group.children or ():
         # At the top, MyST takes `label` for the page's id.
-        is_prose = _PROSE_KEY.fullmatch(str(field.name)) or (field.name == "label" and not is_top)
-        if is_prose and field.text:
+        has_prose = _PROSE_KEY.fullmatch(str(field.name)) or (field.name == "label" and not is_top)
+        if has_prose and field.text and (is_top or is_prose(field.text, str(field.name))):
             yield field
         yield from _prose(field)
 
@@ -80,6 +81,8 @@ def _toml(text: str, fill: Filler) -> str:
         if _PROSE_KEY.fullmatch(found["key"] or ""):
             old = found["string"]
             source = tomllib.loads(f"text = {old}")["text"]
+            if not is_prose(source, found["key"]):
+                continue
             new = fill.text(source)
             string = old if new == source else json.dumps(new, ensure_ascii=False).replace("\x7f", "\\u007f")
             edits.append((*found.span("string"), fill.traced(string, [source])))

@@ -4,7 +4,7 @@ import collections
 import html
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from html.parser import HTMLParser
 from typing import NamedTuple
 
@@ -61,8 +61,13 @@ def fragment(text: str, fill: Filler) -> str:
     return translated(_tokens(text, fill), fill, lambda pieces: written(pieces, _escape))
 
 
-def translated(tokens: Iterable[Token], fill: Filler, write: Callable[[Marked], str]) -> str:
-    """The tokens' text, with its sentences translated and put into markup by `write`."""
+def translated(
+    tokens: Iterable[Token], fill: Filler, write: Callable[[Marked], str], with_pairs: Collection[str] = ()
+) -> str:
+    """The tokens' text, with its sentences translated and put into markup by `write`.
+
+    `write` does not see a pair of codes that holds a whole sentence, unless its name is among `with_pairs`.
+    """
     parts = []
     for is_prose, group in itertools.groupby(tokens, key=lambda token: token.piece is not None):
         run = list(group)
@@ -70,7 +75,11 @@ def translated(tokens: Iterable[Token], fill: Filler, write: Callable[[Marked], 
         changes = fill.in_parts(text)
         raws = [piece.raw if changes and isinstance(piece, Markup) else raw for raw, piece in run]
         for core, translation in reversed(changes):
-            raws[core] = [write(translation)]
+            before = text[core.start - 1] if core.start else ""
+            if isinstance(before, Markup) and before.role == "open" and before.name in with_pairs:
+                raws[core.start - 1 : core.stop + 1] = [write([before, *translation, text[core.stop]])]
+            else:
+                raws[core] = [write(translation)]
         parts.append(fill.traced("".join(raws), text))
     return "".join(parts)
 

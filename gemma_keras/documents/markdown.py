@@ -4,7 +4,6 @@ import functools
 import itertools
 import re
 from collections.abc import Iterable, Iterator
-from html import unescape
 
 import regex
 
@@ -20,7 +19,7 @@ from gemma_keras.documents.marked import Markup
 _PAIRS = (*EMPHASES, "Link", "Image")
 _BREAKS = ("SoftBreak", "HardBreak")
 _WORDS = ("Code", "InlineMath", "FootnoteReference")
-_TITLE = re.compile(r'(?<=\s")(?:[^"\\]|\\.)+(?="\s*\)\Z)')
+_TITLE = re.compile(r"""(?s)(?<=\s(["']))(?:(?!\1)[^\\]|\\.)+(?=\1\s*\)\Z)""")
 
 
 def rewrite(text: str, fill: Filler, *, mdx: bool = False) -> str:
@@ -62,7 +61,8 @@ class Page:
         mdx = self._parsed.is_mdx
         placeholders = set() if mdx else set(markdown_writing.PLACEHOLDER.findall(self._parsed.text))
         write = functools.partial(markdown_writing.written, placeholders=placeholders, mdx=mdx)
-        return head + html.translated(_with_attributes(_tokens(self._parsed, fill)), fill, write)
+        tokens = _with_attributes(_tokens(self._parsed, fill))
+        return head + html.translated(tokens, fill, write, with_pairs=[markdown_writing.ROLE])
 
 
 def _tokens(parsed: Parsed, fill: Filler) -> Iterator[Token]:
@@ -185,9 +185,9 @@ def _token(raw: str, edge: str, opening: Event, text: str, fill: Filler) -> Toke
 
 def _closing(raw: str, opening: Event, text: str, fill: Filler) -> Token:
     def title(found: re.Match[str]) -> str:
-        source = unescape(re.sub(r"\\(\W)", r"\1", found[0]))
+        source = markdown_writing.unescaped(found[0])
         new = fill.text(source)
-        escaped = regex.sub(r"""["\\&|<`{\n\r]""", markdown_tokens.as_entity, new)
+        escaped = regex.sub(rf"[{found[1]}\\&|<`{{\n\r]", markdown_writing.as_entity, new)
         return fill.traced(found[0] if new == source else escaped, [source])
 
     raw = markup = _TITLE.sub(title, raw)

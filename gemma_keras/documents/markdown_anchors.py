@@ -9,6 +9,7 @@ import re
 import unicodedata
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from html import unescape
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,11 +17,15 @@ import regex
 
 from gemma_keras.documents.filling import spliced
 from gemma_keras.documents.markdown_events import Parsed
-from gemma_keras.documents.markdown_syntax import MASK
+from gemma_keras.documents.markdown_syntax import MASK, Construct
 
 _OWN_ANCHOR = re.compile(r"(?<!\]\(\))\{[^{}]*#[^{}]*\}|\[\[[\w-]+\]\]\s*\Z|\[#[\w-]+\]|<!--\s*#")
 # The anchors that a page sets by itself. What only looks like one in code is passed over.
-_ID = re.compile(r"""(?ms)(`+).*?\1|<(?:\w+[^<>]*\sid|a\s+name)=["'](?P<id>[^"'\s]+)|^\((?P<target>[^()\s]+)\)=""")
+_ID = re.compile(
+    r"""(?ms)(?<!`)(`++).*?\1|<(?:\w++[^<>]*\sid|a\s+name)=["'](?P<id>[^"'\s]+)|^\((?P<target>[^()\s]+)\)="""
+)
+# In a heading's words, an icon, a note or a template stands between two masks. Only GitHub's rule takes its letters.
+_UNSPOKEN = re.compile(f"{MASK}[^{MASK}]*{MASK}")
 _LAST_ANCHOR = regex.compile(r"""(?r)<a id="[^"\s]+"><\/a>|[ ]\\?\{#[^{}\s]+\}|\([^()\s]+\)=\n|[ ]#[^{}\s]+""")
 _NUMBER = re.compile(r"\A\(\d{10}-")
 _HUGO_SETTINGS = ("hugo.toml", "hugo.yaml", "hugo.yml", "hugo.json", "config.toml", "config.yaml", "config/_default")
@@ -63,18 +68,34 @@ def headings(parsed: Parsed, offset: int = 0) -> list[Heading]:
 
 
 def _words(parsed: Parsed, first: int, last: int) -> Iterator[str]:
-    """The words that a heading shows. An icon, a tag or a template gives none."""
+    """The words that a heading shows."""
     images = 0
     for event in parsed.events[first:last]:
         if event.kind == "Image":
             images += 1 if event.edge == "Start" else -1
         elif event.kind == "SoftBreak":
             yield " "
+        elif event.kind == "FootnoteReference":
+            yield MASK + event.value + MASK
         elif event.kind in ("Text", "Code", "InlineMath") and not images:
-            raws = (parsed.text[each.start : each.end] for each in parsed.hidden(event.start, event.end))
+            masked = (each for each in parsed.hidden(event.start, event.end) if each.shown == MASK)
+            shown = (_shown(each.construct, parsed.text[each.start : each.end]) for each in masked)
             for words in event.value.split(MASK):
-                shown = re.match(r"(?:\{[\w:+-]+\}`|<code>)([^`<]*)|((?:http|www).*)", next(raws, ""))
-                yield words + (shown[1] or shown[2] or "" if shown else "")
+                yield words + next(shown, "")
+
+
+def _shown(construct: Construct, raw: str) -> str:
+    """The words that a piece of a site's syntax adds to a heading."""
+    match construct:
+        case Construct.ELEMENT:
+            return unescape(re.sub("<[^<>]*>", "", raw))
+        case Construct.ROLE:
+            return re.sub(r"\s*<[^<>]*>\Z", "", raw.partition("}")[2].strip("`"))
+        case Construct.WORD if raw.startswith((":", "[^", "{{")):
+            return MASK + raw + MASK
+        case Construct.WORD if not raw.startswith("{"):
+            return raw
+    return ""
 
 
 def _github(words: str) -> str:
@@ -87,11 +108,11 @@ def _ascii(words: str) -> str:
 
 
 def _mkdocs(words: str) -> str:
-    return re.sub(r"[-\s]+", "-", re.sub(r"[^\w\s-]", "", _ascii(words)).strip())
+    return re.sub(r"[-\s]+", "-", re.sub(r"[^\w\s-]", "", _ascii(_UNSPOKEN.sub("", words))).strip())
 
 
 def _vitepress(words: str) -> str:
-    bare = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", words)).lower()
+    bare = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", _UNSPOKEN.sub("", words))).lower()
     return re.sub(r"^\d", r"_\g<0>", re.sub(r"[\s!-/:-@\[-`{-~“”‘’]+", "-", bare).strip("-"))
 
 
@@ -105,7 +126,8 @@ def _slugs(found: Iterable[Heading], slug_of: Callable[[str], str]) -> list[str]
     slugs, seen = [], collections.Counter[str]()
     for heading in found:
         slug = base = "" if heading.has_anchor else slug_of(heading.words)
-        while slug and slug in seen:
+        # MkDocs also numbers a heading that has no Latin letter, as in `_1`.
+        while (slug in seen) if slug else (slug_of is _mkdocs and not heading.has_anchor):
             seen[base] += 1
             slug = f"{base}{separator}{seen[base]}"
         seen[slug] += 0

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import pyromark
 import regex
 
-from gemma_keras.documents.markdown_syntax import COMPONENT, Hidden, SiteScanner
+from gemma_keras.documents.markdown_syntax import Hidden, SiteScanner
 from gemma_keras.errors import UserError
 
 _OPTIONS = (
@@ -20,14 +20,13 @@ _OPTIONS = (
 )
 _INDENTATION = regex.compile(r"(?m)^(?<indentation>[ \t]+)")
 _MKDOCS_BODY = regex.compile(
-    r'(?m)^([ \t]*+)(?:[!?]{3}\+? ?\w|===[!+]* +").*(?:\n(?:[ \t\r]*$|\1(?<indentation> {4}|\t).*))*'
+    r'(?m)^([ \t>]*+)(?:[!?]{3}\+? ?\w|===[!+]* +").*(?:\n(?:[ \t\r>]*$|\1(?<indentation> {4}|\t).*))*'
 )
 # Docusaurus reads a .md file as MDX too. Such a page shows it by what it imports.
 _IMPORT = regex.compile(
     r"""(?msx) (?: ^[ \t]*(`{3,}+|~{3,}+).*?(?:^[ \t]*\1|\Z) | ^<script.*?(?:</script>|\Z) ) (*SKIP)(*FAIL)
-    | ^import[ ][^\n]+[ ]from[ ]['"][^'"\s]+['"];?\r?$"""
+    | ^import[ ] (?:[^\n{]*+ \{[^{}]*+\} | [^\n]+) [ ]from[ ]['"][^'"\s]+['"];?\r?$"""
 )
-_COMPONENT_BLOCK = regex.compile(rf"(?m)^</{COMPONENT.pattern}>")
 
 Span = tuple[int, int]
 
@@ -68,16 +67,16 @@ class Parsed:
     def __init__(self, text: str, name: str, first_line: int, *, mdx: bool) -> None:
         self.text = text
         self.is_mdx = mdx or bool(_IMPORT.search(text))
-        # Components have no indented code, and only the places of things matter here, not how they nest.
-        has_components = self.is_mdx or _COMPONENT_BLOCK.search(text)
-        scanner = SiteScanner(text, mdx=self.is_mdx, has_indented_code=not has_components)
+        scanner = SiteScanner(text, mdx=self.is_mdx)
         if mdx and scanner.unclosed is not None:
             line = text.count("\n", 0, scanner.unclosed) + first_line
             raise UserError(f"{name}:{line}: this {{ is never closed. In MDX, write \\{{ for a plain one.")
         self._hidden, self.generators = scanner.hidden, scanner.generators
         self._starts = [each.start for each in self._hidden]
         shown, places = list(text), list(itertools.pairwise(range(len(text) + 1)))
-        for found in _INDENTATION.finditer(text) if has_components else _MKDOCS_BODY.finditer(text, overlapped=True):
+        # Only the places of things matter here, not how they nest. So indentation that makes no code is left out.
+        in_components = (_INDENTATION.finditer(text, span.start, span.stop) for span in scanner.unindented)
+        for found in itertools.chain(*in_components, _MKDOCS_BODY.finditer(text, overlapped=True)):
             for start, end in found.spans("indentation"):
                 shown[start:end] = [""] * (end - start)
         # An empty thing ends a title, and what it shows goes before the next character.

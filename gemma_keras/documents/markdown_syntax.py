@@ -58,7 +58,7 @@ _DEFINITIONS = r"""
     )
 """
 _SHORTCODE = r"""
-    \{\{ (?<sign>[<%]) \s*+ (?<closes>/)? \s*+ (?<name>[\w./-]++)
+    \{\{ (?<sign>[<%]) \s*+ (?<closes>/)? \s*+ (?<name>[\w.-][\w./-]*+)
     (?: "(?:[^"\\\n]|\\.)*+" | `[^`]*+` | (?![>%]\}\}|\{\{)(?s:.) )*+ [>%]\}\}
 """
 # Each of these fills its lines. A `title` is prose in Markdown.
@@ -85,32 +85,37 @@ _LINES = r"""
       ) (?=(?&end)) )
     | (?<abbreviation> \*\[[^\]\n]+\]: .* )
     | (?<definition> :(?=[ \t]+\S) )
+    | (?<mark> :(?: [a-z]++(?:[ ][\w*.]++)++ | returns? | yields? ):(?=\s) | :rtype:.*    # MyST's fields
+        | \$\$ (?s:(?:(?!\$\$).)++) \$\$ (?:[ ]\(\S+\))? (?=(?&end)) )                    # math, over blank lines
 """
+# A character that does not end its paragraph.
+_RUNNING = r"(?:.|\n(?![ \t\r]*+\n))"
 _INLINE = r"""
       (?<mark> [ ]?(?: \[\[[\w-]+\]\] | \[\#[\w-]+\] | \\\{\#[^{}\n]*\} | \{/\*[^{}\n]*\*/\} ) (?=(?&end))  # anchors
         | (?: [ ] | (?<![\])`*_:+=^]) ) (?&attribute_list) (?=(?&end))
-        | \{%-?[ ]*(?<name>highlight|comment|mermaid|katex)\b (?s:.*?) end\g<name>[ ]*-?%\}         # Jekyll
-        | \$\$ (?s:.+?) \$\$ )
+        | \{%-?[ ]*(?<name>highlight|codeblock|comment|mermaid|katex)\b (?s:.*?) end\g<name>[ ]*-?%\}  # Liquid
+        | \$\$ (?&running)+? \$\$ )
     | (?<role> \{[a-z][\w:+-]*+\} (?<ticks>`++) (?&code) )
     | (?<attributes> (?<=[\])`*_:+=^]) (?&attribute_list) )
     | (?<template> \{% (?:(?!\{%|\n\n)(?s:.))*? %\} )
     | (?<pair> (?<![\]!]) (?:(?<!\w):[\w-]+)? \[ (?<title>[^\[\]\n]++) \] (?&attribute_list)
         | (?<![\w=]) == (?![\s=]) (?<title>[^=\n]++) (?<!\s) == | \^\^ (?![\s^]) (?<title>[^^\n]++) (?<!\s) \^\^ )
-    | (?<word> \{\{ (?:(?!\{\{).)*? \}\}\}? | \[\[[^\[\]\n]+\]\](?![(\[]) | \[!INCLUDE[ ]?\[[^\[\]\n]*\]\([^()\n]*\)\]
+    | (?<word> \{\{ (?:(?!\{\{)(?&running))*? \}\}\}? | \[\[[^\[\]\n]+\]\](?![(\[])
+        | \[!INCLUDE[ ]?\[[^\[\]\n]*\]\([^()\n]*\)\]
         | \{(?<sign>\+\+|--|~~|==|>>) [^{}]*+ \}                                          # tracked changes
         | \+\+ (?: [\w-]++ | "[^"\n]*+" ) (?: \+ (?: [\w-]++ | "[^"\n]*+" ) )*+ \+\+      # keys
         | \[(?: \^[^\[\]\s]++ | @[^\[\]\n]++ )\] (?![(\[:])                               # notes and citations
         | \[`[^`\n]++`\]\[\]                                                              # a link to a name in code
-        | (?<=\w) (?: ~[\w+-]++~(?!~) | \^[\w+-]++\^ )                                     # subscripts, superscripts
+        | (?<=\w) (?: ~(?:[\w+-]|\\[ ])++~(?!~) | \^(?:[\w+-]|\\[ ])++\^ )                 # subscripts, superscripts
         | \\\( [^\\^=\n]*+ (?!\\\)) (?:(?!\\\().)+? \\\)                                  # math
         | (?<![\w:]) :[a-z][a-z\d_+-]*+ (?: :(?![\w:]) | \[[^\[\]\n]*+\](?![(\[]) | (?&attribute_list) )  # icons
         | (?<![<\w"/]) (?=https?://|www\.) (?<!\][(:][ ]*)
           (?:https?://|www\.) (?:[^\s<>\[\]()|]|\([^\s()]*\))+ (?<![.,;:!?'"*_~]) )
     | (?<tag> </?(?<name>[A-Za-z][\w.-]*+) (?=[\s/>])
-        (?: \s++ | [\w:.@\#=-]++ | "[^"]*+" | '[^']*+' | (?&braces) )*+ /?> )
+        (?: \s++ | [\w:.@\#$=-]++ | "[^"]*+" | '[^']*+' | (?&braces) )*+ /?> )
     # Nothing is hidden in inline code or after a backslash.
     | (?: \\. | (?<ticks>`++) (?&code) ) (*SKIP)(*FAIL)
-""".replace("(?&code)", r"(?:.|\n(?!\s*\n))+? (?<!`)\g<ticks>(?!`)")
+""".replace("(?&code)", r"(?&running)+? (?<!`)\g<ticks>(?!`)").replace("(?&running)", _RUNNING)
 _SCRIPTS = r"""
     # An import or an export goes on over a blank line as long as it is unfinished.
       (?<block> ^(?=import[ {]|export[ ]) (?<=\A\s*|\n[ \t\r]*\n|^(?:\#.*|<.*>|```+|:::+)\s*\n)
@@ -119,7 +124,7 @@ _SCRIPTS = r"""
     |
 """
 _EXPRESSIONS = r"| (?<word> (?&braces) ) | (?<unclosed> \{ ) | (?<tag> </?> )"
-_MARGIN = r"(?=[-`~:\[!?=/<{(%+^*\\\#]) (?<=^(?<margin>[ \t>]*) (?:(?:[-*+:]|\d{1,9}[.)])[ ]+)? )"
+_MARGIN = r"(?=[-`~:\[!?=/<{(%+^*$\\\#]) (?<=^(?<margin>[ \t>]*) (?:(?:[-*+:>]|\d{1,9}[.)])[ ]+){0,4}? )"
 
 
 def _compiled(pattern: str) -> regex.Pattern[str]:
@@ -139,17 +144,19 @@ _OPTIONS = _compiled(r"""
     | (?: [ \t\r]*\n(?<margin>[ \t>]*+) :[\w-]+:(?!\S).* (?:\n\g<margin>[ ]+\S.*)* )+
 """)
 _LINK_DEFINITION = regex.compile(r"(?m)^ *\[([^\]\n]+)\]:")
-_TAGS = regex.compile(r"<(?<closes>/)?(?<name>[A-Za-z][\w.-]*+)(?:\s[^<>]*)?>")
+_TAGS = regex.compile(r"<(?<closes>/)?(?<name>[A-Za-z][\w.-]*+)(?:\s(?:\{[^{}]*+\}|[^<>])*+)?>")
+_NEXT_LINE = regex.compile(r"\n(?<margin>[ \t>]*+)(?<rest>.*\S)?")
 _OWN_LINE = regex.compile(r"(?m)(?<=^[ \t]*)")
 _LINE_END = regex.compile(r"(?m)[ \t\r]*+$")
 _IN_A_SENTENCE = regex.compile(r"(?<=[\pL,][ \t\r]*\n[ \t]*)(?!\{%-? *(?:end|/|else))")
-COMPONENT = regex.compile(r"[A-Z]\w*[a-z][\w.]*")
+# In a page that is not MDX, a name in capitals is one of HTML.
+_COMPONENT = regex.compile(r"[A-Z][\w.]*[a-z][\w.]*")
 
 _CODE_COMPONENTS = ("Code", "CodeBlock", "Kbd", "Math", "Mermaid", "Pre", "SyntaxHighlighter")
 # MyST's directives whose argument and body are prose, those whose body alone is, and those that hold none.
 _TITLED_DIRECTIVES = regex.compile(
     "admonition|attention|caution|danger|error|hint|important|note|seealso|tip|todo|warning|"
-    "card|dropdown|grid-item-card|margin|rubric|sidebar|tab-item|topic|(list-)?table|exercise|prf:.*"
+    "card|contents|dropdown|grid-item-card|margin|rubric|sidebar|tab-item|topic|(list-)?table|exercise|prf:.*"
 )
 _PROSE_DIRECTIVES = regex.compile(
     "figure(-md)?|version(added|changed|removed)|deprecated|epigraph|highlights|pull-quote|compound|container|div|"
@@ -169,17 +176,19 @@ class SiteScanner:
 
     Attributes:
         generators: those whose own syntax it has met.
+        unindented: the spans in which indentation makes no code: all of MDX, or else each outermost component.
         unclosed: the place of a `{` that shows the page not to be valid MDX.
     """
 
-    def __init__(self, text: str, *, mdx: bool, has_indented_code: bool) -> None:
-        self._text, self._has_indented_code = text, has_indented_code
+    def __init__(self, text: str, *, mdx: bool) -> None:
+        self._text = text
         self._pattern = _MDX if mdx else _MARKDOWN
         self._partners = _pairs(_SHORTCODES, text) | _pairs(_TAGS, text)
         self._closers = {closer.start() for closer in self._partners.values()}
         self._labels = {label.lower() for label in _LINK_DEFINITION.findall(text)}
         self._open_fences: list[str] = []
         self.generators: set[str] = set()
+        self.unindented = [range(len(text))] if mdx else []
         self.unclosed: int | None = None
         self.hidden = list(self._scan(0, len(text)))
 
@@ -257,19 +266,28 @@ class SiteScanner:
             end = options.end()
             yield Hidden(options.start(), end, Construct.OPTIONS, "")
         if not is_prose:
-            is_code = _CODE_DIRECTIVES.fullmatch(name) or (name == "toctree" and "<" not in self._body(found))
-            yield Hidden(end, max(end, self._fence_end(found)), Construct.MARK if is_code else Construct.UNKNOWN, "")
+            last = max(end, self._fence_end(found))
+            is_code = _CODE_DIRECTIVES.fullmatch(name) or (name == "toctree" and "<" not in self._text[end:last])
+            yield Hidden(end, last, Construct.MARK if is_code else Construct.UNKNOWN, "")
         elif not run.startswith(":"):
             self._open_fences.append(run)
 
-    def _body(self, opening: Match) -> str:
-        return self._text[opening.end() : self._fence_end(opening)]
-
     def _fence_end(self, opening: Match) -> int:
-        run, column = opening["run"], opening.start() - opening.start("margin")
-        pattern = regex.compile(rf"(?m)^[ \t>]{{0,{column + 3}}}{run}{run[0]}*+(?=[ \t\r]*$)")
-        closing = pattern.search(self._text, opening.end())
-        return closing.end() if closing else len(self._text)
+        """Where a fence is closed, or else where the quotation or the indentation around it ends."""
+        run, before = opening["run"], self._text[opening.start("margin") : opening.start()].expandtabs(4)
+        outdent = None
+        for line in _NEXT_LINE.finditer(self._text, opening.end()):
+            margin, rest = line["margin"].expandtabs(4), line["rest"] or ""
+            if margin.count(">") < before.count(">"):
+                return line.start()
+            if rest.startswith(run) and margin.count(">") == before.count(">") and len(margin) < len(before) + 4:
+                if not rest.strip(run[0]):
+                    return line.end()
+                if outdent:
+                    break
+            if rest and len(margin) < len(before):
+                outdent = outdent or line.start()
+        return outdent or len(self._text)
 
     def _shortcode(self, found: Match) -> Hidden:
         (start, end), name = found.span(), found["name"]
@@ -289,11 +307,15 @@ class SiteScanner:
         """A plain HTML tag in Markdown is left to the parser."""
         raw, (start, end), name = found[0], found.span(), found["name"] or ""
         is_verbatim = name in html.VERBATIM or name in _CODE_COMPONENTS or html.is_untranslated(html.attributes_of(raw))
-        if is_verbatim and (closer := self._partners.get(start)):
+        closer = self._partners.get(start)
+        if is_verbatim and closer:
             shown = "" if self._is_alone(start, closer.end()) else MASK
             yield Hidden(start, closer.end(), Construct.ELEMENT, shown, is_inline=name not in html.BLOCKS)
-        elif self._pattern is _MDX or COMPONENT.fullmatch(name) or regex.search(r"=\{|\smarkdown[\s=>]", raw):
-            may_be_code = self._has_indented_code and self._text.endswith(("    ", "\t"), 0, start)
+        elif self._pattern is _MDX or _COMPONENT.fullmatch(name) or regex.search(r"=\{|\smarkdown[\s=>]", raw):
+            is_inside = self.unindented and start in self.unindented[-1]
+            if not is_inside and closer and _COMPONENT.fullmatch(name) and self._text[closer.start() - 1] == "\n":
+                self.unindented.append(range(start, closer.end()))
+            may_be_code = not is_inside and self._text.endswith(("    ", "\t"), 0, start)
             yield Hidden(start, end, Construct.TAG, "" if self._is_alone(start, end) and not may_be_code else MASK)
 
     def _is_alone(self, start: int, end: int) -> bool:

@@ -10,14 +10,16 @@ from gemma_keras.documents import html
 from gemma_keras.documents.filling import Filler, unwrapped
 from gemma_keras.documents.html import Token
 from gemma_keras.documents.keyed.prose import is_prose
-from gemma_keras.documents.markdown_syntax import COMPONENT, Construct, Hidden
-from gemma_keras.documents.markdown_writing import ROLE, as_entity, written
+from gemma_keras.documents.markdown_syntax import Construct, Hidden
+from gemma_keras.documents.markdown_writing import ROLE, as_entity, unescaped, written
 from gemma_keras.documents.marked import Markup
 from gemma_keras.text import segments
 
 # The name of the code that an attribute list is.
 ATTRIBUTES = "attributes"
-_PROSE = r"alt|alt-text|aria-label|caption|description|header|heading|label|placeholder|subtitle|summary|title|tooltip"
+_PROSE = (
+    r"alt(?:-text)?|aria-label|caption|description|header|heading|label|placeholder|subtitle|summary|title|(?:tool)?tip"
+)
 _PROSE_NAME = regex.compile(f"{_PROSE}|text")
 # In others, `text` may well be a command to copy.
 _SHOWS_TEXT = regex.compile(r"(?i)\W*[\w/-]*(?:badge|button|link|tag|tooltip)\b")
@@ -25,8 +27,9 @@ _ARGUMENT = r"""(?<name>[\w:@.-]++) \s*=\s* (?: %s | (?<braces>\{(?:[^{}]++|(?&b
 _PROP = regex.compile(_ARGUMENT % r"""(?<quote>["']) (?<value>(?s:.*?)) \g<quote>""", regex.VERBOSE)
 _PARAMETER = regex.compile(_ARGUMENT % r"""(?<quote>") (?<value>(?:[^"\\\n]|\\.)*+)" """, regex.VERBOSE)
 _OPTION = regex.compile(
-    r"""(?m)^(?<key>(?<margin>[ \t>]*):?(?:alt|caption):[ ]+)(?<value>.*\S)(?![ \r]*\n\2[ ])(?=\s*$)"""
+    r"(?m)^(?<key>(?<margin>[ \t>]*):?(?:alt|caption):[ ]+)(?<value>.*\S(?:[ \r]*\n\g<margin>[ ].*\S)*)"
 )
+_SCALAR = regex.compile(r""""((?:[^"\\]|\\["\\])*)"|'([^']*)'|([^"'|>].*)""")
 _LINKING_ROLE = regex.compile(
     r"(?s)(\{(?:[\w+-]+:)*(?:any|doc|download|numref|ref|term)\}`)([^`<]*[^`<\s])(\s*<[^<>`]+>`)"
 )
@@ -50,8 +53,9 @@ def tokens(hidden: Hidden, raw: str, fill: Filler) -> list[Token]:
         case Construct.CONTAINER:
             raw = _with_arguments(raw, _PROP, fill, unescape, _as_prop)
         case Construct.SHORTCODE:
+            if hidden.is_inline and not _has_prose(raw):
+                return [_word(raw)]
             raw = _with_arguments(raw, _PARAMETER, fill, lambda value: value.replace('\\"', '"'), _as_parameter)
-            return [_word(raw) if hidden.is_inline and not _has_prose(raw) else _piece(raw, hidden)]
         case Construct.OPTIONS:
             raw = _OPTION.sub(lambda found: found["key"] + _option(found, fill), raw)
         case Construct.ABBREVIATION:
@@ -87,7 +91,7 @@ def _role(raw: str) -> list[Token]:
 
 def _tag(raw: str, fill: Filler) -> Token:
     name = regex.split(r"[\s/>]", raw.lstrip("</"), maxsplit=1)[0]
-    if name and not COMPONENT.fullmatch(name):
+    if name[:1].islower() and "." not in name:
         return html.tag(raw, fill)
     if not html.is_untranslated(html.attributes_of(raw)):
         raw = _with_arguments(raw, _PROP, fill, unescape, _as_prop)
@@ -134,11 +138,12 @@ def _as_parameter(text: str) -> str:
 def _option(option: regex.Match[str], fill: Filler) -> str:
     """A directive's option is a scalar of YAML, and a caption in it is Markdown. Only plain words are read."""
     value, is_caption = option["value"], "caption" in option["key"]
-    found = regex.fullmatch(r""""([^"\\]*)"|'([^']*)'|([^"'|>].*)""", value)
-    if not found or (is_caption and regex.search(r"[`*\[<{$]", value)):
+    found = _SCALAR.fullmatch(regex.sub(r"\s*\n[\s>]*", " ", value))
+    source = "" if not found else found[2] or found[3] or regex.sub(r"\\(.)", r"\1", found[1] or "")
+    if not found or (is_caption and regex.search(r"\\.(*SKIP)(*FAIL)|[`*\[<{]|\$.*\$", source)):
         fill.left["options of directives that hold markup"] += 1
         return value
-    source = found[found.lastindex or 0]
+    source = unescaped(source) if is_caption else source
     new = fill.text(source)
     quoted = json.dumps(written([new]) if is_caption else unwrapped(new), ensure_ascii=False)
     return fill.traced(value if new == source else quoted, [source])

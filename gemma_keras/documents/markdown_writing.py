@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Collection, Iterator
+from html import unescape
 
 import regex
 
@@ -27,7 +28,7 @@ _BLOCK_START = regex.compile(r"\A\s*(?:\d{1,9}\K[.)](?!\S)|\K(?:[#>+=:-]|%(?= )|
 _SCRIPT_START = regex.compile(r"\A\s*\K[ie](?=[mx]port\s)")
 _LINE_START = regex.compile(r"(?r)\n[ \t>]*\Z")
 _ENDS_ESCAPED = regex.compile(r"(?r)(?<!\\)(?:\\\\)*\\.\Z")
-_IN_A_ROLE = str.maketrans("`<>", "'‹›")
+_IN_A_ROLE = str.maketrans("`<>|", "'‹›｜")
 
 
 def written(text: Marked, placeholders: Collection[str] = (), *, mdx: bool = False) -> str:
@@ -41,6 +42,11 @@ def written(text: Marked, placeholders: Collection[str] = (), *, mdx: bool = Fal
     if not wanted or [event.kind for event in events(plain) if event.kind in EMPHASES] == wanted:
         return plain
     return _markup([_as_tag(piece) if isinstance(piece, Markup) else piece for piece in text], placeholders, mdx)
+
+
+def unescaped(markup: str) -> str:
+    """The text of Markdown that holds only words."""
+    return unescape(regex.sub(r"\\(\W|_)", r"\1", markup))
 
 
 def _with_plain_roles(text: Marked) -> Iterator[str | Markup]:
@@ -105,8 +111,8 @@ def _markup(text: Marked, placeholders: Collection[str], mdx: bool) -> str:
 
 
 def _escaped(sign: regex.Match[str]) -> str:
-    # Vue would run `{{ x }}` in the HTML that a backslash leaves.
-    if sign[0] == "{" and sign.string.startswith("{", sign.end()):
+    # No backslash stops Vue, Liquid or Jinja from running `{{ x }}` or `{% x %}`.
+    if sign[0] == "{" and sign.string.startswith(("{", "%", "#"), sign.end()):
         return as_entity(sign)
     return "\\" + sign[0] if sign[0] in _TAKE_A_BACKSLASH else as_entity(sign)
 

@@ -47,6 +47,16 @@ WORDS = {"Lid": "Couvercle", "Tray": "Plateau"}
             "a.md",
             '+++\n# title = "a"\nslug = "b title = \'c\'"\n[params]\nhero = {title = "Lid"}\ntext = "Tray"\n+++\n',
         ),
+        # A sign or a fence that is not closed where it should be hides no prose.
+        ("a.md", "Lid\n\n$$\n\nx = y\n$$ (one)\n\nTray"),
+        ("a.md", "> ```sh\n> echo a\n\nLid\n\n- ```sh\n  echo b\n\nTray\n\n```sh\necho c\n```\n"),
+        ("a.md", "```md\n> ```\n\t```\nthe code\n```\n\nLid\n\n1. - ~~~\n     the code\n     ~~~\n\nTray\n"),
+        ("a.md", "```jsx\n<App>\n</App>\n```\n\n    the code\n\n<Card>\n\n    Lid\n\n</Card>\n\nTray\n\n    the code"),
+        ("a.md", 'import {\n  A,\n} from \'./a\'\n\n<UI.Card $a="b" label="Lid" />\n\n<CTA label="Tray" />\n'),
+        ("a.md", '> !!! note\n>     Lid\n>\n>     Tray\n\n{{</* figure alt="An example" */>}}\n'),
+        ("a.md", "{{ table(\n  rows=all\n) }}\n\n{% codeblock %}\nlet a\n{% endcodeblock %}\n\n[Lid](a 'Tray')\n"),
+        ("a.md", ":param first: Lid\n:returns: Tray\n:rtype: list of names\n\n```{contents} Lid\n```\n"),
+        ("a.md", "---\nimage: {alt: Lid, title: /images/a.png}\n---\nTray"),
         ("a.html", "---\nlayout: page\ntitle: Lid\n---\n<p>Tray</p>"),
     ],
 )
@@ -71,10 +81,15 @@ def test_an_unchanged_text_gives_the_same_bytes_and_any_other_stays_text(page):
     [
         ("Use ++ctrl+c++ :a-2: now", "Use <x1/> <x2/> now", "<x2/> et <x1/>", ":a-2: et ++ctrl+c++"),
         ("A [`b`][] H~2~O", "A <x1/> H<x2/>O", "H<x2/>O <x1/>", "H~2~O [`b`][]"),
+        ("A~b\\ c~ d^e\\ f^", "A<x1/> d<x2/>", "x<x2/> y<x1/>", "x^e\\ f^ y~b\\ c~"),
         ("A [b](c){.d} e", "A <g1>b</g1> e", "<g1>x</g1> y", "[x](c){.d} y"),
         ("A [b]{.d}\n\n[b]: c", "A <g1>b</g1>", "<g1>x</g1> y", "[x][b]{.d} y\n\n[b]: c"),
         ("A {doc}`b <c>` `d`", "A <g1>b</g1> `d`", "<g1>x_* `d` <y></g1>", "{doc}`x_*  ‹y› <c>``d`"),
         ("A {doc}`b <c>`", "A <g1>b</g1>", "x <g1></g1>", "x {doc}`c <c>`"),
+        ("- {doc}`A <c>`", "A", "x_* | <y>", "- {doc}`x_* ｜ ‹y› <c>`"),
+        ("[1](a 'A')", "A", 'l\'x "y"', "[1](a 'l&#39;x \"y\"')"),
+        ("```{image} a\n:alt: A\n  b\n```", "A b", "x", '```{image} a\n:alt: "x"\n```'),
+        ("A", "A", "x {%", "x &#123;%"),
         ("A", "A", "x {{ y }}", "x &#123;\\{ y \\}\\}"),
         ("A {b} `c`", "A {b} `c`", "x {b}`c` {d}", "x {b\\}`c` \\{d\\}"),
         ('A\n{{< b "c" >}}\nd', 'A {{< b "c" >}} d', 'x {{< b "c" >}}', 'x {{< b "c" >}}'),
@@ -86,6 +101,10 @@ def test_an_unchanged_text_gives_the_same_bytes_and_any_other_stays_text(page):
 )
 def test_codes_move_with_their_words_and_the_models_signs_stay_text(content, source, translation, result):
     assert translate("a.md", content, {source: translation}) == result
+
+
+def test_two_dollar_signs_open_no_math_beyond_their_paragraph():
+    assert parse("a.md", "Rated $$ here.\n\nLid\n\n```sh\necho $$\n```\n").sources == ["Rated $$ here.", "Lid"]
 
 
 @pytest.mark.parametrize("start", ["!!! a", "??? a", "/// a", "::: a", ": a", "% a", "(a)=", "--8<-- a", "import a"])
@@ -131,6 +150,11 @@ def test_any_text_survives_in_front_matter(content, read):
         assert read("\n".join(lines)) == {"a": [{"title": text}]}
 
 
+def test_a_heading_with_no_latin_letter_keeps_the_number_that_mkdocs_gave_it():
+    result = translate("a.md", "## 盖子\n\n## 托盘\n", {"盖子": "Lid", "托盘": "Tray"})
+    assert result == '## Lid<a id="盖子"></a><a id="_1"></a>\n\n## Tray<a id="托盘"></a><a id="_2"></a>\n'
+
+
 HEADINGS = "## Lid\n\n## Lid\n\n## Same\n\n## Tray {#own}\n"
 
 
@@ -161,6 +185,8 @@ def test_a_translated_heading_keeps_its_anchor_in_the_way_of_its_site(tmp_path, 
         ("> ## *Lid* ##", '> ## *Couvercle*<a id="lid"></a> ##'),
         ("Lid `a.b`\n---", 'Couvercle `a.b`<a id="lid-ab"></a><a id="lid-a-b"></a>\n---'),
         ('## Lid\n\n`<a id="lid">`', '## Couvercle<a id="lid"></a>\n\n`<a id="lid">`'),
+        ("## :tada: Lid", '## :tada: Couvercle<a id="tada-lid"></a><a id="lid"></a>'),
+        ("## <kbd>Esc</kbd> Lid", '## <kbd>Esc</kbd> Couvercle<a id="esc-lid"></a>'),
         ("## Lid { .wide }", '## Couvercle<a id="lid"></a> { .wide }'),
         ('<a name="lid"></a>\n\n## Lid', '<a name="lid"></a>\n\n## Couvercle'),
     ],

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from gemma_keras.errors import UserError
 from gemma_keras.text.segment import Checked
 from tests.documents import pages
 
@@ -25,6 +26,46 @@ def test_sync_writes_what_translate_does(project, page):
     project.answer = lambda segment: Checked(pages.scrambled(segment.text), segment=segment)
     project.sync_twice(name)
     assert project.read(name.replace("en", "fr")) == pages.translated(name, content)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'See {{< icon title="Lid" >}} now.\n',
+        "```{image} a.png\n:alt: Lid\n```\n\n```{code-block} c\n:caption: Tray\nint x;\n```\n",
+    ],
+)
+def test_sync_translates_arguments_whatever_signs_the_model_writes(project, content):
+    project.write("en.md", content)
+    project.answer = lambda segment: Checked(f"{pages.scrambled(segment.text)} {pages.AWKWARD}", segment=segment)
+    project.sync_twice("en.md")
+    assert "Yvq" in project.read("fr.md")
+    assert project.read("fr.md") == pages.translated("en.md", content, f" {pages.AWKWARD}")
+
+
+@pytest.mark.parametrize(
+    ("content", "old", "new"),
+    [
+        ("```{code-block} c\n:caption: Lid\nint x;\n```\n\nTray\n", "Mt Lid", "*Couvercle*"),
+        ("---\ntitle: Lid\nweight: 1\n---\nTray\n", "title: Mt Lid\n", ""),
+    ],
+)
+def test_a_page_is_left_alone_where_a_person_has_rewritten_an_argument(project, content, old, new):
+    project.write("en.md", content)
+    project.sync("en.md")
+    project.edit("fr.md", old, new)
+    edited = project.read("fr.md")
+    with pytest.raises(UserError, match="line 2 of the source is gone, or no longer plain words"):
+        project.sync("en.md")
+    assert project.read("fr.md") == edited
+
+
+def test_an_emptied_argument_is_translated_anew(project):
+    project.write("en.md", "```{image} a.png\n:alt: Lid\n```\n")
+    project.sync("en.md")
+    project.edit("fr.md", "Mt Lid", "")
+    project.sync_twice("en.md")
+    assert project.read("fr.md") == '```{image} a.png\n:alt: "Mt Lid"\n```\n'
 
 
 @each_site

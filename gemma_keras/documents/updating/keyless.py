@@ -295,7 +295,8 @@ class KeylessUpdate(Update):
         if left is None or right is None or right - left < 2:
             return False
         around = "".join(map(self._source.gap, range(left + 1, right + 1)))
-        return units.has_same_words(self._gap_digest(gap), self._gap_digest(around))
+        # A value's quotation marks are part of its passage.
+        return units.has_same_words(*(self._gap_digest(each.replace('""', "")) for each in (gap, around)))
 
     def _rendered(self, wanted: Mapping[int, NewText]) -> Cut:
         """The source with the new translations. Where two passages share a text, a person's translation wins."""

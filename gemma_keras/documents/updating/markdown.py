@@ -17,8 +17,9 @@ from gemma_keras.documents.markdown_anchors import Anchors, Heading
 from gemma_keras.documents.updating import matching, units
 from gemma_keras.documents.updating.keyless import KeylessUpdate
 from gemma_keras.documents.updating.passages import Cut
-from gemma_keras.documents.updating.units import NewText, Unit, Updated
+from gemma_keras.documents.updating.units import NewText, Unaligned, Unit, Updated
 from gemma_keras.storage.sync_lock import Original, Owner, Record
+from gemma_keras.text import segments
 
 # Stands before an anchor's name among the notes of a `Place`. Alone at a page's end, it marks a lock as today's.
 _ANCHOR = "#"
@@ -40,6 +41,8 @@ class MarkdownUpdate(KeylessUpdate):
         names = [note.removeprefix(_ANCHOR) for note in notes if note.startswith(_ANCHOR)]
         target, had = self._anchors.removed(target, self._headings(target), names)
         found = super().read(target)
+        if not self._was_cut_otherwise:
+            self._check_arguments()
         for index in self._copies.values():
             found[index] = found[index]._replace(translation=(), digest="", markup="")
         owns = {own for heading, own in _passages_of(self._headings(target), self._target).items() if heading in had}
@@ -74,6 +77,18 @@ class MarkdownUpdate(KeylessUpdate):
                 notes = " ".join([*unit.place.notes.split(), *(_ANCHOR + name for name in names)])
                 updated.units[index] = unit._replace(place=unit.place._replace(notes=notes))
         return updated
+
+    def _check_arguments(self) -> None:
+        """A missing passage is written anew, which would break the syntax around it if a person has changed that."""
+        for new, unit in enumerate(self._wanted[:-1]):
+            is_argument = segments.has_letters(self._source.gap(new).rpartition("\n")[2])
+            if is_argument and new not in self._own_of and unit.key in self.records:
+                gaps = ((self._gaps[at], self._source.gap(at)) for at in (new, new + 1) if at in self._gaps)
+                if any(own.split() != source.split() for own, source in gaps):
+                    raise Unaligned(
+                        f"its text for line {unit.line} of the source is gone, or no longer plain words. "
+                        "Write it as the source has it"
+                    )
 
     def _in_order(self) -> list[Record]:
         """A passage whose markup has stayed is the same, also if more of it is now taken for codes.
