@@ -9,11 +9,11 @@ from gemma_keras.inference import phrases
 from gemma_keras.inference.checking import Checker
 from gemma_keras.inference.generator import Generator, Translation
 from gemma_keras.inference.requests import Constraints, Request
-from gemma_keras.text import codes, counts, degenerate, enclosures
+from gemma_keras.text import codes, counts, degenerate, enclosures, proofreading
 from gemma_keras.text.enclosures import Enclosure, Span
 from gemma_keras.text.memory import Match
 
-_MOST_CODES, _MOST_ENCLOSURES = 64, 6
+_MOST_CODES, _MOST_ENCLOSURES, _MOST_IDENTIFIERS = 64, 6, 6
 _NO_LOOPS = Constraints(repetition_penalty=1.2, no_repeat_ngram_size=4, prompt_repeats=False)
 
 # Each yields requests one at a time, and is sent each one's translation.
@@ -77,13 +77,19 @@ class Mender:
 
     def _faults(self, pair: Pair, draft: Translation) -> tuple[int, ...]:
         lost = counts.lost(self.numbers, pair.source, draft.text) if self.numbers else []
-        return *self.checker.faults(pair, draft), len(lost)
+        return *self.checker.faults(pair, draft), len(lost), len(self._identifiers(pair, lacking_in=draft.text))
+
+    def _identifiers(self, pair: Pair, lacking_in: str = "") -> list[str]:
+        """The source's identifiers that a text lacks. One that is part of a term is the glossary's matter."""
+        names = proofreading.altered_identifiers(pair.source, lacking_in) if self.checker.translates(pair) else []
+        terms = self.checker.glossary(pair).find(pair.source) if names else []
+        return [name for name in names if not any(name in term.source or term.source in name for term in terms)]
 
     def _request(self, pair: Pair) -> Request:
         return self.checker.request(pair, self.line, self.match, self.generator.config.beam_size)
 
     def _stricter_request(self, pair: Pair, draft: Translation) -> Request:
-        """Requires the codes, the terms and the counts, and bans a new line, and the draft's loop or invented codes."""
+        """Requires codes, terms, counts and identifiers. Bans a new line, and the draft's loop or invented codes."""
         vocabulary, glossary = self.generator.encoder.vocabulary, self.checker.glossary(pair)
         source, translates = pair.source, self.checker.translates(pair)
         with_codes = translates and len(codes.find(source)) <= _MOST_CODES
@@ -97,6 +103,8 @@ class Mender:
                 source = source[: term.start] + term.targets[0] + source[term.start + len(term.source) :]
         for number in counts.lost(self.numbers, pair.source, ""):
             required.append(phrases.for_term([number, number.replace(".", ",")], vocabulary, verbatim=True))
+        for name in self._identifiers(pair)[:_MOST_IDENTIFIERS]:
+            required.append(phrases.for_term([name], vocabulary, verbatim=True))
         invented = {code.text for code in codes.surplus(pair.source, draft.text) if code.text not in pair.source}
         texts = (space + text for text in sorted(invented) for space in ("", " ") if translates)
         banned = phrases.spellings(texts, vocabulary)

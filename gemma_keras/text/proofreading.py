@@ -19,6 +19,8 @@ _PLAIN_WORD = regex.compile(r"\p{L}[\p{Ll}\p{Lo}\p{M}]*")
 # Names are found in ASCII, since Chinese, Japanese and Thai put words right against them.
 _NAME = re.compile(r"\w{4,}", re.ASCII)
 _IDENTIFIER = re.compile(r"[a-z][A-Z]|[A-Z]{3}[a-z]{2}|[A-Za-z0-9]_[A-Za-z0-9]|[a-z]\d[A-Z]")
+# Other scripts spell these by their sound.
+_SURNAME = re.compile(r"(Ma?c|D[aeiu]|L[ae]|Van|Fitz)[A-Z][a-z]+")
 _FILE_NAME = re.compile(r"(?<!\w)\w++(?:\.[a-z][a-z0-9]{1,5}+(?!\w))+", re.ASCII)
 _LONE_SNAKE_CASE = re.compile(r"[a-z_]+")
 
@@ -39,7 +41,7 @@ def problems(source: str, translation: str, direction: Direction) -> list[Proble
         Problem.COPIED: _is_copy(bare_source, bare, direction),
         Problem.ONLY_TAGS: segments.has_letters(source) and not segments.has_words(translation),
         Problem.BROKEN_CHARACTER: "\ufffd" in translation and "\ufffd" not in source,
-        Problem.ALTERED_IDENTIFIER: _alters_an_identifier(bare_source, translation),
+        Problem.ALTERED_IDENTIFIER: bool(altered_identifiers(source, translation)),
         Problem.CHANGED_NUMBER: numerals.changes_a_number(source, translation, direction.target_lang),
         Problem.UNBALANCED: _loses_balance(bare_source, bare),
     }
@@ -54,17 +56,19 @@ def _is_copy(source: str, translation: str, direction: Direction) -> bool:
     return len(plain) >= _FEWEST_COPIED_WORDS and degenerate.copies(translation, source)
 
 
-def _alters_an_identifier(source: str, translation: str) -> bool:
+def altered_identifiers(source: str, translation: str) -> list[str]:
+    """The source's names in camel case or snake case, and of files, that the translation lacks. A plural's s may go."""
+    source = codes.blank(source, codes.find(source))
     # By itself, `table_name` is a blank in a command's synopsis, and people translate it.
     if _LONE_SNAKE_CASE.fullmatch(source):
-        return False
-    return not _identifiers(source) <= _identifiers(translation)
+        return []
+    kept = {name.removesuffix("s") for name in _identifiers(translation)}
+    return [name for name in dict.fromkeys(_identifiers(source)) if name.removesuffix("s") not in kept]
 
 
-def _identifiers(text: str) -> set[str]:
-    """Names in camel case or snake case, without the s of a plural, and the names of files."""
-    names = {name.removesuffix("s") for name in _NAME.findall(text) if _IDENTIFIER.search(name)}
-    return names.union(_FILE_NAME.findall(text))
+def _identifiers(text: str) -> list[str]:
+    names = [name for name in _NAME.findall(text) if _IDENTIFIER.search(name) and not _SURNAME.fullmatch(name)]
+    return names + _FILE_NAME.findall(text)
 
 
 def _loses_balance(source: str, translation: str) -> bool:

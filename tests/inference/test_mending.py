@@ -56,6 +56,29 @@ def test_words_that_are_not_in_the_translation_leave_it_to_the_search_under_cons
     assert asked[-1].constraints.ends_early
 
 
+@pytest.mark.parametrize(
+    ("source", "answers", "required"),
+    [
+        ("Move TwoBoneIK3D", ["Bouger DeuxBoneIK3D", "Bouger TwoBoneIK3D"], ["TwoBoneIK3D"]),
+        (
+            "Call get_status in a.gd1",
+            ["Appeler get_état de a.gd1", "Appeler get_status de a.gd1"],
+            ["get_status", "a.gd1"],
+        ),
+        ("Scale CanvasItems", ["Agrandir les CanvasItem"], []),
+        ("Ask McGregor", ["Спроси Макгрегора"], []),
+        ("Open the FileSystem", ["Ouvrir le système"], []),
+    ],
+)
+def test_an_altered_identifier_is_required_in_a_second_search(network, monkeypatch, source, answers, required):  # noqa: F811
+    left = iter(answers)
+    asked = answer_with(monkeypatch, lambda _: next(left))
+    [result] = pipeline(network, glossary={"FileSystem": "système"}).translate([source])
+    assert (result.text, len(asked)) == (answers[-1], len(answers))
+    decode = network.encoder.vocabulary.decode
+    assert [decode(phrase.alternatives[0]).strip() for phrase in asked[-1].constraints.required] == required
+
+
 def test_a_whole_prompt_s_tags_are_not_mended(network, monkeypatch):  # noqa: F811
     answer_with(monkeypatch, lambda _: "Un toutou.")
     [result] = pipeline(network, glossary={"dog": "toutou"}).translate(
