@@ -36,6 +36,8 @@ _REST = re.compile(
     """,
     re.VERBOSE,
 )
+# Markdown's and reStructuredText's bold, which SwiftUI and many web apps show.
+_BOLD = re.compile(r"(?<![A-Za-z0-9*])\*\*[^\s*](?:[^*\n]*[^\s*])?\*\*(?![A-Za-z0-9*])")
 _SIGN_OF_REST = re.compile(r":[a-z]+:`[^`]+`|>`_")
 
 BAR = re.compile(r"\|{4}|(?<!\|)\|(?!\|)")
@@ -125,6 +127,10 @@ class Syntax(NamedTuple):
             is_a_name = self.quoting == "icu" and _NAME_IN_QUOTES.fullmatch(found[0]) and not icu.find(text)
             if found["quoted"] and not is_a_name:
                 yield *found.span(), [_code(found[0])]
+        for number, found in enumerate(_BOLD.finditer(codes.blank(text, codes.find(text))) if "**" in text else ()):
+            half = Markup("**", "open", ("**", number), ("**", "**"))
+            yield found.start(), found.start() + 2, [half]
+            yield found.end() - 2, found.end(), [half._replace(role="close")]
         for found in _REST.finditer(text) if self.rest else ():
             if found["text"] or found["label"]:
                 opening, closing = found["opening"] or found["role"], found["closing"] or "`"

@@ -95,6 +95,18 @@ def test_codes_that_any_text_may_have(text, found):
     assert [code.text for code in codes.find(text)] == found
 
 
+def test_bold_is_a_pair_of_codes_and_other_stars_are_text():
+    [source] = sent("**Changed:** %@", PROSE)
+    assert [code.closed_at for code in codes.find(source)] == [1, None, None]
+    assert translated("**Changed:** %@", PROSE, lambda text: text.replace("Changed", "Modifié ")) == "**Modifié :** %@"
+    for text in ("Pass **kwargs and **more", "2**n or 3**n", "Use `**a**` here"):
+        assert sent(text, PROSE) == [text]
+
+
+def test_an_invented_placeholder_with_a_no_break_space_is_a_surplus_code():
+    assert [code.text for code in codes.surplus("Wrong %{key}", "%{key} ou %{clé\u00a0}")] == ["%{clé\u00a0}"]
+
+
 def test_bbcode_stays_nested():
     assert not codes.are_kept("[b]a[/b] [i]b[/i]", "[b]a [i]b[/b][/i]")
     assert codes.place("[b]Warm[/b] it", "Chauffez le") == "[b]Chauffez[/b] le"
