@@ -47,13 +47,23 @@ class Checker:
             return (missed,)
         surplus = codes.surplus(pair.source, draft.text)
         lost_codes = not codes.are_kept(pair.source, codes.remove(draft.text, surplus))
-        return len(self._degenerate(pair, draft)), lost_codes, missed, self._misplaced(pair, draft.text), len(surplus)
+        return len(self._degenerate(pair, draft)), lost_codes, missed, self.misplaced(pair, draft.text), len(surplus)
 
     def term_in(self, pair: Pair, enclosure: Enclosure) -> Term | None:
         """The glossary's term that fills this pair of the source's codes."""
         return next(
             (term for term in self.glossary(pair).find(enclosure.words) if term.source == enclosure.words.strip()), None
         )
+
+    def misplaced(self, pair: Pair, text: str) -> int:
+        """How many terms fill a pair of codes in the source, and are not between those codes in the text."""
+        glossary, count = self.glossary(pair), 0
+        for enclosure in enclosures.find(pair.source) if glossary else ():
+            inside = (each.words for each in enclosures.find(text) if each.opening == enclosure.opening)
+            term = self.term_in(pair, enclosure)
+            if term and not any(glossary.form_used(term, each) for each in inside):
+                count += 1
+        return count
 
     def finished(self, pair: Pair, draft: Translation) -> Checked:
         """The draft with its codes put right and its problems named, and the alternatives that are no worse."""
@@ -91,16 +101,6 @@ class Checker:
     def _missed(self, pair: Pair, text: str) -> list[Term]:
         glossary = self.glossary(pair)
         return glossary.missed(glossary.find(pair.source), text)
-
-    def _misplaced(self, pair: Pair, text: str) -> int:
-        """How many terms fill a pair of codes in the source, and are not between those codes in the text."""
-        glossary, count = self.glossary(pair), 0
-        for enclosure in enclosures.find(pair.source) if glossary else ():
-            inside = (each.words for each in enclosures.find(text) if each.opening == enclosure.opening)
-            term = self.term_in(pair, enclosure)
-            if term and not any(glossary.form_used(term, each) for each in inside):
-                count += 1
-        return count
 
     def _degenerate(self, pair: Pair, draft: Translation) -> set[Problem]:
         capped = draft.cut_off and self._generator.config.max_new_tokens

@@ -51,7 +51,7 @@ class Mender:
         """
         enclosed = enclosures.find(pair.source) if self.checker.translates(pair) else []
         has_tags = codes.are_kept(pair.source, codes.remove(draft.text, codes.surplus(pair.source, draft.text)))
-        is_needed = not has_tags or any(self.checker.term_in(pair, each) for each in enclosed)
+        is_needed = not has_tags or self.checker.misplaced(pair, draft.text)
         if not (is_needed and 0 < len(enclosed) <= _MOST_ENCLOSURES):
             return None
         bare = pair._replace(source=enclosures.removed(pair.source, enclosed))
@@ -59,15 +59,19 @@ class Mender:
         draft = yield from self._under_constraints(bare, draft)
         places: dict[Span, Enclosure] = {}
         for enclosure in enclosed:
-            term = self.checker.term_in(pair, enclosure)
-            known = self.checker.glossary(pair).form_used(term, draft.text) if term else enclosure.words
-            span = enclosures.locate([known or ""], draft.text, places, exact=True)
+            term, near = self.checker.term_in(pair, enclosure), enclosure.start / len(pair.source)
+            if term:
+                known = self.checker.glossary(pair).form_used(term, draft.text) or ""
+            else:  # A name or a number is copied. An ordinary word that the translation has too may mean another thing.
+                known = "" if enclosure.words.isalpha() and enclosure.words.islower() else enclosure.words
+            span = enclosures.locate([known], draft.text, near, places, exact=True)
             if span is None and not term:
-                alone = yield self._request(pair._replace(source=enclosure.words.strip()))
-                span = enclosures.locate((each.text for each in (alone, *alone.alternatives)), draft.text, places)
+                words = pair._replace(source=enclosure.words.strip())
+                alone = yield self.checker.request(words, self.line, None, self.generator.config.beam_size)
+                span = enclosures.locate((each.text for each in (alone, *alone.alternatives)), draft.text, near, places)
             if span is None:
                 return None
-            places[span] = enclosure
+            places[enclosures.with_signs(span, draft.text, enclosure)] = enclosure
         return draft._replace(text=enclosures.put_around(draft.text, places), alternatives=())
 
     def _under_constraints(self, pair: Pair, draft: Translation) -> Searches:
@@ -84,9 +88,6 @@ class Mender:
         names = proofreading.altered_identifiers(pair.source, lacking_in) if self.checker.translates(pair) else []
         terms = self.checker.glossary(pair).find(pair.source) if names else []
         return [name for name in names if not any(name in term.source or term.source in name for term in terms)]
-
-    def _request(self, pair: Pair) -> Request:
-        return self.checker.request(pair, self.line, self.match, self.generator.config.beam_size)
 
     def _stricter_request(self, pair: Pair, draft: Translation) -> Request:
         """Requires codes, terms, counts and identifiers. Bans a new line, and the draft's loop or invented codes."""
@@ -112,7 +113,9 @@ class Mender:
             # An untuned model ends its text with a line break.
             banned += [[token] for token in sorted(vocabulary.line_breaks - self.generator.stops)]
         guard = _NO_LOOPS if translates and degenerate.loops(draft.text, pair.source) else Constraints()
-        request = self._request(pair._replace(source=source))
+        request = self.checker.request(
+            pair._replace(source=source), self.line, self.match, self.generator.config.beam_size
+        )
         constraints = dataclasses.replace(
             guard or request.constraints, required=required, banned=banned, ends_early=bool(required)
         )

@@ -49,8 +49,13 @@ def removed(text: str, enclosures: Iterable[Enclosure]) -> str:
     return codes.remove(text, [code for code in codes.find(text) if code.text in spellings])
 
 
-def locate(translations: Iterable[str], text: str, taken: Collection[Span], *, exact: bool = False) -> Span | None:
-    """The run of words in `text` that is most like one of the `translations`, if any is close. No code lies in it."""
+def locate(
+    translations: Iterable[str], text: str, near: float, taken: Collection[Span], *, exact: bool = False
+) -> Span | None:
+    """The run of words in `text` that is most like one of the `translations`, if any is close. No code lies in it.
+
+    Of equal runs, it is the one that begins nearest to the share `near` of the text's length.
+    """
     visible = codes.blank(text, codes.find(text))
     spans = [match.span() for match in words.WORD.finditer(visible)]
     likeness: dict[Span, float] = {}
@@ -64,7 +69,19 @@ def locate(translations: Iterable[str], text: str, taken: Collection[Span], *, e
                 similarity = fuzz.ratio(wanted, visible[start:end].casefold(), score_cutoff=least)
                 if is_free and similarity > likeness.get((start, end), 0):
                     likeness[start, end] = similarity
-    return max(likeness, key=likeness.__getitem__, default=None)
+    return max(likeness, key=lambda span: (likeness[span], -abs(span[0] / len(text) - near)), default=None)
+
+
+def with_signs(span: Span, text: str, enclosure: Enclosure) -> Span:
+    """The span with the signs that the enclosure has around its words, as in `.env` or `C++`, if the text has them."""
+    own, (start, end) = list(words.WORD.finditer(enclosure.words)), span
+    before, after = enclosure.words[: own[0].start()].lstrip(), enclosure.words[own[-1].end() :].rstrip()
+    visible = codes.blank(text, codes.find(text))
+    if visible.endswith(before, 0, start):
+        start -= len(before)
+    if visible.startswith(after, end):
+        end += len(after)
+    return start, end
 
 
 def put_around(text: str, places: dict[Span, Enclosure]) -> str:

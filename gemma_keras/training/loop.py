@@ -110,7 +110,7 @@ def _restore(job: Job, model: Trainer, run: OpenRun, checkpoints: Checkpoints) -
     if "best_loss" in checkpoints.state and not hosts.from_leader(run.folder.has_whole_weights):
         best = checkpoints.state["best_step"]
         logger.warning("The best weights, of step %d, are lost. Those of step %d take their place.", best, start)
-        checkpoints.state = {"pending": True, "start_score": checkpoints.state.get("start_score")}
+        checkpoints.state = {"pending": True, "start": checkpoints.state.get("start")}
     if run.extends:
         if not start:
             raise UserError(

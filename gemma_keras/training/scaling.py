@@ -1,6 +1,7 @@
 """Scaling down what a run has learnt, where its best weights validate worse than the model that it started from."""
 
 import logging
+import math
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -19,10 +20,13 @@ _SCALES = (1.0, 0.5, 0.25, 0.0)
 def keep_best_scale(validation: Validation, network: Network) -> None:
     """Replaces the run's weights with the best of `_SCALES`, unless they score as well as its starting point did."""
     folder = validation.run.folder
-    facts, start = hosts.from_leader(folder.weights_facts), validation.state.get("start_score")
-    if start is None or facts.get("score", start) >= start or "scale" in facts:
+    facts, start = hosts.from_leader(folder.weights_facts), validation.state.get("start")
+    if not start or start["score"] is None or "scale" in facts:
         return
-    logger.info("The trained weights validate worse than the starting point. Trying them at smaller scales.")
+    # After a change of --sample_pairs, the two stored scores are of different things.
+    if start["samples"] == validation.job.validation_samples and facts.get("score", -math.inf) >= start["score"]:
+        return
+    logger.info("Comparing the trained weights, at several scales, with the starting point.")
     read = folder.weight_reader()
 
     def trained(name: str) -> np.ndarray:
@@ -34,7 +38,8 @@ def keep_best_scale(validation: Validation, network: Network) -> None:
         tried[scale] = validation.measure(network)
         logger.info("  at %g: %s", scale, tried[scale].summary())
     scores = {scale: measured.score for scale, measured in tried.items() if measured.score is not None}
-    best = max(scores, key=scores.__getitem__, default=1.0)
+    loses = scores.get(1.0, -math.inf) < scores.get(0.0, -math.inf)
+    best = max(scores, key=scores.__getitem__) if loses else 1.0
     network.assign(_scaled(network, trained, best))
     weights = network.trained_on_host()
     if sharding.is_leader():

@@ -88,7 +88,7 @@ class _Interrupted(Exception):
 class Validation:
     """Keeps the weights with the lowest validation loss so far in the run's weights file.
 
-    Its state lives in the checkpoints: `start_score`, `best_loss`, `best_step`, `since_best`, and `pending` if a signal
+    Its state lives in the checkpoints: `start`, `best_loss`, `best_step`, `since_best`, and `pending` if a signal
     cut a validation short and left it for the resumed run.
     """
 
@@ -110,7 +110,7 @@ class Validation:
     def of_start(self, network: Network) -> None:
         """Validates the model before its first update. One that is not tuned yet cannot translate."""
         measured = self.measure(network, translate=self.job.stored.tuned)
-        self.state["start_score"] = measured.score
+        self.state["start"] = {"score": measured.score, "samples": self.job.validation_samples}
         logger.info("Before training: %s", measured.summary())
 
     def __call__(self, network: Network, step: int) -> StepMetrics:

@@ -69,6 +69,12 @@ def test_a_tuned_base_is_compared_by_chrf_and_the_best_scale_is_kept(cli, unbrok
     np.testing.assert_equal(weights(tmp_path), wanted)
 
 
+def test_a_resumed_run_with_other_sample_pairs_is_still_compared(cli, unbroken, tmp_path, translating_by_size):
+    command = ("train", f"--model={unbroken()}", *DATA, "--lora_rank=2", f"--output_dir={tmp_path}")
+    assert "worse" not in cli(*command, "--sample_pairs=0", "--learning_rate=1e-5").out
+    assert "keeps 50% of the change" in cli(*command, "--steps=3", "--learning_rate=1e-5").out
+
+
 def test_a_base_gets_no_credit_for_pairs_that_it_was_trained_on(cli, unbroken, tmp_path):
     trained_on, _ = gemma_keras.split_pairs("demo", max_pairs=116)
     seen = write_tsv(tmp_path / "seen.tsv", trained_on[:8])

@@ -32,6 +32,9 @@ def test_only_pairs_around_plain_words_are_enclosures(source, found):
             {"<b>Cat</b> or <i>cat</i>?": "Chat ou chats ?", "Cat": "Chat", "cat": "chat"},
             "<b>Chat</b> ou <i>chats</i> ?",
         ),
+        ({"Use <b>C++</b> or <i>.env</i>.": "Prenez C++ ou .env."}, "Prenez <b>C++</b> ou <i>.env</i>."),
+        ({"A dog saw a <b>dog</b>.": "Un toutou a vu un toutou."}, "Un toutou a vu un <b>toutou</b>."),
+        ({"He has <b>a</b> cat.": "Il a un chat.", "a": "un"}, "Il a <b>un</b> chat."),
         ({"Press [Save](a.md).": "保存を押します。", "Save": "保存"}, "[保存](a.md)を押します。"),
         (
             {"The <b>dog</b> is in.": "Le chien est là.", "The toutou is in.": "Le toutou est là."},
