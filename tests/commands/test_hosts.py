@@ -14,6 +14,7 @@ from gemma_keras.training import hosts
 from tests.commands_run import TWO_EPOCHS, UPDATE, finish, losses, metrics, start, wait_until
 
 TPU_V5E, NETWORK_CARD = "0x0063", "0x0042"
+INTO_THE_SECOND_EPOCH = "--steps=14"
 
 
 def test_two_hosts_survive_a_kill_and_a_signal_with_one_devices_losses(unbroken, tmp_path):
@@ -24,7 +25,7 @@ def test_two_hosts_survive_a_kill_and_a_signal_with_one_devices_losses(unbroken,
             address = f"127.0.0.1:{probe.getsockname()[1]}"
         cluster = {"workerpool0": [address], "workerpool1": ["127.0.0.1:1"]}
         specs = [json.dumps({"cluster": cluster, "task": {"type": pool, "index": 0}}) for pool in cluster]
-        command = ("train", *TWO_EPOCHS, "--sample_pairs=2", *flags, f"--output_dir={run}")
+        command = ("train", *TWO_EPOCHS, INTO_THE_SECOND_EPOCH, "--sample_pairs=2", *flags, f"--output_dir={run}")
         environments = [{"CLUSTER_SPEC": spec, "JAX_COMPILATION_CACHE_DIR": str(cache)} for spec in specs]
         return [start(*command, env=env, pause=pause) for env in environments]
 
@@ -49,7 +50,7 @@ def test_two_hosts_survive_a_kill_and_a_signal_with_one_devices_losses(unbroken,
     assert "chrF" in finish(leader).out
     assert "chrF" not in finish(other).out
 
-    alone, together = metrics(unbroken()), metrics(run)
+    alone, together = metrics(unbroken(INTO_THE_SECOND_EPOCH)), metrics(run)
     assert [line["target_tokens"] for line in together] == [line["target_tokens"] for line in alone]
     for key in ("loss", "val_loss"):
         np.testing.assert_allclose(*([line.get(key, 0) for line in lines] for lines in (together, alone)), rtol=1e-3)

@@ -11,7 +11,7 @@ import gemma_keras
 from gemma_keras.config import ModelConfig
 from gemma_keras.formats import loading
 from gemma_keras.model import trimming
-from tests import tiny_models
+from tests import small_sizes, tiny_models
 from tests.commands_run import write_tsv
 
 TEXTS = [text for pair in tiny_models.PAIRS[:5] for text in (pair.source, pair.target)]
@@ -64,6 +64,7 @@ def test_a_plan_counts_the_trimmed_weights_without_reading_any(cli, preset, tmp_
 
 
 def test_a_trimmed_run_continues_with_its_own_tokens_and_is_scored_and_exported(cli, preset, tmp_path, monkeypatch):
+    small_sizes.shrink(monkeypatch)
     data, run = write_tsv(tmp_path / "pairs.tsv", tiny_models.PAIRS[:10]), tmp_path / "run"
     flags = (f"--model={preset('gemma1')}", "--max_seq_len=48", "--lora_rank=2", "--lora_targets=query")
     flags += ("--trim_vocabulary", "--validation_fraction=0", f"--output_dir={run}")
