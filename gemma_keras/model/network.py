@@ -107,7 +107,7 @@ class Network(keras.Layer):
     def trained_on_host(self) -> dict[str, np.ndarray]:
         return {name: sharding.to_host(variable.value) for name, variable in self.trained().items()}
 
-    def sums(self, weights: Mapping[str, jax.Array], x: Any, y: jax.Array, mask: jax.Array) -> jax.Array:
+    def sums(self, weights: Mapping[str, jax.Array], x: Any, y: Any, mask: Any) -> jax.Array:
         """`[2]`: the loss and the right predictions, each summed over the targets. Every reported loss is from here."""
         return self.head.sums(self.decoder.hidden(weights, x), weights["embedding"], y, mask)
 
