@@ -144,7 +144,9 @@ class TextData(Trainer):
         if validation:
             batches = self._validation_batches(self._validation_tokens(as_pairs(pairs), options), options)
         else:
-            batches = self._batches(self._training_set(as_pairs(pairs), [], options).train, options)
+            batches = self._batches(
+                self._training_set(as_pairs(pairs), [], options).train, options, by_epochs=not steps
+            )
         order = Order(batches, start_step, length.steps or (length.epochs or 1) * batches.steps_an_epoch)
         self._state.orders.append(order)
         return order.dataset
@@ -185,10 +187,11 @@ class TextData(Trainer):
         lengths = LengthFilter(options.max_seq_len, "validation", force=True)
         return Tokens.join([tokens for _, tokens in lengths.that_fit(tokenise(pairs, encoder, render))])
 
-    def _batches(self, tokens: Tokens, options: RowOptions) -> Batches:
+    def _batches(self, tokens: Tokens, options: RowOptions, *, by_epochs: bool = False) -> Batches:
+        """`by_epochs`: these are trained on for some epochs, so that smaller batches give more updates."""
         batches = Batches(
             tokens,
-            lambda rows: options.batch_size or self._default_batch_size(rows),
+            lambda rows: options.batch_size or self._default_batch_size(rows, by_epochs=by_epochs),
             max_seq_len=options.max_seq_len,
             packing=options.packing,
             seed=options.seed,
@@ -200,11 +203,14 @@ class TextData(Trainer):
     def _validation_batches(self, tokens: Tokens, options: RowOptions) -> Batches:
         return self._batches(tokens, dataclasses.replace(options, direction_temperature=1))
 
-    def _default_batch_size(self, rows: int = 0) -> int:
+    def _default_batch_size(self, rows: int = 0, *, by_epochs: bool = False) -> int:
         """That of `train`, for an epoch of this many rows. A resumed run keeps its own on another machine."""
         decoder = self.network.decoder
         replicas = decoder.placement.size(decoder.placement.data)
-        default = devices.default_batch_size(replicas, rows, accelerated=decoder.kernels.accelerated)
+        may_shrink = by_epochs and bool(self.network.lora)
+        default = devices.default_batch_size(
+            replicas, rows, accelerated=decoder.kernels.accelerated, may_shrink=may_shrink
+        )
         return self.restored.get(ROWS_AN_UPDATE) or default * self.accumulation_steps
 
     def _decide_task(self, pairs: Sequence[Pair]) -> None:

@@ -76,7 +76,7 @@ class TextTrainer(TextData):
         else:
             found = self._training_set(pairs, [], options)
             held_out = self._batch_validation_data(given, held_out, options)
-        batches = self._batches(found.train, options)
+        batches = self._batches(found.train, options, by_epochs=not given.get("steps_per_epoch"))
         order = Order(batches, 0, given.get("steps_per_epoch") or batches.steps_an_epoch)
         start = given.get("initial_epoch", 0) * order.length
         for callback in checkpoints:

@@ -5,9 +5,10 @@ import dataclasses
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.inference.generator import Generator, Translation
 from gemma_keras.inference.requests import Request
-from gemma_keras.text import codes, degenerate, enclosures, icu, icu_plurals, proofreading
+from gemma_keras.text import codes, degenerate, enclosures, icu, icu_plurals, mining, proofreading
 from gemma_keras.text.enclosures import Enclosure
 from gemma_keras.text.glossary import Glossary, Term
+from gemma_keras.text.languages import Direction
 from gemma_keras.text.memory import Match
 from gemma_keras.text.segment import Checked, Problem
 
@@ -17,12 +18,23 @@ class Checker:
 
     def __init__(self, generator: Generator) -> None:
         self._generator, self._model, self._template = generator, generator.model, generator.encoder.template
+        self._mined: dict[Direction, dict[str, str]] = {}
 
     def translates(self, pair: Pair) -> bool:
         return self._generator.translates(pair)
 
     def glossary(self, pair: Pair) -> Glossary:
         return self._model.resources.glossary(self._template.direction_of(pair))
+
+    def usual_words(self, pair: Pair) -> dict[str, str]:
+        """How the memory translates single words. Only beam search has outputs to choose among by them."""
+        if self._generator.config.decoding != "beam" or not self.translates(pair):
+            return {}
+        direction = self._template.direction_of(pair)
+        if direction not in self._mined:
+            entries = self._model.resources.memory(direction).entries()
+            self._mined[direction] = mining.word_pairs((source, target) for source, target, _ in entries)
+        return self._mined[direction]
 
     def remembered(self, pair: Pair) -> Checked | None:
         """The memory's exact match, unless it breaks the codes or the glossary."""
@@ -33,6 +45,8 @@ class Checker:
 
     def request(self, pair: Pair, line: int, match: Match | None, n_best: int) -> Request:
         """The length cap follows the source alone, whatever else its prompt shows."""
+        if self.usual_words(pair):
+            n_best = max(n_best, self._generator.config.beam_size)
         bare = self._generator.request(pair, line, n_best=n_best)
         rendered = self._model.resources.rendered(pair, self._generator.encoder, self._model.max_seq_len, match)
         if rendered == pair.source:

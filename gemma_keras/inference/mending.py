@@ -1,4 +1,4 @@
-"""The further searches for a piece whose first translation has faults."""
+"""The further searches for a piece whose first translation has faults, and the choice among a beam's outputs."""
 
 import collections.abc
 import dataclasses
@@ -9,7 +9,7 @@ from gemma_keras.inference import phrases
 from gemma_keras.inference.checking import Checker
 from gemma_keras.inference.generator import Generator, Translation
 from gemma_keras.inference.requests import Constraints, Request
-from gemma_keras.text import codes, counts, degenerate, enclosures, proofreading
+from gemma_keras.text import codes, counts, degenerate, enclosures, mining, proofreading
 from gemma_keras.text.enclosures import Enclosure, Span
 from gemma_keras.text.memory import Match
 
@@ -37,12 +37,28 @@ class Mender:
     def searches(self, pair: Pair, first: Request) -> Searches:
         """Most pieces need only the `first`."""
         draft = yield first
-        if not any(self._faults(pair, draft)):
+        if any(self._faults(pair, draft)):
+            placed = yield from self._without_tags(pair, draft)
+            if placed:
+                draft = self._best(pair, placed, draft)
+            draft = yield from self._under_constraints(pair, draft)
+        return self._in_usual_words(pair, draft)
+
+    def _in_usual_words(self, pair: Pair, draft: Translation) -> Translation:
+        """Of the beam's outputs with the fewest faults, the first that has the most of the memory's words."""
+        usual = self.checker.usual_words(pair)
+        if not (usual and draft.alternatives):
             return draft
-        placed = yield from self._without_tags(pair, draft)
-        if placed:
-            draft = self._best(pair, placed, draft)
-        return (yield from self._under_constraints(pair, draft))
+
+        def rank(output: Translation) -> tuple[tuple[int, ...], int, int]:
+            problems = proofreading.problems(
+                pair.source, output.text, self.generator.encoder.template.direction_of(pair)
+            )
+            return self._faults(pair, output), len(problems), -mining.count_usual(usual, pair.source, output.text)
+
+        outputs = [draft._replace(alternatives=()), *draft.alternatives]
+        best = min(outputs, key=rank)
+        return best._replace(alternatives=tuple(output for output in outputs if output is not best))
 
     def _without_tags(self, pair: Pair, draft: Translation) -> _Placing:
         """Mends the text as if it had no pairs of codes, and then puts each pair around its own words.

@@ -11,7 +11,7 @@ from gemma_keras.errors import UserError
 from gemma_keras.model import sharding
 from gemma_keras.model.stored import StoredModel
 
-_FEWEST_ROWS, _MOST_ROWS_A_DEVICE, _STEPS_AN_EPOCH = 4, 8, 200
+_USUAL_ROWS, _MOST_ROWS_A_DEVICE, _STEPS_AN_EPOCH = 4, 8, 200
 
 
 class Mesh(NamedTuple):
@@ -29,14 +29,16 @@ class Mesh(NamedTuple):
         keras.distribution.set_distribution(distribution)
 
 
-def default_batch_size(data: int, rows: int, *, accelerated: bool) -> int:
-    """Four rows, or on accelerators up to eight a device while an epoch keeps its 200 updates.
+def default_batch_size(data: int, rows: int, *, accelerated: bool, may_shrink: bool = False) -> int:
+    """As many rows as leave an epoch 200 updates: at most four, or on accelerators eight a device.
 
-    `data` is how many devices the batch is split over, and `rows` how many an epoch has.
+    Args:
+        data: how many devices the batch is split over.
+        rows: how many an epoch has.
+        may_shrink: whether it may be under four. Adapters were measured to learn more from more, smaller updates.
     """
-    wanted = _FEWEST_ROWS
-    if accelerated:
-        wanted = max(wanted, min(rows // _STEPS_AN_EPOCH, _MOST_ROWS_A_DEVICE * data))
+    most = _MOST_ROWS_A_DEVICE * data if accelerated else _USUAL_ROWS
+    wanted = max(min(rows // _STEPS_AN_EPOCH, most), 1 if may_shrink else _USUAL_ROWS)
     power_of_two = 1 << (wanted.bit_length() - 1)
     return power_of_two + -power_of_two % data
 

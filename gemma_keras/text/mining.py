@@ -2,7 +2,7 @@
 
 import collections
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import regex
@@ -46,6 +46,13 @@ def word_pairs(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
             found[sources[row[index]]] = targets[column[index]]
             taken.add(column[index])
     return found
+
+
+def count_usual(mined: Mapping[str, str], source: str, translation: str) -> int:
+    """How many of the source's words the translation renders as the `mined` pairs do, but for a last letter."""
+    wanted = (mined[word] for word in content_words(source) if word in mined)
+    text = translation.casefold()
+    return sum((word[:-1] if len(word) > 3 else word) in text for word in wanted)
 
 
 def _occurrences(texts: list[str]) -> tuple[list[str], sparse.csr_array]:

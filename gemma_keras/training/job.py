@@ -97,7 +97,9 @@ def resolve(
 
     def rows_an_update(rows: int) -> int:
         replicas = settings.devices.shape[0] if settings.devices.shape else jax.device_count()
-        default = devices.default_batch_size(replicas, rows, accelerated=accelerated or backend.accelerated)
+        default = devices.default_batch_size(
+            replicas, rows, accelerated=accelerated or backend.accelerated, may_shrink=bool(lora) and not training.steps
+        )
         batch_size = training.batch_size or earlier_flags.get("batch_size") or default
         return batch_size * training.accumulation_steps
 

@@ -19,7 +19,7 @@ def test_plan_counts_the_steps_that_train_then_takes(cli, unbroken):
 
 
 def test_bfloat16_means_an_accelerators_batch_only_where_the_flags_describe_another_machine(cli, monkeypatch, tmp_path):
-    monkeypatch.setattr(devices, "default_batch_size", lambda *_, accelerated: 3 if accelerated else 2)
+    monkeypatch.setattr(devices, "default_batch_size", lambda *_, accelerated, may_shrink: 3 if accelerated else 2)
     shapes.write_weightless_preset("toy", tmp_path)
     flags = (f"--model={tmp_path}", "--dtype=bfloat16", "--max_seq_len=16", "--lora_targets=query")
     assert "1 x 2 rows" in cli("plan", *flags).out

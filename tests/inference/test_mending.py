@@ -3,6 +3,7 @@
 import pytest
 
 import gemma_keras
+from gemma_keras.inference.generator import Translation
 from gemma_keras.text import enclosures
 from gemma_keras.text.segment import Problem
 from tests.inference.scripted import answer_with
@@ -80,6 +81,16 @@ def test_an_altered_identifier_is_required_in_a_second_search(network, monkeypat
     assert (result.text, len(asked)) == (answers[-1], len(answers))
     decode = network.encoder.vocabulary.decode
     assert [decode(phrase.alternatives[0]).strip() for phrase in asked[-1].constraints.required] == required
+
+
+@pytest.mark.parametrize(("decoding", "wanted"), [("beam", "Aimantations {x}"), ("greedy", "Alignement {x}")])
+def test_the_beam_s_output_with_the_memory_s_words_wins_unless_it_has_a_fault(network, monkeypatch, decoding, wanted):  # noqa: F811
+    memory = {"Grid snap": "Aimantation de grille", "No snap": "Sans aimantation", "Open": "Ouvrir"}
+    others = tuple(map(Translation, ["Aimantation", "Accrochage {x}", "Aimantations {x}"]))
+    asked = answer_with(monkeypatch, lambda _: Translation("Alignement {x}", alternatives=others))
+    [result] = pipeline(network, memory=memory, decoding=decoding).translate(["Snap {x}"])
+    assert (result.text, result.alternatives) == (wanted, [])
+    assert [request.n_best > 1 for request in asked] == [decoding == "beam"]
 
 
 def test_a_whole_prompt_s_tags_are_not_mended(network, monkeypatch):  # noqa: F811
