@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -187,11 +187,23 @@ class TextData(Trainer):
         lengths = LengthFilter(options.max_seq_len, "validation", force=True)
         return Tokens.join([tokens for _, tokens in lengths.that_fit(tokenise(pairs, encoder, render))])
 
-    def _batches(self, tokens: Tokens, options: RowOptions, *, by_epochs: bool = False) -> Batches:
-        """`by_epochs`: these are trained on for some epochs, so that smaller batches give more updates."""
+    def _batches(self, tokens: Tokens, options: RowOptions, *, by_epochs: bool) -> Batches:
+        """Batches to train on. A resumed run keeps its size on another machine.
+
+        `by_epochs`: the run's length is not given in steps, so that smaller batches give it more updates.
+        """
+        may_shrink = by_epochs and bool(self.network.lora)
+        size = options.batch_size or self.restored.get(ROWS_AN_UPDATE)
+        return self._sized(tokens, options, lambda rows: size or self._usual_batch_size(rows, may_shrink=may_shrink))
+
+    def _validation_batches(self, tokens: Tokens, options: RowOptions) -> Batches:
+        unsampled = dataclasses.replace(options, direction_temperature=1)
+        return self._sized(tokens, unsampled, lambda rows: options.batch_size or self._usual_batch_size(rows))
+
+    def _sized(self, tokens: Tokens, options: RowOptions, size: Callable[[int], int]) -> Batches:
         batches = Batches(
             tokens,
-            lambda rows: options.batch_size or self._default_batch_size(rows, by_epochs=by_epochs),
+            size,
             max_seq_len=options.max_seq_len,
             packing=options.packing,
             seed=options.seed,
@@ -200,18 +212,16 @@ class TextData(Trainer):
         self.network.decoder.placement.check_rows(batches.rows_an_update)
         return batches
 
-    def _validation_batches(self, tokens: Tokens, options: RowOptions) -> Batches:
-        return self._batches(tokens, dataclasses.replace(options, direction_temperature=1))
+    def _default_batch_size(self) -> int:
+        """For text in `tf.data`, whose rows are not counted."""
+        return self.restored.get(ROWS_AN_UPDATE) or self._usual_batch_size(0)
 
-    def _default_batch_size(self, rows: int = 0, *, by_epochs: bool = False) -> int:
-        """That of `train`, for an epoch of this many rows. A resumed run keeps its own on another machine."""
+    def _usual_batch_size(self, rows: int, *, may_shrink: bool = False) -> int:
+        """That of `train`, for an epoch of this many rows."""
         decoder = self.network.decoder
-        replicas = decoder.placement.size(decoder.placement.data)
-        may_shrink = by_epochs and bool(self.network.lora)
-        default = devices.default_batch_size(
-            replicas, rows, accelerated=decoder.kernels.accelerated, may_shrink=may_shrink
-        )
-        return self.restored.get(ROWS_AN_UPDATE) or default * self.accumulation_steps
+        replicas, accelerated = decoder.placement.size(decoder.placement.data), decoder.kernels.accelerated
+        default = devices.default_batch_size(replicas, rows, accelerated=accelerated, may_shrink=may_shrink)
+        return default * self.accumulation_steps
 
     def _decide_task(self, pairs: Sequence[Pair]) -> None:
         if self._state.task_is_open and pairs:

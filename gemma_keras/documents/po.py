@@ -70,8 +70,8 @@ class PoEntry:
 
 
 def entries(file: File) -> Iterator[Entry]:
-    syntax = syntax_of(messages_in(file.lines(PO_CHARSET), file))
-    return _entries(messages_in(file.lines(PO_CHARSET), file), syntax)
+    ahead, catalogue = itertools.tee(messages_in(file.lines(PO_CHARSET), file))
+    return _entries(catalogue, syntax_of(ahead))  # That reads only the first few thousand.
 
 
 def compiled_entries(file: File) -> Iterator[Entry]:

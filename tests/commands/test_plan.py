@@ -81,3 +81,18 @@ def test_running_out_of_memory_names_the_flags_and_shows_no_traceback(preset, tm
 def test_each_allocators_failure_gets_that_advice(cli, monkeypatch, allocate):
     monkeypatch.setattr(plan, "plan", lambda *_: np.asarray(allocate(2**55)))
     assert cli("plan", "--model=tiny", status=1).err.startswith("Error: Out of memory. To train, lower --batch_size")
+
+
+@pytest.mark.parametrize(
+    ("rows", "replicas", "accelerated", "may_shrink", "wanted"),
+    [
+        (198, 1, False, True, 1),
+        (450, 1, False, True, 2),
+        (9000, 1, False, True, 4),
+        (198, 1, False, False, 4),
+        (198, 8, True, True, 8),
+        (9000, 1, True, True, 8),
+    ],
+)
+def test_the_default_batch_leaves_an_epoch_200_updates(rows, replicas, accelerated, may_shrink, wanted):
+    assert devices.default_batch_size(replicas, rows, accelerated=accelerated, may_shrink=may_shrink) == wanted

@@ -57,7 +57,7 @@ def test_pairs_give_real_epochs_in_new_orders(fresh):
     assert len(history["loss"]) == len(set(history["val_loss"])) == 3
 
     other = fresh()
-    assert fit(other, other.dataset(PAIRS, max_seq_len=40).prefetch(1), epochs=3)[1] == losses
+    assert fit(other, other.dataset(PAIRS, max_seq_len=40, batch_size=4).prefetch(1), epochs=3)[1] == losses
     other = fresh()
     assert fit(other, SOURCES, TARGETS, 4, 3, validation_data=[])[1] == losses
 
