@@ -59,8 +59,7 @@ class Checker:
         missed = len(self._missed(pair, draft.text))
         if not self.translates(pair):
             return (missed,)
-        surplus = codes.surplus(pair.source, draft.text)
-        lost_codes = not codes.are_kept(pair.source, codes.remove(draft.text, surplus))
+        surplus, lost_codes = codes.surplus(pair.source, draft.text), codes.are_lost(pair.source, draft.text)
         return len(self._degenerate(pair, draft)), lost_codes, missed, self.misplaced(pair, draft.text), len(surplus)
 
     def term_in(self, pair: Pair, enclosure: Enclosure) -> Term | None:

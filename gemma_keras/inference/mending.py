@@ -49,11 +49,10 @@ class Mender:
         usual = self.checker.usual_words(pair)
         if not (usual and draft.alternatives):
             return draft
+        direction = self.generator.encoder.template.direction_of(pair)
 
         def rank(output: Translation) -> tuple[tuple[int, ...], int, int]:
-            problems = proofreading.problems(
-                pair.source, output.text, self.generator.encoder.template.direction_of(pair)
-            )
+            problems = proofreading.problems(pair.source, output.text, direction)
             return self._faults(pair, output), len(problems), -mining.count_usual(usual, pair.source, output.text)
 
         outputs = [draft._replace(alternatives=()), *draft.alternatives]
@@ -66,9 +65,9 @@ class Mender:
         A model that is made to write tags that it does not expect puts them on other words, or spoils the sentence.
         """
         enclosed = enclosures.find(pair.source) if self.checker.translates(pair) else []
-        has_tags = codes.are_kept(pair.source, codes.remove(draft.text, codes.surplus(pair.source, draft.text)))
-        is_needed = not has_tags or self.checker.misplaced(pair, draft.text)
-        if not (is_needed and 0 < len(enclosed) <= _MOST_ENCLOSURES):
+        if not 0 < len(enclosed) <= _MOST_ENCLOSURES:
+            return None
+        if not (codes.are_lost(pair.source, draft.text) or self.checker.misplaced(pair, draft.text)):
             return None
         bare = pair._replace(source=enclosures.removed(pair.source, enclosed))
         draft = draft._replace(text=enclosures.removed(draft.text, enclosed), alternatives=())

@@ -165,6 +165,11 @@ def are_kept(source: str, output: str) -> bool:
     )
 
 
+def are_lost(source: str, output: str) -> bool:
+    """Whether the output would fail `are_kept` even with its invented codes taken out."""
+    return not are_kept(source, remove(output, surplus(source, output)))
+
+
 def _find_renumbered(output: str, wanted: list[Code]) -> list[Code]:
     """The output's codes. If it reorders a source's "%s %d" rightly, as "%2$d %1$s", those count as the source's."""
     found = find(output)
