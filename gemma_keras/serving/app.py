@@ -1,36 +1,28 @@
 """LibreTranslate's routes. Their fields, status codes and errors are its own, so that its clients work unchanged."""
 
 import asyncio
-import contextlib
-import importlib.resources
 import re
-import secrets
 from collections.abc import Awaitable, Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import PurePath
 from typing import Any
-from urllib.parse import quote
 
-from cachetools import TTLCache
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import HTMLResponse, JSONResponse, Response
+from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from gemma_keras import documents
 from gemma_keras.config import ServeConfig
-from gemma_keras.documents.filling import LanguageError
 from gemma_keras.errors import UserError
-from gemma_keras.inference.files import translate_files
 from gemma_keras.inference.translation import Task, as_pair, ranked
 from gemma_keras.model.loaded import LoadedModel
-from gemma_keras.serving import language_codes
+from gemma_keras.serving import language_codes, page
 from gemma_keras.serving.access import Guard
 from gemma_keras.serving.fields import Fields
+from gemma_keras.serving.files import FileRoutes
 from gemma_keras.serving.worker import Busy, Worker, log_failure
 from gemma_keras.text import icu
 from gemma_keras.text.languages import Direction
@@ -43,23 +35,21 @@ Handler = Callable[[Request], Awaitable[Any]]
 _LINE = re.compile(r"\S(?:[^\r\n]*\S)?")
 _WHOLE = re.compile(r"\S(?:.*\S)?", re.DOTALL)
 _DETECTED_CHARACTERS, _MOST_ALTERNATIVES = 5000, 16
-_FILES_AT_ONCE = 256
-_KEPT_SECONDS, _KEPT_FILES, _KEPT_BYTES = 1800, 1000, 100_000_000
-_BYTES = "application/octet-stream"
 
 
 def create_app(model: LoadedModel, worker: Worker, guard: Guard, config: ServeConfig) -> Starlette:
     api = _Api(model, worker, guard, config)
+    files = FileRoutes(model.directions, api._fields, api._direction, api._translated)
     gets: dict[str, Handler] = {
-        "/": api.page,
+        **page.routes(),
         "/health": api.health,
         "/languages": api.languages,
         "/frontend/settings": api.settings,
-        "/download_file/{token}": api.download,
+        "/download_file/{token}": files.download,
     }
     posts: dict[str, Handler] = {
         "/translate": api.translate,
-        "/translate_file": api.translate_file,
+        "/translate_file": files.translate,
         "/detect": api.detect,
     }
     routes = [
@@ -99,19 +89,8 @@ async def _refusal(_: Request, error: Any) -> Response:
 class _Api:
     def __init__(self, model: LoadedModel, worker: Worker, guard: Guard, config: ServeConfig) -> None:
         self._model, self._worker, self._guard, self._config = model, worker, guard, config
-        # Translated files with their names, each under a token that nobody can guess.
-        self._downloads = TTLCache[str, tuple[str, bytes]](_KEPT_BYTES, _KEPT_SECONDS, getsizeof=_room_for)
-        # A file's thread waits for as long as its translation takes, so it must not be one that short requests need.
-        self._file_threads = ThreadPoolExecutor(_FILES_AT_ONCE)
         for memory in model.resources.memories.values():
             memory.matches("", model.network.template.matches)  # This builds its index.
-
-    async def page(self, _: Request) -> Response:
-        nonce = secrets.token_urlsafe()
-        page = importlib.resources.files(__package__).joinpath("page.html").read_text("utf-8")
-        policy = f"default-src 'none'; connect-src 'self'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'"
-        policy += "; img-src data:; base-uri 'none'; frame-ancestors 'none'"
-        return HTMLResponse(page.replace("NONCE", nonce), headers={"Content-Security-Policy": policy})
 
     async def health(self, _: Request) -> Any:
         return {"status": "ok", "queued": self._worker.queued}
@@ -164,44 +143,6 @@ class _Api:
             return {name: [each[name] for each in answers] for name in answers[0]}
         return answers[0]
 
-    async def translate_file(self, request: Request) -> Any:
-        fields = await self._fields(request)
-        if not isinstance(fields.required("file"), tuple):
-            raise HTTPException(400, "Invalid request: file parameter is not a file")
-        filename, content = fields["file"]
-        name = PurePath((filename or "").replace("\\", "/"))
-        if not documents.format_of(name.name):
-            formats = " ".join(sorted(documents.SUFFIXES))
-            raise HTTPException(400, f"Invalid request: file format not supported. These are: {formats}")
-        direction, _ = self._direction(fields, [])
-        others = [each for each in self._model.directions if each.target_lang == direction.target_lang]
-        candidates = [direction, *(others if fields["source"] == "auto" else ())]
-        direction, document = await run_in_threadpool(_parse_in_any, content, name.name, candidates)
-        better, _ = self._direction(fields, document.sources)
-        if fields["source"] == "auto" and better != direction:
-            direction, document = await run_in_threadpool(_parse_in_any, content, name.name, [better, direction])
-        loop = asyncio.get_running_loop()
-
-        def translate(segments: Sequence[Segment], lines: Sequence[int]) -> list[Checked]:
-            tasks = asyncio.run_coroutine_threadsafe(self._translated(request, segments, direction, lines=lines), loop)
-            return list(map(_result, tasks.result()))
-
-        [file] = await loop.run_in_executor(self._file_threads, translate_files, [document], translate)
-        token = secrets.token_urlsafe(24)
-        self._downloads[token] = f"{name.stem}.{direction.target_lang}{name.suffix}", file.content
-        answer: dict[str, Any] = {"translatedFileUrl": f"{request.base_url}download_file/{token}"}
-        if fields.get("details"):
-            doubtful = [result for result in file.results if result.needs_a_look]
-            answer["details"] = {"segments": len(file.results), "needALook": len(doubtful), "left": file.left}
-        return answer
-
-    async def download(self, request: Request) -> Response:
-        if not (found := self._downloads.get(request.path_params["token"])):
-            raise HTTPException(404, "There is no such file, or it has expired")
-        name, content = found
-        headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='', errors='replace')}"}
-        return Response(content, headers=headers | {"X-Content-Type-Options": "nosniff"}, media_type=_BYTES)
-
     async def _fields(self, request: Request) -> Fields:
         fields = await Fields.read(request, self._config.max_request_bytes)
         self._guard.check_key(fields.get("api_key"))
@@ -236,6 +177,7 @@ class _Api:
         direction: Direction,
         n_best: int = 1,
         lines: Sequence[int] = (),
+        on_progress: Callable[[int], object] = lambda _: None,
     ) -> list[Task]:
         """Each segment's finished task. If the caller hangs up first, they are dropped."""
         pairs = [as_pair(segment, direction) for segment in segments]
@@ -243,7 +185,8 @@ class _Api:
             return [Task(pair, 0, Pieces([], lambda _: "")) for pair in pairs]
         hung_up: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
         try:
-            done: asyncio.Future[Any] = asyncio.wrap_future(self._worker.submit(pairs, n_best, lines, segments))
+            submitted = self._worker.submit(pairs, n_best, lines, segments, on_progress)
+            done: asyncio.Future[Any] = asyncio.wrap_future(submitted)
             await asyncio.wait([done, hung_up], return_when=asyncio.FIRST_COMPLETED)
             if done.cancel():
                 raise ClientDisconnect
@@ -276,20 +219,6 @@ class _Api:
         }
 
 
-def _room_for(download: tuple[str, bytes]) -> int:
-    """A small file counts as larger, which limits their number. A file over the limit takes all the room."""
-    _, content = download
-    return min(max(len(content), _KEPT_BYTES // _KEPT_FILES), _KEPT_BYTES)
-
-
 def _result(task: Task) -> Checked:
     """A text that is in the target language already has no result, and stays as its writer left it."""
     return task.result or Checked(task.pair.source, "person")
-
-
-def _parse_in_any(content: bytes, name: str, directions: Sequence[Direction]) -> tuple[Direction, documents.Document]:
-    """The file in the first direction that its own language labels allow."""
-    for direction in directions[:-1]:
-        with contextlib.suppress(LanguageError):
-            return direction, documents.parse(content, name, direction)
-    return directions[-1], documents.parse(content, name, directions[-1])

@@ -32,6 +32,7 @@ class _Submission:
     lines: Sequence[int]
     n_best: int
     segments: Sequence[Segment]
+    on_progress: Callable[[int], object]
     future: Future[list[Task]] = dataclasses.field(default_factory=Future)
     tasks: list[Task] = dataclasses.field(default_factory=list)
     open: list[Task] = dataclasses.field(default_factory=list)
@@ -76,18 +77,24 @@ class Worker:
             return sum(submission.left for submission in self._submissions)
 
     def submit(
-        self, pairs: Sequence[Pair], n_best: int = 1, lines: Sequence[int] = (), segments: Sequence[Segment] = ()
+        self,
+        pairs: Sequence[Pair],
+        n_best: int = 1,
+        lines: Sequence[int] = (),
+        segments: Sequence[Segment] = (),
+        on_progress: Callable[[int], object] = lambda _: None,
     ) -> Future[list[Task]]:
         """The finished task of each pair's source. Cancelling the future frees their rows.
 
         `lines` fix what is sampled, as in `Pipeline.translate`. `segments` are what the pairs were made from.
+        `on_progress` is told after each step, on the worker's thread, how many of the pairs are done.
         """
         if len(pairs) > self._max_queue:
             raise UserError(f"The request has {len(pairs):,} segments, and the limit is {self._max_queue:,}. Split it.")
         with self._changed:
             if self.queued + len(pairs) > self._max_queue:
                 raise Busy
-            submission = _Submission(pairs, lines or range(1, len(pairs) + 1), n_best, segments)
+            submission = _Submission(pairs, lines or range(1, len(pairs) + 1), n_best, segments, on_progress)
             self._submissions.append(submission)
             self._changed.notify()
         return submission.future
@@ -117,6 +124,7 @@ class Worker:
         self._pipeline.step()
         for submission in submissions:
             submission.open = [task for task in submission.open if not task.result]
+            submission.on_progress(len(submission.pairs) - submission.left)
             failure = next((task.error for task in submission.open if task.error), None)
             if failure or submission.future.done() or not submission.left:
                 self._pipeline.cancel(set(submission.open))

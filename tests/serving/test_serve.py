@@ -15,7 +15,7 @@ import gemma_keras
 from gemma_keras.config import DecodeConfig
 from gemma_keras.inference.checking import Checker
 from gemma_keras.inference.translation import Pipeline
-from gemma_keras.serving import app, language_codes
+from gemma_keras.serving import files, language_codes
 from gemma_keras.serving.worker import Worker
 from gemma_keras.text.languages import Direction
 from tests import tiny_models
@@ -253,5 +253,5 @@ def test_the_page_works_by_keyboard_on_a_phone_and_keeps_text_as_text(server, tm
 
 def test_with_auto_a_files_own_label_chooses_among_the_sources():
     content = b'<xliff><file source-language="de"><trans-unit><source>Ja</source></trans-unit></file></xliff>'
-    direction, document = app._parse_in_any(content, "a.xlf", [Direction("en", "fr"), Direction("de", "fr")])
+    direction, document = files._parse_in_any(content, "a.xlf", [Direction("en", "fr"), Direction("de", "fr")])
     assert (direction, document.sources) == (("de", "fr"), ["Ja"])
