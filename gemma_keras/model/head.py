@@ -104,22 +104,31 @@ def _slope(head: Head, capped: jax.Array) -> jax.Array | float:
 
 
 def _softmax_sums(head: Head, targets: _Targets, embedding: jax.Array, tile: int, gradient: bool) -> list[jax.Array]:
-    """For each target: the largest logit, `sum(exp(logit - largest))`, and the embeddings summed by those terms."""
+    """For each target: the largest logit, the label's, `sum(exp(logit - largest))`, and the embeddings summed likewise.
+
+    The label's logit is read from the same product as the others, since an accelerator rounds a product's inputs.
+    """
 
     def start(tokens: int) -> list[jax.Array]:
-        return [jnp.full(tokens, -1e30), jnp.ones(tokens), jnp.zeros((tokens, embedding.shape[1] if gradient else 0))]
+        mean = jnp.zeros((tokens, embedding.shape[1] if gradient else 0))
+        return [jnp.full(tokens, -1e30), jnp.zeros(tokens), jnp.ones(tokens), mean]
 
-    def visit(carry: Any, _: jax.Array, block: jax.Array, logits: jax.Array, slope: jax.Array) -> list[jax.Array]:
-        largest, total, mean = carry
+    def visit(
+        labels: jax.Array, carry: Any, first_id: jax.Array, block: jax.Array, logits: jax.Array, slope: jax.Array
+    ) -> list[jax.Array]:
+        largest, of_label, total, mean = carry
+        column = labels - first_id
+        read = jnp.take_along_axis(logits, jnp.clip(column, 0, len(block) - 1)[:, None], axis=1, mode="clip")[:, 0]
+        of_label = jnp.where((column >= 0) & (column < len(block)) & (read != -jnp.inf), read, of_label)
         new_largest = jnp.maximum(largest, logits.max(axis=1))
         decay, terms = jnp.exp(largest - new_largest), jnp.exp(logits - new_largest[:, None])
         if gradient:
             sloped = (terms * slope).astype(block.dtype)
             mean = mean * decay[:, None] + jnp.einsum("tv,vd->td", sloped, block, preferred_element_type=jnp.float32)
-        return [new_largest, total * decay + terms.sum(axis=1), mean]
+        return [new_largest, of_label, total * decay + terms.sum(axis=1), mean]
 
-    def sums_of_first(size: int, hidden: jax.Array) -> list[jax.Array]:
-        sums = _walk_vocabulary(head, hidden[:size], embedding, start(size), visit)
+    def sums_of_first(size: int, hidden: jax.Array, labels: jax.Array) -> list[jax.Array]:
+        sums = _walk_vocabulary(head, hidden[:size], embedding, start(size), functools.partial(visit, labels[:size]))
         return [jnp.concatenate(parts) for parts in zip(sums, start(tile - size), strict=True)]
 
     step = head.tiles.step
@@ -127,8 +136,8 @@ def _softmax_sums(head: Head, targets: _Targets, embedding: jax.Array, tile: int
 
     def next_tile(index: jax.Array, sums: list[jax.Array]) -> list[jax.Array]:
         first = index * tile
-        hidden = lax.dynamic_slice_in_dim(targets.hidden, first, tile)
-        new = lax.switch((jnp.minimum(targets.num_targets - first, tile) - 1) // step, branches, hidden)
+        hidden, labels = (lax.dynamic_slice_in_dim(each, first, tile) for each in (targets.hidden, targets.labels))
+        new = lax.switch((jnp.minimum(targets.num_targets - first, tile) - 1) // step, branches, hidden, labels)
         return [lax.dynamic_update_slice_in_dim(whole, part, first, 0) for whole, part in zip(sums, new, strict=True)]
 
     return lax.fori_loop(0, -(-targets.num_targets // tile), next_tile, start(len(targets.order)))
@@ -146,23 +155,22 @@ def _device_loss(
     """`Head.sums`, and with `gradient` also `d loss / d hidden` and each token's log-sum-exp."""
     tile = min(head.tiles.tokens, labels.size)
     targets = _targets(axes, tile, hidden, len(embedding), labels, weights)
-    largest, total, mean = _softmax_sums(head, targets, embedding, tile, gradient)
+    largest, logit, total, mean = _softmax_sums(head, targets, embedding, tile, gradient)
     overall = lax.pmax(largest, axes.vocabulary) if axes.vocabulary else largest
     logsumexp = overall + jnp.log(_sum_over(axes.vocabulary, total * jnp.exp(largest - overall)))
 
     is_here = (targets.labels >= 0) & (targets.labels < len(embedding))
-    rows = jnp.take(embedding, targets.labels, axis=0, mode="clip").astype(hidden.dtype).astype(jnp.float32)
-    logit = soft_cap(jnp.sum(rows * targets.hidden, axis=1), head.cap)
     # A label outside the vocabulary is on no device. That must not pass for a loss.
     found = _sum_over(axes.vocabulary, is_here.astype(jnp.int32)) > 0
     losses = jnp.where(found, logsumexp - _sum_over(axes.vocabulary, jnp.where(is_here, logit, 0)), jnp.nan)
-    # The label's logit was summed in another order than the largest was, so the two can differ by their rounding.
-    likeliest = is_here & (logit >= overall - _ROUNDING * jnp.sum(jnp.abs(rows * targets.hidden), axis=1))
+    # XLA may compute the soft cap once for the label and once for the largest, and round the two differently.
+    likeliest = is_here & (logit >= overall - _ROUNDING * jnp.abs(overall))
     figures = jnp.stack([losses, _sum_over(axes.vocabulary, likeliest.astype(jnp.float32))])
     loss = _sum_over(axes.batch, jnp.sum(jnp.where(targets.weights != 0, targets.weights * figures, 0), axis=1))
     if not gradient:
         return (loss,)
 
+    rows = jnp.take(embedding, targets.labels, axis=0, mode="clip").astype(hidden.dtype).astype(jnp.float32)
     label_slope = jnp.where(is_here, _slope(head, logit), 0)
     cotangent = mean * jnp.exp(largest - logsumexp)[:, None] - rows * label_slope[:, None]
     inverse = jnp.argsort(targets.order)[: labels.size]

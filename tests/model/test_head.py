@@ -30,6 +30,20 @@ def test_the_head_equals_the_plain_loss_for_every_number_of_targets(cap):
             np.testing.assert_allclose(got, want, atol=1e-4 * np.abs(want).max())
 
 
+@pytest.mark.parametrize("bits", [10, 7], ids=["tf32", "tpu"])
+def test_the_accuracy_is_right_where_a_product_rounds_its_inputs(monkeypatch, bits):
+    def rounding(equation, *sides, real=jnp.einsum, **options):
+        return real(equation, *(jax.lax.reduce_precision(side, 8, bits) for side in sides), **options)
+
+    random = np.random.default_rng(0)
+    hidden, embedding = random.standard_normal((1, 40, 8), np.float32), random.standard_normal((53, 8), np.float32)
+    ranked = np.argsort(-rounding("btd,vd->btv", hidden, embedding))
+    labels = np.where(np.arange(40) < 30, ranked[..., 0], ranked[..., 1])
+    monkeypatch.setattr(jnp, "einsum", rounding)
+    head = Head(tiles=Tiles(columns=bits, tokens=40, step=40))  # No other test has traced a head with these tiles.
+    assert head.sums(hidden, embedding, labels, np.ones((1, 40)))[1] == 30
+
+
 def test_a_label_outside_the_vocabulary_gives_no_finite_loss():
     head = Head(tiles=Tiles(columns=4, tokens=4, step=4))
     arguments = np.ones((1, 2, 3)), np.ones((5, 3))
