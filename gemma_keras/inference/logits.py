@@ -124,10 +124,13 @@ def _penalise(scores: jax.Array, penalty: jax.Array) -> jax.Array:
 def _top(logits: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
     """`top_k` of each column. The best tokens lie in the groups with the best maxima, which are far cheaper to find."""
     size, rows = logits.shape
-    if size % _TOKENS_A_GROUP or size // _TOKENS_A_GROUP < count:
+    if size // _TOKENS_A_GROUP < count:
         return jax.lax.top_k(logits.T, min(count, size))
+    if size % _TOKENS_A_GROUP:  # Gemma 3 from 4B on has 262,208 tokens.
+        logits = jnp.pad(logits, [(0, -size % _TOKENS_A_GROUP), (0, 0)], constant_values=-jnp.inf)
     grouped = logits.reshape(-1, _TOKENS_A_GROUP, rows)
     groups = jax.lax.top_k(grouped.max(axis=1).T, count)[1]
     best, within = jax.lax.top_k(grouped[groups, :, jnp.arange(rows)[:, None]].reshape(rows, -1), count)
     ids = jnp.take_along_axis(groups, within // _TOKENS_A_GROUP, axis=1) * _TOKENS_A_GROUP + within % _TOKENS_A_GROUP
-    return best, ids
+    # Where bans leave too few tokens, the padding ties with the banned ones.
+    return best, jnp.minimum(ids, size - 1)

@@ -189,10 +189,11 @@ def test_a_finished_request_makes_room_while_a_long_one_runs():
     assert (set(finished), engine.pending) == (set(short), 1)
 
 
-@pytest.mark.parametrize("screened", [False, True])
-def test_the_head_finds_the_likeliest_tokens_in_groups_and_through_its_screen(screened):
+@pytest.mark.parametrize(("screened", "size"), [(False, 4096), (True, 4096), (False, 4096 + 64)])
+def test_the_head_finds_the_likeliest_tokens_in_groups_and_through_its_screen(screened, size):
     random = np.random.default_rng(0)
-    embedding, hidden = random.standard_normal((4096, 32), np.float32), random.standard_normal((4, 32), np.float32)
+    embedding, hidden = random.standard_normal((size, 32), np.float32), random.standard_normal((4, 32), np.float32)
+    embedding[-1] = hidden[0] / 2  # One of the likeliest is in the last group, which may not be whole.
     want = plain.log_softmax(hidden.astype(np.float64) @ embedding.T)
     order, log_total = np.argsort(-want), np.logaddexp.reduce(hidden.astype(np.float64) @ embedding.T, axis=1)
     edits = logits.Edits(order[:, 1:2], np.c_[order[:, [0, 3]], [-1] * 4], np.float32([1.1, 1.5, 0.5, 9]))
