@@ -152,7 +152,7 @@ class ModelConfig(Settings):
     model: str = setting("", "A KerasHub preset name, kaggle://, hf://, wandb://, a folder, a .keras file, or tiny.")
     base_model: str | None = setting(None, "Where a LoRA run's base model is now, if it has moved.")
     dtype: str | None = setting(
-        None, "float32 or bfloat16. Default: bfloat16 on accelerators, float32 on CPU.", choices=("float32", "bfloat16")
+        None, "float32 or bfloat16. Default: the one that suits the device.", choices=("float32", "bfloat16")
     )
 
     def __post_init__(self) -> None:

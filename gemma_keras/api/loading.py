@@ -155,6 +155,9 @@ def _to_train(
     from gemma_keras.data.preparation import Preparation, encoder_for
     from gemma_keras.data.training_set import TrainingSet
     from gemma_keras.formats import loading
+    from gemma_keras.model import precision
+    from gemma_keras.model.kernels import for_backend
+    from gemma_keras.model.sharding import Placement
     from gemma_keras.training import inputs
 
     opened = loading.open_for_training(config)
@@ -178,7 +181,9 @@ def _to_train(
             force=True,
         )
         stored, _ = inputs.trimmed(stored, TrainingSet.from_pairs(preparation))
-    network = inputs.network_for(stored, template, tuning, config.dtype)
+    placement = Placement.current()
+    dtype = config.dtype or precision.for_training(for_backend(), stored, tuning, split=placement.size(placement.model))
+    network = inputs.network_for(stored, template, tuning, dtype)
     network.load(seed)
     translator = Translator(network)
     translator._state.resources, translator._state.task_is_open = resources, not prompt.task

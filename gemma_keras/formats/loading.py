@@ -17,10 +17,11 @@ from gemma_keras.errors import UserError
 from gemma_keras.formats import keras_file, keras_preset, run_folder, tiny
 from gemma_keras.formats.flax import folder as flax
 from gemma_keras.formats.hf import folder as hf
-from gemma_keras.model import devices, families, kernels, trimming
+from gemma_keras.model import devices, families, kernels, precision, trimming
 from gemma_keras.model.loaded import LoadedModel
 from gemma_keras.model.lora import Lora
 from gemma_keras.model.network import Network
+from gemma_keras.model.sharding import Placement
 from gemma_keras.model.stored import StoredModel
 from gemma_keras.services import models
 from gemma_keras.text.languages import Direction, only_direction
@@ -133,23 +134,30 @@ def load(
     resources = own.extended(*directions, memory=prompt.memory, glossary=prompt.glossary, force=prompt.force)
     if prompt.memory and not template.matches:
         logger.warning("%s was trained without --matches, so only exact matches are of use.", stored.location)
-    if mesh:
-        size = np.dtype(config.dtype or kernels.for_backend().default_dtype).itemsize
-        devices.choose_mesh(mesh, stored, batch_size=None, bytes_a_weight=size).activate()
     run, record = stored.run, stored.run.record() if stored.run else None
+    dtype = config.dtype or _default_dtype(stored, record.quantize if record else None, mesh)
+    if mesh:
+        devices.choose_mesh(mesh, stored, batch_size=None, bytes_a_weight=np.dtype(dtype).itemsize).activate()
     if run and record and (lora := Lora.from_record(record.lora)):
         run.weights_path()  # An unfinished run is reported before its base is fetched.
         base = open_base(run, config.base_model)
-        network = Network(base, template, dtype=config.dtype, lora=lora, quantize=record.quantize, remat=remat)
+        network = Network(base, template, dtype=dtype, lora=lora, quantize=record.quantize, remat=remat)
         network.load()
         network.assign(run.weight_reader())
     else:
-        network = Network(stored, template, dtype=config.dtype, frozen=frozen, remat=remat)
+        network = Network(stored, template, dtype=dtype, frozen=frozen, remat=remat)
         network.load()
     if record:
         _say_what_is_missing(stored.location, record, resources, prompt)
     loaded = run_folder.as_trained(network, record, resources) if record else as_it_is(network, resources)
     return dataclasses.replace(loaded, asked=directions)
+
+
+def _default_dtype(stored: StoredModel, quantize: str | None, mesh: DeviceConfig | None) -> str:
+    """What suits this machine, whichever dtype a run was trained in."""
+    current = Placement.current()
+    _, split = devices.mesh_shape(mesh, None) if mesh else (None, current.size(current.model))
+    return precision.for_decoding(kernels.for_backend(), stored, quantize=quantize, split=split)
 
 
 def _say_what_is_missing(location: str, record: runs.RunRecord, resources: Resources, prompt: PromptConfig) -> None:

@@ -90,7 +90,7 @@ class Engine:
         self._running.rotate(-len(batch))
         indices = np.array([self._indices[request] for request in batch] + [0] * (width - len(batch)))
         self._pool.arrays, states = step.step(
-            self._decoder, self.search, self._weights, self._stops, self._pool.arrays, self._states.take(indices)
+            self._decoder, self.search, self._weights, self._stops, self._pool.arrays, self._to_step(indices)
         )
         states = jax.device_get(states)
         self._states.put(indices, states)
@@ -104,11 +104,28 @@ class Engine:
 
     def warm_up(self, constraints: Constraints | None = None) -> None:
         """Compiles an idle engine's programs now. Given any `constraints`, they are the programs that obey some."""
-        for width, pack in itertools.zip_longest(self._widths, self._packs, fillvalue=1):
-            prompts = [[0] * (pack + 1), *[[0]] * (width - 1)]
-            self.submit(Request(prompt=each, cap=1, constraints=constraints or Constraints()) for each in prompts)
+
+        def request(length: int) -> Request:
+            return Request(prompt=[0] * length, cap=1, constraints=constraints or Constraints())
+
+        # The largest goes first, since the cache may have to grow for it, and every program has the cache's shape.
+        for pack in reversed(self._packs):
+            filling = [request(pack + 1)]
+            self.submit(filling)
+            self._fill()
+            self.cancel(filling)
+        # A prompt as long as one span is stepped with the next.
+        for width, length in itertools.product(self._widths, [1, *self._decoder.kernels.decoding.spans[:-1]]):
+            self.submit(map(request, [length, *[1] * (width - 1)]))
             while self.pending:
                 self.step()
+
+    def _to_step(self, indices: np.ndarray) -> State:
+        """These requests' states, cut to the device's shortest span that holds all that their next visit adds."""
+        states, sizes = self._states.take(indices), self._decoder.kernels.decoding
+        stepped = indices > 0
+        columns = (states.start + (states.length + sizes.steps) * self.search.rows)[stepped].max() + 1
+        return next((states.first_columns(span) for span in sizes.spans if span >= columns), states)
 
     def _fill(self) -> None:
         while len(self._running) < self._widths[-1]:
@@ -177,7 +194,7 @@ class _States:
 
     def put(self, indices: np.ndarray, states: State) -> None:
         for stack, values in zip(jax.tree.leaves(self._stack), jax.tree.leaves(states), strict=True):
-            stack[indices] = values
+            stack[indices, *map(slice, values.shape[1:])] = values
 
 
 def _prepared(decoder: Decoder, weights: Weights, *, screens: bool) -> Weights:

@@ -103,7 +103,8 @@ def _prefix(request: Request) -> tuple[int, ...]:
 def _pack(parts: list[tuple[_Text, int]], size: int) -> tuple[np.ndarray, np.ndarray, CacheAccess]:
     """The tokens of each text up to its given end, their positions, and a mask by which each sees its own text."""
     used = np.unique(np.concatenate([text.slots[:end] for text, end in parts]))
-    keys = bucket(len(used), TOKENS)
+    # A full pack also reads what came before it, so a large one has room for that from the start.
+    keys = bucket(len(used), max(TOKENS, 2 * size))
     tokens, positions, writes = (
         np.zeros(size, np.int32),
         np.zeros(size, np.int32),

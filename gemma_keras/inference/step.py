@@ -19,6 +19,7 @@ from gemma_keras.inference.searches import Candidates, Search, Standing
 from gemma_keras.inference.shapes import TOKENS, bucket, padded
 from gemma_keras.model.attention import CacheAccess
 from gemma_keras.model.decoder import Decoder, KvCache, Weights
+from gemma_keras.model.kernels import Kernels
 
 Array = Any  # On the host or on a device.
 NOWHERE = 1 << 30  # A slot that no cache has.
@@ -94,6 +95,16 @@ class State(NamedTuple):
             rules=rules,
         )
 
+    def first_columns(self, span: int) -> Self:
+        """The state, or a stack of states, with its span cut to this."""
+        return self._replace(
+            slots=self.slots[..., :span],
+            sees=self.sees[..., :span],
+            draws=self.draws[..., :span],
+            live=self.live._replace(tokens=self.live.tokens[..., :span]),
+            finished=self.finished._replace(tokens=self.finished.tokens[..., :span]),
+        )
+
     def read(self, stops: np.ndarray) -> list[Output]:
         """The finished texts, best first. If there is none: the unfinished ones, those that meet the rules first."""
         kept = self.finished if self.finished.scores[0] > -np.inf else self.live
@@ -116,14 +127,30 @@ class _NextTokens(NamedTuple):
     forced: jax.Array
 
 
-@functools.partial(jax.jit, static_argnums=0, donate_argnums=2)
+class Program:
+    """A function of a decoder and a `kv_cache`, compiled with the options of that decoder's kernels."""
+
+    def __init__(self, function: Callable[..., Any], *, static: tuple[str, ...]) -> None:
+        self._jit = functools.partial(jax.jit, function, static_argnames=static, donate_argnames="kv_cache")
+        self._jitted: dict[Kernels, Any] = {}
+
+    def __call__(self, decoder: Decoder, *arguments: Any) -> Any:
+        return self.jitted(decoder.kernels)(decoder, *arguments)
+
+    def jitted(self, kernels: Kernels) -> Any:
+        if kernels not in self._jitted:
+            self._jitted[kernels] = self._jit(compiler_options=kernels.decoding_compiler_options or None)
+        return self._jitted[kernels]
+
+
+@functools.partial(Program, static=("decoder",))
 def prefill(
     decoder: Decoder, weights: Weights, kv_cache: KvCache, tokens: Array, positions: Array, access: CacheAccess
 ) -> KvCache:
     return decoder.placement.by_heads(decoder(weights, tokens, positions, access, kv_cache)[1])
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=4)
+@functools.partial(Program, static=("decoder", "search"))
 def step(
     decoder: Decoder, search: Search, weights: Weights, stops: jax.Array, kv_cache: KvCache, states: State
 ) -> tuple[KvCache, State]:

@@ -108,7 +108,7 @@ class CacheAccess(NamedTuple):
         reads: `[batch, keys]`, the slots that a row's tokens may attend to, their own among them.
         positions: `[batch, keys]`, the position of the token in each of those.
         mask: `[batch, length, keys]`, whether each token attends to each.
-        count: how many of the keys any token attends to. The rest cost nothing.
+        count: how many of the keys any token attends to. A loop over the keys stops there.
     """
 
     writes: Array
@@ -128,12 +128,16 @@ class CachedView(NamedTuple):
         return jax.tree.map(lambda old, part: old.at[self.access.writes].set(part, mode="drop"), kv_cache, new)
 
     def attend(self, kernels: Kernels, architecture: Architecture, query: jax.Array, own: KeysValues) -> jax.Array:
-        """Walks the keys in chunks with a running softmax, so that one compiled shape serves every length."""
+        """Walks the keys in chunks with a running softmax, so that one compiled shape serves every length.
+
+        Where the kernels read all the keys at a time, there is no loop.
+        """
         access = self.access
         batch, length, heads, head_dim = query.shape
-        size = min(max(kernels.decoding.keys, length), access.reads.shape[1])
+        keys = access.reads.shape[1]
+        size = kernels.keys_at_a_time(batch, length, keys)
 
-        def visit(index: jax.Array, carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+        def visit(index: jax.Array | int, carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
             largest, total, mixed = carry
             slots = jax.lax.dynamic_slice_in_dim(access.reads, index * size, size, axis=1)
             mask = jax.lax.dynamic_slice_in_dim(access.mask, index * size, size, axis=2)
@@ -146,7 +150,10 @@ class CachedView(NamedTuple):
 
         shape = (batch, own[0].shape[1], length, heads // own[0].shape[1])
         start = jnp.full((*shape, 1), _HIDDEN), jnp.ones((*shape, 1)), jnp.zeros((*shape, head_dim))
-        _, total, mixed = jax.lax.fori_loop(0, (access.count + size - 1) // size, visit, start)
+        if size == keys:
+            _, total, mixed = visit(0, start)
+        else:
+            _, total, mixed = jax.lax.fori_loop(0, (access.count + size - 1) // size, visit, start)
         return (mixed / total).astype(query.dtype).swapaxes(1, 2).reshape(batch, length, -1)
 
 

@@ -31,7 +31,7 @@ class Network(keras.Layer):
         stored: StoredModel,
         template: Template,
         *,
-        dtype: str | None = None,
+        dtype: str = "float32",
         lora: Lora = _NO_LORA,
         quantize: str | None = None,
         remat: bool = False,
@@ -39,7 +39,6 @@ class Network(keras.Layer):
     ) -> None:
         super().__init__(name="network", dtype="float32")
         chosen = kernels.for_backend()
-        dtype = dtype or chosen.default_dtype
         frozen = frozen or bool(lora)
         policy = dtype if frozen or dtype == "float32" else f"mixed_{dtype}"
         self.stored, self.lora, self.quantization = stored, lora, quantize

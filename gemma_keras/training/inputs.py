@@ -43,7 +43,7 @@ def prepare(
     return stored, data
 
 
-def network_for(stored: StoredModel, template: Template, tuning: TuningConfig, dtype: str | None) -> Network:
+def network_for(stored: StoredModel, template: Template, tuning: TuningConfig, dtype: str) -> Network:
     """The network to train, with no weights loaded yet."""
     lora = stored.choose_lora(tuning)
     return Network(stored, template, dtype=dtype, lora=lora, quantize=tuning.quantize, remat=tuning.remat)

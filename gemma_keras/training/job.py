@@ -13,7 +13,7 @@ from gemma_keras.config import VALIDATION_SAMPLES, TrainSettings, TuningConfig
 from gemma_keras.data.template import Template, translation_prefix
 from gemma_keras.data.training_set import TrainingSet
 from gemma_keras.errors import UserError
-from gemma_keras.model import devices, kernels
+from gemma_keras.model import devices, kernels, precision
 from gemma_keras.model.stored import StoredModel
 from gemma_keras.text.languages import spell_directions
 from gemma_keras.training import inputs
@@ -93,7 +93,6 @@ def resolve(
             "--early_stopping needs validation data. Pass --validation_data, or text with a --validation_fraction."
         )
     lora = stored.choose_lora(settings.tuning)
-    dtype = settings.model.dtype or earlier_flags.get("dtype") or backend.default_dtype
 
     def rows_an_update(rows: int) -> int:
         replicas = settings.devices.shape[0] if settings.devices.shape else jax.device_count()
@@ -122,8 +121,11 @@ def resolve(
     validations = min(max(steps // 50, steps // steps_an_epoch, 1), 10)
     # One pair for each 25 trained on keeps the verdict, which translates each twice, near a tenth of the run.
     sample_pairs = max(min(int(steps / steps_an_epoch * len(data.train) / 25), 500), 32 * len(template.directions))
-    # A trained weight comes with a gradient and AdamW's two moments, all in float32.
-    size = np.dtype(dtype).itemsize if lora else 16
+    replicas, split = devices.mesh_shape(settings.devices, batch_size)
+    tokens = batch_size // replicas * data.max_seq_len
+    dtype = settings.model.dtype or earlier_flags.get("dtype")
+    dtype = dtype or precision.for_training(backend, stored, settings.tuning, tokens=tokens, split=split)
+    size = np.dtype(dtype).itemsize if lora else precision.BYTES_A_TRAINED_WEIGHT
     chosen = {"dtype": dtype, "batch_size": batch_size, "epochs": epochs, "learning_rate": recipe.learning_rate}
     chosen |= _as_flags(template) | {
         "direction_temperature": batches.temperature if template.other_directions else None

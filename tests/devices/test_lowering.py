@@ -59,11 +59,11 @@ def test_no_step_has_a_host_callback_a_float32_product_or_all_the_logits(preset,
     check(lowered(function, *arguments), network.head.tiles.tokens, network.vocab_size)
 
     def prefill(decoder, weights, cache, *rest, real=step.prefill):
-        check(lowered(real, decoder, weights, cache, *rest), 0, network.vocab_size)
+        check(lowered(real.jitted(decoder.kernels), decoder, weights, cache, *rest), 0, network.vocab_size)
         return cache
 
-    def one_step(*arguments, real=step.step):
-        check(lowered(real, *arguments), ROWS, network.vocab_size)
+    def one_step(decoder, *rest, real=step.step):
+        check(lowered(real.jitted(decoder.kernels), decoder, *rest), ROWS, network.vocab_size)
         raise Lowered
 
     monkeypatch.setattr(step, "prefill", prefill)

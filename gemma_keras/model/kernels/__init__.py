@@ -3,9 +3,10 @@
 import jax
 
 from gemma_keras.model.kernels.cpu import CpuKernels
-from gemma_keras.model.kernels.reference import KEPT, Kernels, kept, wide_product
+from gemma_keras.model.kernels.gpu import GpuKernels
+from gemma_keras.model.kernels.reference import KEPT, Kernels, Work, kept, wide_product
 
-__all__ = ["KEPT", "Kernels", "for_backend", "kept", "wide_product"]
+__all__ = ["KEPT", "GpuKernels", "Kernels", "Work", "for_backend", "kept", "wide_product"]
 
 
 def for_backend() -> Kernels:
@@ -13,4 +14,6 @@ def for_backend() -> Kernels:
         from gemma_keras.model.kernels.tpu import TpuKernels  # Pallas is slow to import.
 
         return TpuKernels()
+    if jax.default_backend() == "gpu":
+        return GpuKernels.of(jax.local_devices()[0])
     return CpuKernels() if jax.default_backend() == "cpu" else Kernels()

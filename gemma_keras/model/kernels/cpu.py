@@ -8,17 +8,19 @@ import jax
 import jax.numpy as jnp
 
 from gemma_keras.model.head import Tiles
-from gemma_keras.model.kernels.reference import DecodingSizes, Kernels, kept, wide_product
+from gemma_keras.model.kernels.reference import DecodingSizes, Kernels, Work, kept, wide_product
 
 
 class CpuKernels(Kernels):
     accelerated = False
-    default_dtype = "float32"
     head_tiles = Tiles(columns=1024, tokens=768, step=64)  # A block of logits and its embeddings stay in the cache.
     decoding = DecodingSizes(rows=64, pack=128, keys=32, slots_a_row=192, steps=1, screens=True)
     query_block = 128
     # The default schedule holds a third more memory, and is no faster.
     training_compiler_options: ClassVar = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+
+    def default_dtype(self, work: Work) -> str:
+        return "float32"
 
     def loops(self, depth: int, saves_memory: bool) -> bool:
         """Outside a loop, XLA would do all that the backward pass recomputes early, and hold it all at once."""

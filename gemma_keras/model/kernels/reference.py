@@ -1,4 +1,4 @@
-"""The kernels in plain JAX. A GPU runs these, and every faster one is tested against them."""
+"""The kernels in plain JAX. Each device changes a few of them, and every change is tested against these."""
 
 import dataclasses
 import functools
@@ -26,6 +26,7 @@ class DecodingSizes(NamedTuple):
         slots_a_row: tokens of KV cache to keep for each row, if memory allows.
         steps: steps between visits to the host.
         screens: whether the vocabulary is screened in int8 before its likeliest tokens are scored exactly.
+        spans: the counts of keys for which a step has a program of its own, besides the one for any count.
     """
 
     rows: int
@@ -34,17 +35,40 @@ class DecodingSizes(NamedTuple):
     slots_a_row: int
     steps: int
     screens: bool
+    spans: tuple[int, ...] = ()
+
+
+class Work(NamedTuple):
+    """What a device is to do with a model.
+
+    Attributes:
+        training: whether it trains the model. If not, it decodes.
+        weights: how many the model has.
+        float32_bytes: an estimate of the memory that the work takes on each device in float32.
+    """
+
+    training: bool
+    weights: int
+    float32_bytes: float
 
 
 @dataclasses.dataclass(frozen=True)
 class Kernels:
     accelerated: ClassVar[bool] = True
-    default_dtype: ClassVar[str] = "bfloat16"
     head_tiles: ClassVar[Tiles] = Tiles(columns=8192, tokens=2048, step=512)
     decoding: ClassVar = DecodingSizes(rows=4096, pack=2048, keys=256, slots_a_row=1024, steps=8, screens=False)
     # Rows of `long_row` tokens or more attend in blocks of `query_block` queries.
     long_row, query_block = 2048, 512
-    training_compiler_options: ClassVar[dict[str, str]] = {}
+    training_compiler_options: ClassVar[dict[str, Any]] = {}
+    decoding_compiler_options: ClassVar[dict[str, Any]] = {}
+
+    def default_dtype(self, work: Work) -> str:
+        """The dtype to use where neither the user nor a resumed run names one."""
+        return "bfloat16"
+
+    def keys_at_a_time(self, batch: int, length: int, keys: int) -> int:
+        """How many of each row's cached `keys` attention reads in one go, for `[batch, length]` queries."""
+        return min(max(self.decoding.keys, length), keys)
 
     def loops(self, depth: int, saves_memory: bool) -> bool:
         """Whether the blocks run as a loop. That compiles one block, but copies each one's weights and activations.
