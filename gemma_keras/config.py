@@ -357,6 +357,7 @@ class ServeConfig(Settings):
     allow_no_key: bool = setting(False, "Listen beyond this machine with no key, so that anyone there can use it.")
     max_request_bytes: int = setting(5_000_000, "A larger request is answered with 413.", at_least=1)
     max_queue: int = setting(10_000, "The most lines or segments that wait; past it, 429.", at_least=1)
+    suggestions: str | None = setting(None, "A .jsonl file to keep people's corrections in. It turns on /suggest.")
 
 
 class ExportConfig(Settings):

@@ -12,6 +12,7 @@ from gemma_keras.inference.translation import Pipeline
 from gemma_keras.services import artifacts
 from gemma_keras.serving import access
 from gemma_keras.serving.app import create_app
+from gemma_keras.serving.corrections import Corrections
 from gemma_keras.serving.worker import Worker
 
 logger = logging.getLogger(__name__)
@@ -28,11 +29,14 @@ def serve(
     # The address is taken first, so that a wrong one fails at once. Nothing listens on it until the model is warm.
     with access.bind(config) as socket:
         guard = access.Guard.of(config, socket)
+        corrections = Corrections(config.suggestions) if config.suggestions else None
         with artifacts.start_if_needed(wandb, "serve", model, decoding) as tracker:
-            loaded = loading.load(artifacts.fetch(model, tracker), prompt, devices)
+            loaded = loading.load(artifacts.fetch(model, tracker), prompt, devices, gains_memory=bool(corrections))
+        if corrections:
+            loaded = corrections.attached_to(loaded)
         logger.info("Compiling the searches.")
         with Worker(functools.partial(Pipeline, loaded, decoding), config.max_queue) as worker:
-            app = create_app(loaded, worker, guard, config)
+            app = create_app(loaded, worker, guard, config, corrections)
             # Its access log would hold the texts and the keys that callers put in a query.
             server = uvicorn.Server(uvicorn.Config(app, access_log=False, log_level="error", lifespan="off"))
             socket.listen()

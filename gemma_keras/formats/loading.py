@@ -120,14 +120,15 @@ def load(
     frozen: bool = True,
     remat: bool = False,
     one_direction: bool = False,
+    gains_memory: bool = False,
 ) -> LoadedModel:
     """The one loader: a run as it was trained, with its adapters apart from their base, or any other model as it is.
 
     It loads onto `mesh`, or without one onto the current `keras.distribution`. With `one_direction`, the settings
-    must choose just one.
+    must choose just one. With `gains_memory`, it is prompted as if it had a `--memory`.
     """
     stored = open_model(config)
-    template, directions = prompting(stored, prompt)
+    template, directions = prompting(stored, prompt, gains_memory=gains_memory)
     if one_direction:
         only_direction(directions)
     own = stored.resources([*template.directions, *directions])
@@ -175,13 +176,15 @@ def as_it_is(network: Network, resources: Resources) -> LoadedModel:
     return LoadedModel(network=network, tuned=network.stored.tuned, resources=resources, max_seq_len=length)
 
 
-def prompting(stored: StoredModel, prompt: PromptConfig) -> tuple[Template, tuple[Direction, ...]]:
+def prompting(
+    stored: StoredModel, prompt: PromptConfig, *, gains_memory: bool = False
+) -> tuple[Template, tuple[Direction, ...]]:
     """The template to translate with, and the directions that the settings ask for."""
     if stored.template:
         return stored.template.with_task(prompt.task), stored.template.directions_for(prompt, stored.location)
     if stored.translator:  # It would translate any match or term that its prompt showed.
         prompt = dataclasses.replace(prompt, matches=None, glossary=None)
-    elif prompt.memory and prompt.matches is None:
+    elif (prompt.memory or gains_memory) and prompt.matches is None:
         prompt = dataclasses.replace(prompt, matches=1)  # An untuned model takes a match as one more example.
     template = stored.template_for(prompt)
     return template, template.directions

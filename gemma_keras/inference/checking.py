@@ -13,6 +13,17 @@ from gemma_keras.text.memory import Match
 from gemma_keras.text.segment import Checked, Problem
 
 
+def has_codes_of(source: str, text: str, language: str) -> bool:
+    """Whether a person's translation into `language` has the codes of its source.
+
+    An ICU message has its own language's branches, and so repeats a code more or less often.
+    """
+    if not icu.find(source):
+        return codes.are_kept(source, text)
+    ours, theirs = ({choice.variable for choice in icu.find(each)} for each in (source, text))
+    return ours == theirs and icu_plurals.is_complete(text, language) and not codes.disagree(source, text)
+
+
 class Checker:
     """Makes the requests for pieces of text, and judges what comes back. Each piece is the source of a pair."""
 
@@ -38,8 +49,12 @@ class Checker:
 
     def remembered(self, pair: Pair) -> Checked | None:
         """The memory's exact match, unless it breaks the codes or the glossary."""
-        match = self._model.resources.memory(self._template.direction_of(pair)).exact(pair.source, pair.context)
-        if not match or not self._fits(pair, match.target) or self._missed(pair, match.target):
+        direction = self._template.direction_of(pair)
+        match, language = (
+            self._model.resources.memory(direction).exact(pair.source, pair.context),
+            direction.target_lang,
+        )
+        if not match or not has_codes_of(pair.source, match.target, language) or self._missed(pair, match.target):
             return None
         return Checked(match.target, "memory", problems=[Problem.DISPUTED] if match.disputed else [])
 
@@ -102,14 +117,6 @@ class Checker:
             if codes.are_kept(pair.source, other.text) or not self.translates(pair)
         ]
         return Checked(text, problems=list(problems), alternatives=others)
-
-    def _fits(self, pair: Pair, text: str) -> bool:
-        """An ICU message has its own language's branches, and so repeats a code more or less often."""
-        if not icu.find(pair.source):
-            return codes.are_kept(pair.source, text)
-        ours, theirs = ({choice.variable for choice in icu.find(each)} for each in (pair.source, text))
-        is_complete = icu_plurals.is_complete(text, self._template.direction_of(pair).target_lang)
-        return ours == theirs and is_complete and not codes.disagree(pair.source, text)
 
     def _missed(self, pair: Pair, text: str) -> list[Term]:
         glossary = self.glossary(pair)

@@ -249,14 +249,12 @@ class Pipeline:
         return self.model.network.template.direction_of(pair)
 
     def _in_pieces(self, match: tuple[str, str], pair: Pair) -> list[Match]:
-        """An earlier pair, cut up as its source would be. It stays whole if its two sides do not fall apart alike."""
         source, target = map(str.strip, match)
         if not (source and target):
             return []
-        direction, longest = self._direction(pair), self.model.long_source
-        sources = segments.split(source, direction.source_lang, longest).pieces
-        targets = segments.split(target, direction.target_lang, 0 if len(source) > longest else len(target)).pieces
-        return list(map(Match, sources, targets)) if len(sources) == len(targets) else [Match(source, target)]
+        return [
+            Match(*each) for each in segments.aligned(source, target, self._direction(pair), self.model.long_source)
+        ]
 
     def _remembered(self, pair: Pair) -> Checked | None:
         return self._checker.remembered(pair) if self._reuse else None
@@ -271,7 +269,9 @@ class Pipeline:
             self._retries.append(retry)
 
     def _finish(self, attempt: _Attempt, draft: Translation) -> None:
+        confidence = _confidence([draft])
         checked = self._checker.finished(attempt.pair, draft)
+        checked = checked._replace(confidence=confidence, unsure=confidence < self.model.unsure_under)
         del self._by_key[attempt.key]
         for piece in attempt.waiting:
             piece.task.outputs.append(draft)

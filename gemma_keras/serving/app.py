@@ -1,6 +1,7 @@
 """LibreTranslate's routes. Their fields, status codes and errors are its own, so that its clients work unchanged."""
 
 import asyncio
+import logging
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
@@ -19,16 +20,18 @@ from gemma_keras.config import ServeConfig
 from gemma_keras.errors import UserError
 from gemma_keras.inference.translation import Task, as_pair, ranked
 from gemma_keras.model.loaded import LoadedModel
-from gemma_keras.serving import language_codes, page
+from gemma_keras.serving import corrections, details, language_codes, page
 from gemma_keras.serving.access import Guard
+from gemma_keras.serving.corrections import Corrections
 from gemma_keras.serving.fields import Fields
 from gemma_keras.serving.files import FileRoutes
 from gemma_keras.serving.worker import Busy, Worker, log_failure
 from gemma_keras.text import icu
 from gemma_keras.text.languages import Direction
-from gemma_keras.text.segment import Checked, Segment
+from gemma_keras.text.segment import Segment
 from gemma_keras.text.segments import Pieces
 
+logger = logging.getLogger(__name__)
 Handler = Callable[[Request], Awaitable[Any]]
 
 # A line without the white space around it.
@@ -37,8 +40,10 @@ _WHOLE = re.compile(r"\S(?:.*\S)?", re.DOTALL)
 _DETECTED_CHARACTERS, _MOST_ALTERNATIVES = 5000, 16
 
 
-def create_app(model: LoadedModel, worker: Worker, guard: Guard, config: ServeConfig) -> Starlette:
-    api = _Api(model, worker, guard, config)
+def create_app(
+    model: LoadedModel, worker: Worker, guard: Guard, config: ServeConfig, kept: Corrections | None = None
+) -> Starlette:
+    api = _Api(model, worker, guard, config, kept)
     files = FileRoutes(model.directions, api._fields, api._direction, api._translated)
     gets: dict[str, Handler] = {
         **page.routes(),
@@ -51,6 +56,7 @@ def create_app(model: LoadedModel, worker: Worker, guard: Guard, config: ServeCo
         "/translate": api.translate,
         "/translate_file": files.translate,
         "/detect": api.detect,
+        "/suggest": api.suggest,
     }
     routes = [
         Route(path, _guarded(handler, guard), methods=[method])
@@ -87,8 +93,11 @@ async def _refusal(_: Request, error: Any) -> Response:
 
 
 class _Api:
-    def __init__(self, model: LoadedModel, worker: Worker, guard: Guard, config: ServeConfig) -> None:
+    def __init__(
+        self, model: LoadedModel, worker: Worker, guard: Guard, config: ServeConfig, kept: Corrections | None
+    ) -> None:
         self._model, self._worker, self._guard, self._config = model, worker, guard, config
+        self._corrections = kept
         for memory in model.resources.memories.values():
             memory.matches("", model.network.template.matches)  # This builds its index.
 
@@ -104,6 +113,7 @@ class _Api:
             "apiKeys": keyed,
             "keyRequired": keyed,
             "charLimit": -1,
+            "suggestions": bool(self._corrections),
             "filesTranslation": True,
             "supportedFilesFormat": sorted(documents.SUFFIXES),
             "directions": [list(direction) for direction in self._model.directions],
@@ -127,21 +137,58 @@ class _Api:
         def answer(segments: list[Segment], fill: Callable[[list[str]], str]) -> dict[str, Any]:
             tasks = [done[segment] for segment in segments]
             best, *others = dict.fromkeys(
-                fill([ranked(_result(task), rank) for task in tasks]) for rank in range(n_best)
+                fill([ranked(details.result_of(task), rank) for task in tasks]) for rank in range(n_best)
             )
             found: dict[str, Any] = {"translatedText": best}
             if detected:
                 found["detectedLanguage"] = detected
             if alternatives:
                 found["alternatives"] = others
-            if fields.get("details"):
-                found["details"] = self._details(tasks)
+            if fields.is_on("details"):
+                found["details"] = details.of_text(tasks, self._model)
             return found
 
         answers = await run_in_threadpool(lambda: [answer(segments, fill) for segments, fill in parsed])
         if isinstance(fields["q"], list):
             return {name: [each[name] for each in answers] for name in answers[0]}
         return answers[0]
+
+    async def suggest(self, request: Request) -> Any:
+        fields = await self._fields(request)
+        if not self._corrections:
+            raise HTTPException(403, "Suggestions are disabled on this server.")
+        source, target = fields.text("q"), fields.text("s")
+        direction, _ = self._direction(fields, [source])
+        if direction not in self._model.directions:
+            raise UserError("q is in the target language already, so there is no translation to correct.")
+        pairs = await run_in_threadpool(self._corrected_lines, source, target, direction)
+        try:
+            await run_in_threadpool(self._corrections.add, pairs, direction)
+        except UserError as error:
+            logger.error("%s", error)
+            raise HTTPException(500, "Cannot store the correction: the server's log says why") from None
+        return {"success": True}
+
+    def _corrected_lines(self, source: str, target: str, direction: Direction) -> list[tuple[str, str]]:
+        """Each line with its correction, since each is translated and looked up alone."""
+        sources, targets = map(self._segment_pattern(source).findall, (source, target))
+        if not (sources and targets):
+            raise UserError(f"missing {'s' if sources else 'q'} parameter")
+        if len(sources) != len(targets):
+            raise UserError(
+                f"the source and the correction have {len(sources):,} and {len(targets):,} lines. "
+                "Lines are translated one by one, so give each its own."
+            )
+        if len(sources) > self._config.max_queue:
+            raise HTTPException(413, f"Invalid request: the limit is {self._config.max_queue:,} lines. Split it.")
+        pairs = list(zip(sources, targets, strict=True))
+        for pair in pairs:
+            corrections.check(*pair, self._model, direction)
+        return pairs
+
+    def _segment_pattern(self, text: str) -> re.Pattern[str]:
+        """Lines go one by one, as in `translate`, but not those of a prompt or of an ICU message."""
+        return _LINE if self._model.network.template.translates and not icu.find(text) else _WHOLE
 
     async def _fields(self, request: Request) -> Fields:
         fields = await Fields.read(request, self._config.max_request_bytes)
@@ -161,8 +208,7 @@ class _Api:
         if form == "html":
             document = documents.parse(text.encode(), "q", direction, form="html", encoding="utf-8")
             return document.segments, lambda translations: document.filled(translations).decode()
-        # Lines go one by one, as in `translate`, but not those of a prompt or of an ICU message.
-        pattern = _LINE if self._model.network.template.translates and not icu.find(text) else _WHOLE
+        pattern = self._segment_pattern(text)
 
         def fill(translations: list[str]) -> str:
             left = iter(translations)
@@ -197,28 +243,3 @@ class _Api:
             raise HTTPException(413, f"Invalid request: {error}") from None
         finally:
             hung_up.cancel()
-
-    def _details(self, tasks: Sequence[Task]) -> dict[str, list[Any]]:
-        """The terms and the matches that a text used, why it may need a look, and each segment's own details."""
-        template = self._model.network.template
-        terms, matches, results = [], [], list(map(_result, tasks))
-        for task, result in zip(tasks, results, strict=True):
-            memory = self._model.resources.memory(template.direction_of(task.pair))
-            terms += [{"source": t.source, "targets": t.targets, "met": t not in result.missed} for t in result.terms]
-            for place, piece in enumerate(task.split.pieces):
-                count = 1 if task.parts[place].made_by == "memory" else template.matches
-                matches += [match._asdict() for match in memory.matches(piece, count, task.pair.context)]
-        return {
-            "terms": terms,
-            "matches": matches,
-            "problems": sorted({problem for result in results for problem in result.problems}),
-            "segments": [
-                {"text": each.text, "made_by": each.made_by, "confidence": each.confidence, "problems": each.problems}
-                for each in results
-            ],
-        }
-
-
-def _result(task: Task) -> Checked:
-    """A text that is in the target language already has no result, and stays as its writer left it."""
-    return task.result or Checked(task.pair.source, "person")

@@ -43,6 +43,9 @@ class Fields(dict[str, Any]):
         value = self.required(name)
         return [_checked(each, name) for each in (value if isinstance(value, list) else [value])]
 
+    def is_on(self, name: str) -> bool:
+        return str(self.get(name) or "").lower() not in ("", "0", "false")
+
     def count(self, name: str) -> int:
         try:
             return max(int(self.get(name) or 0), 0)

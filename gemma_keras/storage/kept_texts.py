@@ -55,16 +55,17 @@ def parsed(record: Any, origin: str) -> KeptText:
     )
 
 
+def from_line(line: str | bytes, origin: str) -> KeptText:
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError):
+        record = None
+    return parsed(record, origin)
+
+
 def read(path: Path) -> list[KeptText]:
-    found = []
-    for number, line in enumerate((sync_lock.content_of(path) or b"").split(b"\n"), 1):
-        if line.strip():
-            try:
-                record = json.loads(line)
-            except (ValueError, RecursionError):
-                record = None
-            found.append(parsed(record, f"{path}:{number}"))
-    return found
+    lines = enumerate((sync_lock.content_of(path) or b"").split(b"\n"), 1)
+    return [from_line(line, f"{path}:{number}") for number, line in lines if line.strip()]
 
 
 def add(path: Path, texts: Iterable[KeptText]) -> None:
@@ -82,11 +83,12 @@ def add(path: Path, texts: Iterable[KeptText]) -> None:
     ]
     if new:
         old = (sync_lock.content_of(path) or b"").rstrip()
-        disk.Disk(path).write(b"\n".join([*filter(None, [old]), *map(_line, new), b""]))
+        disk.Disk(path).write(b"\n".join([*filter(None, [old]), *map(as_line, new), b""]))
 
 
-def _line(kept: KeptText) -> bytes:
-    fields: dict[str, Any] = kept._asdict()
+def as_line(kept: KeptText, first: str = "source") -> bytes:
+    """The record as JSON, which starts with the field `first`."""
+    fields: dict[str, Any] = {first: None} | kept._asdict()
     for side in ("source", "target"):
         if len(fields[side]) == 1:
             fields[side] = fields[side][0]

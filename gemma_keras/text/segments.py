@@ -57,6 +57,13 @@ def split(source: str, language: str, longest: int, *, counts: bool = False) -> 
     return Pieces([piece for part in parts for piece in part.pieces], join)
 
 
+def aligned(source: str, target: str, direction: languages.Direction, longest: int) -> list[tuple[str, str]]:
+    """A pair, cut up as its source would be. It stays whole if its two sides do not fall apart alike."""
+    sources = split(source, direction.source_lang, longest).pieces
+    targets = split(target, direction.target_lang, 0 if len(source) > longest else len(target)).pieces
+    return list(zip(sources, targets, strict=True)) if len(sources) == len(targets) else [(source, target)]
+
+
 def _branches(source: str, choice: icu.Choice, language: str, longest: int, counts: bool) -> Pieces:
     edges = [choice.span[0], *itertools.chain(*choice.branches), choice.span[1]]
     skeleton = [source[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]

@@ -1,9 +1,20 @@
 import contextlib
+import dataclasses
 
 import pytest
 import requests
+from starlette.testclient import TestClient
 
+from gemma_keras.config import DecodeConfig, ModelConfig, PromptConfig, ServeConfig
+from gemma_keras.formats import loading
+from gemma_keras.inference.translation import Pipeline
+from gemma_keras.serving.access import Guard
+from gemma_keras.serving.app import create_app
+from gemma_keras.serving.corrections import Corrections
+from gemma_keras.serving.worker import Worker
+from gemma_keras.text.languages import Direction
 from tests.commands_run import finish, start, write_tsv
+from tests.inference.scripted import answer_with
 
 FLAGS = ("--directions=en:fr,fr:en,en:pt-BR", "--max_new_tokens=6", "--beam_size=2", "--decode_batch_size=8")
 
@@ -56,3 +67,47 @@ def server(serving):
     with serving("--max_request_bytes=100000", "--max_queue=3000") as client:
         yield client
     assert "failed" not in client.log
+
+
+class ScriptedClient(TestClient):
+    """Calls an app in this process. `prompts` are those that its model was given."""
+
+    def call(self, route, status=200, **fields):
+        response = self.post(route, json={"source": "en", "target": "fr"} | fields)
+        assert response.status_code == status, response.text
+        return response.json()
+
+    def translate(self, q, **fields):
+        return self.call("translate", q=q, **fields)["translatedText"]
+
+    def suggest(self, q, s, status=200, **fields):
+        return self.call("suggest", status, q=q, s=s, **fields)
+
+
+@pytest.fixture(scope="session")
+def two_way_model(preset):
+    loaded = loading.load(
+        ModelConfig(model=str(preset("gemma1"))), PromptConfig(directions="en:fr,fr:en"), gains_memory=True
+    )
+    resources = loaded.resources.extended(Direction(), memory={"Hello": "Salut"}, glossary={"cat": "matou"})
+    return dataclasses.replace(loaded, resources=resources)
+
+
+@pytest.fixture
+def scripted_server(two_way_model, monkeypatch):
+    """A server that compiles nothing. Its model writes the last line of its prompt in capitals."""
+
+    @contextlib.contextmanager
+    def run(**settings):
+        prompts, config = [], ServeConfig(**settings)
+        answer_with(monkeypatch, lambda prompt: prompts.append(prompt) or prompt.splitlines()[-1].upper())
+        monkeypatch.setattr(Pipeline, "warm_up", lambda _: None)
+        corrections = Corrections(config.suggestions) if config.suggestions else None
+        model = corrections.attached_to(two_way_model) if corrections else two_way_model
+        with Worker(lambda: Pipeline(model, DecodeConfig(decode_batch_size=8)), config.max_queue) as worker:
+            app = create_app(model, worker, Guard(config.api_key or "", local=True), config, corrections)
+            with ScriptedClient(app, "http://localhost") as client:
+                client.prompts = prompts
+                yield client
+
+    return run

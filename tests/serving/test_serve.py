@@ -157,9 +157,12 @@ def test_bodies_that_do_not_parse_and_unknown_routes_get_json_errors(server):
 def test_details_say_who_made_each_segment_and_how_sure_it_is(server):
     answer = server.translate("Hello\nA dog.", details=1)
     remembered, made = answer["details"]["segments"]
-    assert remembered == {"text": "Salut", "made_by": "memory", "confidence": 1, "problems": []}
+    wanted = {"source": "Hello", "text": "Salut", "made_by": "memory", "confidence": 1, "needs_a_look": False}
+    assert wanted.items() <= remembered.items()
+    assert [each["confidence"] for each in made["sentences"]] == [answer["details"]["confidence"]]
+    assert "details" not in server.call("translate?q=Hello&source=en&target=fr&details=0")
     assert (made["made_by"], f"Salut\n{made['text']}") == ("model", answer["translatedText"])
-    assert 0 < made["confidence"] < 1
+    assert 0 < made["confidence"] == answer["details"]["confidence"] < 1
 
 
 def test_a_file_comes_back_as_the_same_kind(server):

@@ -8,12 +8,13 @@ from typing import Any
 
 from gemma_keras.corpus.context import Reading
 from gemma_keras.corpus.files.input_file import InputFile
+from gemma_keras.corpus.formats.corrections import latest_pairs
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.corpus.tables.records import record_pairs
 from gemma_keras.documents import limits
 from gemma_keras.documents.keyed import json_file
 from gemma_keras.errors import UserError
-from gemma_keras.storage import kept_texts
+from gemma_keras.storage import correction_log, kept_texts
 
 _DECODER = json.JSONDecoder()
 _VALUE_START = re.compile(r"[^\s,\ufeff]")
@@ -23,15 +24,21 @@ _CHAT_KEYS = frozenset({"role", "from", "author"})
 
 def read(file: InputFile, reading: Reading) -> Iterator[Pair]:
     reading.note(file.name, "JSON records")
-    records = _records(file)
-    start = list(itertools.islice(records, 1))
-    read_records = _kept_pairs if any(kept_texts.is_one(record) for _, record in start) else record_pairs
-    for pair in read_records(file.name, itertools.chain(start, records), reading):
+    for pair in _pairs(file, reading):
         try:
             (pair.source + pair.target).encode()
         except UnicodeEncodeError:
             raise UserError(f"{pair.origin}: a \\uD800-\\uDFFF escape is half of a character. Remove it.") from None
         yield pair
+
+
+def _pairs(file: InputFile, reading: Reading) -> Iterable[Pair]:
+    if correction_log.is_one(file.peek()):
+        return latest_pairs(correction_log.parsed(b"".join(file.chunks()), file.name), reading)
+    records = _records(file)
+    start = list(itertools.islice(records, 1))
+    read_records = _kept_pairs if any(kept_texts.is_one(record) for _, record in start) else record_pairs
+    return read_records(file.name, itertools.chain(start, records), reading)
 
 
 def _kept_pairs(name: str, records: Iterable[tuple[str, Any]], reading: Reading) -> Iterator[Pair]:
