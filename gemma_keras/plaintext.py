@@ -48,7 +48,7 @@ def read_text(chunks: Iterable[bytes], name: str, named: str | None) -> Iterator
         if _BAD in text or "\0" in text:
             raise _not_text(text, name, line, stream.encoding, _NAME_THE_ENCODING)
         yield text
-        line += text.count("\n")
+        line += _line_ends(text)
         text = stream.read(_CHUNK_CHARACTERS)
 
 
@@ -99,6 +99,11 @@ def _open(chunks: Iterable[bytes], named: str | None, *, lines: bool) -> io.Text
 def _not_text(text: str, name: str, first_line: int, encoding: str, fix: str) -> UserError:
     # UTF-16 without a byte-order mark is valid UTF-8, and shows only by its zero bytes.
     before, bad, _ = text.partition(_BAD if _BAD in text else "\0")
-    line = first_line + before.count("\n")
+    line = first_line + _line_ends(before)
     cause = f"this line is not valid {encoding}" if bad == _BAD else f"a NUL character, so this is not {encoding} text"
-    return UserError(f"{name}:{line}: {cause}. {fix}")
+    cause = f"{name}:{line}: {cause}."
+    return UserError(f"{cause} {fix}", without_flags=f"{cause} Open the file in an editor, and save it as UTF-8.")
+
+
+def _line_ends(text: str) -> int:
+    return text.count("\n") or text.count("\r")

@@ -76,7 +76,8 @@ class File(abc.ABC):
         # An editor that saves as UTF-8 leaves the old declaration, and following it would garble every accent.
         sample = next((chunk for chunk in self.chunks() if not chunk.isascii()), b"").decode("utf-8", "replace")
         if not sample[:-1].isascii() and "\ufffd" not in sample[:-1] and not sample.startswith("\ufeff"):
-            raise UserError(f"{self.name} declares {declared}, but looks like UTF-8. If it is, pass --encoding=utf-8.")
+            cause = f"{self.name} declares {declared}, but looks like UTF-8. If it is,"
+            raise UserError(f"{cause} pass --encoding=utf-8.", without_flags=f"{cause} make it declare UTF-8.")
         # What is labelled Latin-1 nearly always holds Windows's curly quotes too.
         return "cp1252" if declared == "iso8859-1" else declared
 

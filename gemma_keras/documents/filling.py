@@ -25,6 +25,13 @@ class LanguageError(UserError):
     """A sound file in other languages than those asked for."""
 
 
+def other_source(cause: str, source: str) -> LanguageError:
+    return LanguageError(
+        f"{cause} Pass --source_lang={source}.",
+        without_flags=f"{cause} Choose a direction from {source}, or mend the language that the file names.",
+    )
+
+
 @dataclasses.dataclass(frozen=True)
 class Filler:
     """Translates the texts of `file`. White space around a text stays, and so does a text with no words.
@@ -112,16 +119,15 @@ class Filler:
         """
         name, (source_lang, target_lang) = self.file.name, self.direction
         if source and languages.parse(source) and not _is_form_of(source, source_lang):
-            raise LanguageError(
-                f"{name} has {source} as its source, and not {source_lang}. Pass --source_lang={source}."
-            )
+            raise other_source(f"{name} has {source} as its source, and not {source_lang}.", source)
         if not target or not languages.parse(target):
             return True
         serves = languages.fit(target, target_lang) > 0 and languages.script(target) == languages.script(target_lang)
         if translated and not serves:
+            cause = f"{name} holds translations into {target}, so it cannot be filled with {target_lang}."
             raise LanguageError(
-                f"{name} holds translations into {target}, so it cannot be filled with {target_lang}. "
-                f"Pass --target_lang={target}, or start from a file with no translations."
+                f"{cause} Pass --target_lang={target}, or start from a file with no translations.",
+                without_flags=f"{cause} Choose a direction into {target}, or start from a file with no translations.",
             )
         return not serves
 

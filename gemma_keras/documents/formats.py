@@ -81,19 +81,25 @@ def choose(file: File, asked: str | None) -> Format:
         if root or form.flag == "qt":
             form = next((each for each in BY_FLAG.values() if root in each.roots.split()), None)
     if form is None and (_is_code(file.name, file.head(512)) or format_of(file.name) == "qt"):
-        raise MismatchError(
+        cause = (
             f"{file.name} is source code, which would not run once translated. Move its messages to a locale file, "
-            "such as JSON or .po, and translate that. If it is an HTML template, pass --input_format=html. If it is "
-            "lines of text, pass --input_format=lines."
+            "such as JSON or .po, and translate that."
+        )
+        raise MismatchError(
+            f"{cause} If it is an HTML template, pass --input_format=html. If it is lines of text, pass "
+            "--input_format=lines.",
+            without_flags=cause,
         )
     if form is None:
         raise MismatchError(
             f"{file.name} is not in a format that can be written back. Those are: {', '.join(BY_FLAG)} "
             f"({' '.join(SUFFIXES)}). If it is one of them, name it with --input_format; --input_format=lines "
-            "translates every line as it stands."
+            "translates every line as it stands.",
+            without_flags=f"{file.name} does not hold what its name stands for, such as Android's strings in an .xml "
+            "file. Give it the suffix of its own format, or copy its texts into a .txt file.",
         )
     if form.keyed and file.head(6) == b"bplist":
-        raise MismatchError(f"{file.name} was compiled by Xcode. Pass the project's own file, which is text.")
+        raise MismatchError(f"{file.name} was compiled by Xcode. Use the project's own file, which is text.")
     if form.keyed and not asked:
         function("keyed.settings.refuse")(file, form)
     return form

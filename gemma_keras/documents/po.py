@@ -261,7 +261,8 @@ def messages_in(lines: Iterable[str], file: File) -> Iterator[PoEntry]:
         if message and not line.startswith("#"):
             in_plural = "msgid_plural" in message.strings and line not in message.strings
             if not (keyword in _MAY_FOLLOW[line] if line in _MAY_FOLLOW else in_plural):
-                raise _broken(file.name, index)
+                lacks_msgstr = starts_one and keyword in ("msgid", "msgid_plural")
+                raise _broken(file.name, message.spans[keyword].start if lacks_msgstr else index)
             keyword, origin = line, f"{file.name}:{index + 1}"
             message.strings[keyword], message.spans[keyword] = _unescaped(text, origin, encoding), span
     if message and keyword:

@@ -180,7 +180,7 @@ def test_a_po_entry_knows_its_line_after_strings_of_several_lines(write):
     assert [pair.origin for pair in gemma_keras.read_pairs("a.po")] == ["a.po:4", "a.po:10"]
 
 
-@pytest.mark.parametrize("entries", ['msgid "Hi"\nmsgstr "Salut\n', 'msgid "Hi"\nmsgid "Hi"\n'])
-def test_a_broken_po_names_its_line(entries, write, read):
-    with pytest.raises(UserError, match=r"a\.po:5: this is not gettext"):
+@pytest.mark.parametrize(("entries", "line"), [('msgid "Hi"\nmsgstr "Salut\n', 5), ('msgid "Hi"\nmsgid "Hi"\n', 4)])
+def test_a_broken_po_names_its_line(entries, line, write, read):
+    with pytest.raises(UserError, match=rf"a\.po:{line}: this is not gettext"):
         read(write("a.po", catalogue(entries)))

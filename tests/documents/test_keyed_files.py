@@ -254,7 +254,7 @@ def test_messages_that_resemble_settings_are_translated(name, content):
         ("en.xcstrings", '{"sourceLanguage": "en.", "strings": {}}', "which is no language"),
         ("en.php", "<?php echo 'Hello';", "is a program"),
         ("en.php", "<?php return ['a' => 'b'] + more();", "is a program"),
-        ("en.php", "<?php return [\n'a' => 'b'\n'c' => 'd'];", "en.php:3: this is not valid PHP"),
+        ("en.php", "<?php return [\n'a' => 'b'\n'c' => 'd'];", "en.php:2: this is not valid PHP"),
         ("en.jsonc", '{\n/* a\nb */ "a": , }', "en.jsonc:3: this is not valid JSON"),
     ],
 )

@@ -11,7 +11,7 @@ from gemma_keras.corpus.files.input_file import InputFile
 from gemma_keras.corpus.formats.corrections import latest_pairs
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.corpus.tables.records import record_pairs
-from gemma_keras.documents import limits
+from gemma_keras.documents import limits, mistakes
 from gemma_keras.documents.keyed import json_file
 from gemma_keras.errors import UserError
 from gemma_keras.storage import correction_log, kept_texts
@@ -102,7 +102,8 @@ def _values(text: str, name: str, line: int, deepest: int = limits.NESTING) -> I
         except RecursionError:
             raise limits.too_deep(origin) from None
         except ValueError as error:
-            line += text.count("\n", start, getattr(error, "pos", start))
+            mistake = mistakes.in_json(text[start:], getattr(error, "pos", start) - start, getattr(error, "msg", ""))
+            line += mistake.line - 1
             cause = json_file.cause_of(error)
             raise UserError(f"{name}:{line}: this record is not valid JSON ({cause}). Mend or remove it.") from None
         # Few records have enough brackets to pass the limit, and only those are walked.

@@ -4,7 +4,7 @@ import functools
 import json
 import re
 
-from gemma_keras.documents import limits
+from gemma_keras.documents import limits, mistakes
 from gemma_keras.documents.keyed.base import C_COMMENT, KeyedFile
 from gemma_keras.documents.keyed.fields import Field
 from gemma_keras.documents.syntax import Syntax
@@ -84,8 +84,8 @@ def _tree(text: str, name: str) -> Field:
     except RecursionError:
         raise limits.too_deep(name) from None
     except ValueError as error:
-        origin = f"{name}:{getattr(error, 'lineno', 1)}"
-        raise UserError(f"{origin}: this is not valid JSON ({cause_of(error)}). Mend it.") from None
+        line, advice = mistakes.in_json(strict, getattr(error, "pos", 0), getattr(error, "msg", ""))
+        raise UserError(f"{name}:{line}: this is not valid JSON ({cause_of(error)}). {advice}.") from None
     around: list[Field] = []
     top: list[Field] = []
     for token in _TOKEN.finditer(strict):
@@ -102,8 +102,7 @@ def _tree(text: str, name: str) -> Field:
             field.children, field.separator = [], ","
             around.append(field)
             if len(around) > limits.NESTING:
-                line = text.count("\n", 0, field.start) + 1
-                raise limits.too_deep(f"{name}:{line}")
+                raise limits.too_deep(f"{name}:{mistakes.line_at(text, field.start)}")
         field.text, field.is_null = _decoded(value) if value.startswith('"') else None, value == "null"
     return top[0]
 
@@ -124,7 +123,7 @@ def cause_of(error: ValueError) -> str:
 
 
 def _blanked(found: re.Match[str]) -> str:
-    return re.sub(r"[^\n]", " ", found[0]) if found["blank"] else found[0]
+    return re.sub(r"[^\r\n]", " ", found[0]) if found["blank"] else found[0]
 
 
 def _decoded(string: str) -> str:

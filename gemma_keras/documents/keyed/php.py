@@ -33,10 +33,11 @@ class PhpFile(KeyedFile):
         start = self.after(_PREAMBLE, 0)
         root = self._array("", start, start, 0) if start and _OPENING.match(self.text, start) else None
         if root is None or not _ENDING.match(self.text, root.end):
-            raise MismatchError(
+            cause = (
                 f"{self.name} is a program, and not a language file, which only returns an array of strings. "
-                "Move its texts into such a file. If it is an HTML template, pass --input_format=html."
+                "Move its texts into such a file."
             )
+            raise MismatchError(f"{cause} If it is an HTML template, pass --input_format=html.", without_flags=cause)
         return root
 
     def spelt(self, field: Field, text: str) -> str:
@@ -49,7 +50,7 @@ class PhpFile(KeyedFile):
 
     def _array(self, name: str | int, start: int, opening: int, depth: int) -> Field:
         if depth > limits.NESTING:
-            raise limits.too_deep(self.name)
+            raise limits.too_deep(f"{self.name}:{self.line_at(opening)}")
         first, closing = self.after(_OPENING, opening), "]" if self.text[opening] == "[" else ")"
         children: list[Field] = []
         position, index = self.after(_SPACE, first), 0
@@ -66,7 +67,7 @@ class PhpFile(KeyedFile):
             if self.text.startswith(",", position):
                 position = self.after(_SPACE, position + 1)
             elif not self.text.startswith(closing, position):
-                raise self.error(position, f"this is not valid PHP. Look for a missing comma or {closing}")
+                raise self.error(child.end, f"this is not valid PHP. Look for a missing comma or {closing}")
         return Field(name, start, position + 1, (first, position), children=children, separator=",")
 
     def _value(self, name: str | int, start: int, position: int, depth: int) -> Field:
@@ -76,6 +77,8 @@ class PhpFile(KeyedFile):
             array = self._array(name, start, position, depth + 1)
             if array.end == end:
                 return array
+            if self.text.startswith(("'", '"'), self.after(_SPACE, array.end)):
+                raise self.error(array.end, "this is not valid PHP. Put a comma after the array")
         field = Field(name, start, end, (position, end))
         value = self.value_of(field)
         field.text = _unescaped(value) if len(tokens) == 1 and tokens[0]["string"] else None
@@ -88,20 +91,24 @@ class PhpFile(KeyedFile):
     def _expression(self, position: int) -> list[re.Match[str]]:
         """The tokens from here to the comma, the arrow or the bracket that ends an expression."""
         tokens: list[re.Match[str]] = []
-        depth, start = 0, position
+        depth = 0
         while token := _TOKEN.match(self.text, position):
             is_end = depth == 0 and token[0] in (",", "=>", "]", ")", "}", ";")
             # The arrow of `fn ($n) => ...` is not a key's.
             if is_end and tokens and not (token[0] == "=>" and tokens[0][0] in ("fn", "static")):
                 return tokens
-            if (is_end and not tokens) or (tokens and tokens[-1]["string"] and (token["string"] or token[0].isalnum())):
+            if is_end and not tokens:
+                break
+            if tokens and tokens[-1]["string"] and (token["string"] or token[0][0].isalnum()):
+                # A string that lacks its last quote ends at the next one, so that a word follows it at once.
+                position = tokens[-1].end() if token["string"] else tokens[-1].start()
                 break
             depth += {"[": 1, "(": 1, "{": 1, "]": -1, ")": -1, "}": -1}.get(token[0], 0)
             tokens.append(token)
             position = self.after(_SPACE, token.end())
-        raise self.error(
-            position if token else start, "this is not valid PHP. Look for a bare quote or a missing comma"
-        )
+        if position == len(self.text):
+            raise self.error(len(self.text.rstrip()), "this is not valid PHP. The file ends too soon. Close its arrays")
+        raise self.error(position, "this is not valid PHP. Look for a bare quote or a missing comma")
 
 
 def _unescaped(string: str) -> str | None:

@@ -48,9 +48,13 @@ def refuse(file: File, form: Format) -> None:
     if form.flag == "php":
         base.kind_of(form).read(file)  # This refuses a program, which may lie among language files.
     if is_named_as_settings(file.name) or (not _is_among_locales(file.name) and _holds_settings(file, form)):
-        raise MismatchError(
+        cause = (
             f"{file.name} holds settings, and not messages, so a translation would break what reads it. "
-            f"If its values are all for people to read, pass --input_format={form.flag}."
+            "If its values are all for people to read,"
+        )
+        raise MismatchError(
+            f"{cause} pass --input_format={form.flag}.",
+            without_flags=f"{cause} name it after its language, such as en{PurePath(file.name).suffix}.",
         )
 
 
@@ -82,7 +86,7 @@ def _holds_settings(file: File, form: Format) -> bool:
         if is_likely_messages or form.flag == "json":
             raise
         # Templates and programs have these suffixes too, and in a folder they are passed over.
-        raise MismatchError(str(error)) from None
+        raise MismatchError(str(error), without_flags=error.without_flags) from None
     names = {field.name for field in parsed.root.walk()}
     if parsed.language:
         return False

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from gemma_keras.documents import messages
 from gemma_keras.documents.entries import Entry
 from gemma_keras.documents.files import File
-from gemma_keras.documents.filling import Filler, LanguageError, spliced
+from gemma_keras.documents.filling import Filler, LanguageError, other_source, spliced
 from gemma_keras.documents.keyed import base, json_edits, json_file, prose
 from gemma_keras.documents.messages import Message
 from gemma_keras.documents.syntax import PROSE
@@ -82,17 +82,16 @@ class Catalog:
         """The target language as this file spells it, or is to."""
         own = languages.parse(self.source_language)
         if own and languages.primary(own) != languages.primary(direction.source_lang):
-            raise LanguageError(
-                f"{self.name} has {self.source_language} as its source, and not {direction.source_lang}. "
-                f"Pass --source_lang={self.source_language}."
-            )
+            cause = f"{self.name} has {self.source_language} as its source, and not {direction.source_lang}."
+            raise other_source(cause, self.source_language)
         labels = [label for label in self._labels if label != self.source_language]
         wanted = direction.target_lang
         best = max(labels, key=lambda label: languages.fit(label, wanted), default="")
         if languages.fit(best, wanted) >= 2:
             return best
         if wanted == own:
-            raise LanguageError(f"{self.name} has {wanted} as its source. Pass another --target_lang.")
+            cause = f"{self.name} has {wanted} as its source."
+            raise LanguageError(f"{cause} Pass another --target_lang.", without_flags=f"{cause} Choose another target.")
         return "zh-Hans" if wanted == "zh" else wanted
 
     def reason_to_leave(self, key: str) -> str:

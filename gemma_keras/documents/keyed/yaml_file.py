@@ -5,7 +5,7 @@ import re
 from pathlib import PurePath
 
 from gemma_keras.documents.files import MismatchError
-from gemma_keras.documents.filling import LanguageError
+from gemma_keras.documents.filling import other_source
 from gemma_keras.documents.keyed import yaml_scalars, yaml_tree
 from gemma_keras.documents.keyed.base import KeyedFile
 from gemma_keras.documents.keyed.fields import Field
@@ -67,9 +67,8 @@ class YamlFile(KeyedFile):
         if self.language is None:
             return []
         if languages.primary(languages.normalise(self.language)) != languages.primary(direction.source_lang):
-            raise LanguageError(
-                f"{self.name} has {self.language} as its root key, and not {direction.source_lang}. "
-                f"Pass --source_lang={self.language}."
+            raise other_source(
+                f"{self.name} has {self.language} as its root key, and not {direction.source_lang}.", self.language
             )
         start = self.text.index(self.language, self.root.start)
         is_bare = start == self.root.start

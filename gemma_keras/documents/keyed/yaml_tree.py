@@ -1,5 +1,6 @@
 """The fields of a YAML text, from the events of ruamel.yaml's parser."""
 
+import contextlib
 import functools
 import re
 import warnings
@@ -9,7 +10,7 @@ from typing import Any
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
-from gemma_keras.documents import limits
+from gemma_keras.documents import limits, mistakes
 from gemma_keras.documents.files import MismatchError
 from gemma_keras.documents.keyed.fields import Field, lines_of
 from gemma_keras.errors import UserError
@@ -17,6 +18,7 @@ from gemma_keras.errors import UserError
 _ANCHOR_AND_TAG = re.compile(r"(?:[&!][^\s,\[\]{}]*(?:\s|#.*)*)*")
 _TO_THE_DASH = re.compile(r"(?:\s|#.*|[&!]\S*)*+")
 _TO_THE_COLON = re.compile(r"(?:\s*:)?")
+_TEXT_AFTER_BRACKET = re.compile(r"[\[{][ \t]*[^\s#]")
 _REST_OF_LINE = re.compile(" *")
 _COMMENT_ON_THE_LINE, _LINE_END = re.compile(r"[ \t]+#[^\r\n]*"), re.compile(r"\r?\n")
 _NULL = re.compile(r"|~|null|Null|NULL")
@@ -32,10 +34,9 @@ def parse(text: str, name: str) -> Field:
     try:
         stream = _events(text)
     except YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        line = mark.line if mark else text.count("\n", 0, getattr(error, "position", 0))
+        line, advice = _mistake(text, error)
         cause = getattr(error, "problem", None) or getattr(error, "reason", "unreadable")
-        raise UserError(f"{name}:{line + 1}: this is not valid YAML ({cause}). Mend it.") from None
+        raise UserError(f"{name}:{line}: this is not valid YAML ({cause}). {advice}.") from None
     if sum(isinstance(event, events.DocumentStartEvent) for event in stream) > 1:
         raise MismatchError(f"{name} holds several YAML documents, and a locale file has one. Split it at each `---`.")
     nodes = (event for event in stream if isinstance(event, events.NodeEvent | events.CollectionEndEvent))
@@ -61,6 +62,35 @@ def _events(text: str) -> tuple[Any, ...]:
     """Parsing is slow, and a document is read several times."""
     with warnings.catch_warnings(action="ignore"):
         return tuple(YAML(typ="safe", pure=True).parse(text))
+
+
+def _mistake(text: str, error: Any) -> mistakes.Mistake:
+    """A quote or a bracket that is not closed, and a key with no colon, stop the parser only on a later line."""
+
+    def at(mark: Any, advice: str) -> mistakes.Mistake:
+        return mistakes.Mistake(mistakes.line_at(text, mark.index), advice)
+
+    stop, context = getattr(error, "problem_mark", None), getattr(error, "context", None) or ""
+    if not stop:
+        return mistakes.Mistake(mistakes.line_at(text, getattr(error, "position", 0)), "Remove that character")
+    last = None
+    with contextlib.suppress(YAMLError), warnings.catch_warnings(action="ignore"):
+        for event in YAML(typ="safe", pure=True).parse(text):
+            last = event if isinstance(event, events.ScalarEvent) else last
+    if last and last.start_mark.line < last.end_mark.line == stop.line:  # It has run on into the parser's line.
+        if last.style in ("'", '"'):
+            return at(last.start_mark, f"Close the quote that opens here, which now runs on to line {stop.line + 1}")
+        if not last.style and not text[last.start_mark.index - last.start_mark.column : last.start_mark.index].strip():
+            return at(last.start_mark, "Put a colon and a space after the key")
+    if context.endswith("simple key"):
+        return at(error.context_mark, "Put a colon and a space after the key")
+    if context.endswith("quoted scalar") and error.problem.startswith("found unexpected"):
+        return at(error.context_mark, "Close the quote that opens here")
+    if context.startswith("while parsing a flow"):
+        is_on_one_line = _TEXT_AFTER_BRACKET.match(text, error.context_mark.index)
+        line = mistakes.line_before(text, error.context_mark.index + 1 if is_on_one_line else stop.index)
+        return mistakes.Mistake(line, "Look for a missing comma or bracket, or put the text in quotes")
+    return at(stop, "Check the line's indentation, and put its text in quotes")
 
 
 class _Builder:

@@ -7,7 +7,7 @@ from typing import NoReturn
 from xml.etree.ElementTree import Element
 from xml.parsers import expat
 
-from gemma_keras.documents import limits
+from gemma_keras.documents import limits, mistakes
 from gemma_keras.documents.files import File
 from gemma_keras.errors import UserError
 from gemma_keras.file_formats import XML_ENCODING
@@ -129,21 +129,38 @@ class Parser:
         self._entity_sizes: dict[str, int] = {}
 
     def units(self, chunks: Iterable[str]) -> Iterator[Node]:
+        # The last two chunks, and where in the file they begin, are kept to explain an error.
+        recent, start = (b"", b""), 0
         try:
-            for chunk in self._acceptable(chunks):
+            for chunk in filter(None, self._acceptable(chunks)):
                 self._progress += len(chunk)
-                self._parser.Parse(chunk, False)
+                start += len(recent[0])
+                recent = recent[1], chunk.encode()
+                self._parser.Parse(recent[1], False)
                 if self._progress > limits.RECORD_CHARACTERS:
                     raise limits.record_too_long(self._origin)
                 ready, self._ready = self._ready, []
                 yield from ready
             self._parser.Parse("", True)
         except expat.ExpatError as error:
-            raise UserError(
-                f"{self._name}:{error.lineno}: broken XML ({expat.ErrorString(error.code)}, column "
-                f"{error.offset + 1}). Look for a bare & or <, an unclosed tag, or a file cut short."
-            ) from error
+            line, advice = self._mistake(error, b"".join(recent), max(self._parser.ErrorByteIndex - start, 0))
+            raise UserError(f"{self._name}:{line}: broken XML ({expat.ErrorString(error.code)}). {advice}.") from error
         yield from self._ready
+
+    def _mistake(self, error: expat.ExpatError, data: bytes, stop: int) -> mistakes.Mistake:
+        before, after = (part.decode(errors="ignore") for part in (data[:stop], data[stop:]))
+        if self._open is not None and expat.ErrorString(error.code) == expat.errors.XML_ERROR_TAG_MISMATCH:
+            name = re.split(r"[\s>]", after, maxsplit=1)[0]
+            if any(node.tag == self._tag(name) for node in self._open.lineage()):
+                advice = f"Close the <{self._open.tag}> that opens here, before the </{name}> on line {error.lineno}"
+                return mistakes.Mistake(self._open.line, advice)
+            return mistakes.Mistake(error.lineno, f"No <{name[:40]}> is open here. Mend or remove the end tag")
+        advice = f"Look near column {error.offset + 1} for a missing quote, or a bare & or <: write &amp; or &lt;"
+        return mistakes.in_xml(before, after, error.lineno) or mistakes.Mistake(error.lineno, advice)
+
+    def _tag(self, name: str) -> str:
+        # A tool's own elements keep their prefix, so that they are never taken for the standard's.
+        return name.removeprefix(self._prefix or "").lower()
 
     def _acceptable(self, chunks: Iterable[str]) -> Iterator[str]:
         """The text with the XML declaration and forbidden characters blanked out. No byte changes its position."""
@@ -167,8 +184,7 @@ class Parser:
     def _start(self, name: str, attributes: dict[str, str]) -> None:
         if self._prefix is None:
             self._prefix = name[: name.rfind(":") + 1]
-        # A tool's own elements keep their prefix, so that they are never taken for the standard's.
-        node = Node(name.removeprefix(self._prefix).lower(), attributes)
+        node = Node(self._tag(name), attributes)
         node.parent, node.data = self._open, self._data
         node.start, node.line = self._parser.CurrentByteIndex, self._parser.CurrentLineNumber
         if self._unit is None or self._open is None:
