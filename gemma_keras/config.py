@@ -237,6 +237,7 @@ class MonitorConfig(Settings):
         None, "Steps between checkpoints. Default: one every five minutes.", at_least=1
     )
     keep_checkpoints: int = setting(3, "How many checkpoints are kept.", at_least=1)
+    finish: bool = setting(False, "End a stopped run at its newest checkpoint: keep its best weights, and judge them.")
 
 
 class DeviceConfig(Settings):

@@ -138,6 +138,9 @@ class Run:
         """The stored flags name the place where the run was made, and it may have moved."""
         return f"--flagfile={self.file(FLAGS)} --output_dir={self.location}"
 
+    def checkpoint_folder(self, record: RunRecord) -> str:
+        return record.checkpoint_dir or self.file(CHECKPOINTS)
+
     def parent(self) -> "Run | None":
         """This run's own copy of the LoRA run that it started from."""
         parent = Run(self.file(PARENT))
@@ -207,11 +210,14 @@ class Run:
         if not self.has(name):
             if self.record().finished:
                 raise UserError(f"The run {self.location} has no {name}. Copy the whole run folder.")
-            raise UserError(
-                f"The run {self.location} stopped before it saved weights. Finish it with: "
-                f"gemma-keras train {self.resume_flags()}"
-            )
+            raise self.has_no_weights()
         return storage.local_copy(self.file(name))
+
+    def has_no_weights(self) -> UserError:
+        return UserError(
+            f"The run {self.location} has not saved weights yet. If it is training, wait for its first checkpoint. "
+            f"If it has stopped, go on with: gemma-keras train {self.resume_flags()}"
+        )
 
     def weight_reader(self, file_name: str = WEIGHTS) -> Callable[[str], "np.ndarray"]:
         """From a weight's name to the weight. The file is fetched once, when the first is asked for."""

@@ -22,7 +22,7 @@ SMALL = ("--model=tiny", "--data=demo", "--max_pairs=200", "--max_seq_len=48", "
 TWO_EPOCHS = (*SMALL, "--max_pairs=116", "--epochs=2", "--checkpoint_every=5", "--validate_every=8")
 # Where `start` can pause: before a step's line is logged, with a checkpoint half written, and in a validation.
 UPDATE = "gemma_keras.training.logs.MetricsFile.on_update"
-SAVING = "gemma_keras.training.checkpoint_files._checksums"
+SAVING = "gemma_keras.formats.checkpoint_files._checksums"
 VALIDATION = "gemma_keras.training.validation.Validation.__call__"
 
 

@@ -57,7 +57,7 @@ COMMANDS = {
         "Compute a job's steps and its memory on each device, without loading weights.",
         (TrainSettings, PlanConfig),
         required=("model",),
-        unused=("memory", "overwrite"),
+        unused=("memory", "overwrite", "finish"),
     ),
     "train": Command(
         "Fine-tune a model, or resume the run in --output_dir.",

@@ -5,12 +5,13 @@ import functools
 import gc
 import hashlib
 import logging
+import math
 import os
 from collections.abc import Iterable
 
 import numpy as np
 
-from gemma_keras import flagfile, runs, storage
+from gemma_keras import flagfile, runs, secrets, storage
 from gemma_keras.config import EvaluateSettings, ModelConfig, PromptConfig
 from gemma_keras.corpus.reading import read_pairs
 from gemma_keras.corpus.splits import TEST_SPLITS
@@ -20,8 +21,10 @@ from gemma_keras.data.sample import source_hashes
 from gemma_keras.errors import UserError
 from gemma_keras.evaluation import ranking
 from gemma_keras.evaluation.comparison import Comparison
-from gemma_keras.formats import loading, run_folder
+from gemma_keras.evaluation.diagnosis import Training
+from gemma_keras.formats import loading, run_folder, unfinished
 from gemma_keras.model.loaded import LoadedModel
+from gemma_keras.model.stored import StoredModel
 from gemma_keras.services import artifacts, tracking
 from gemma_keras.storage import disk
 from gemma_keras.text.languages import spell_directions
@@ -36,8 +39,8 @@ def evaluate(settings: EvaluateSettings) -> None:
     if len(names) > 1 and not os.path.exists(settings.model.model):
         _rank(settings, names)
         return
-    folder = _output_folder(settings, settings.model.model)
-    print(_evaluate(settings, folder).summary())
+    comparison, folder = _evaluate(settings, _output_folder(settings, settings.model.model))
+    print(comparison.summary())
     logger.info("Report: %s", folder.file(runs.REPORT))
 
 
@@ -55,8 +58,9 @@ def _rank(settings: EvaluateSettings, names: list[str]) -> None:
     for number, model in enumerate(models, 1):
         own = dataclasses.replace(settings, model=model, baseline=alone, prompt=prompt)
         folder = dataclasses.replace(home, location=home.file(f"{number}-{artifacts.short_name(model.model)}"))
-        comparisons.append(_evaluate(own, folder, model.model, rivals=found))
-        prompt = dataclasses.replace(prompt, directions=spell_directions(comparisons[-1].by_direction))
+        comparison, _ = _evaluate(own, folder, model.model, rivals=found)
+        comparisons.append(comparison)
+        prompt = dataclasses.replace(prompt, directions=spell_directions(comparison.by_direction))
         gc.collect()
     flags = [run.record().settings if run else {"model": name} for name, run in zip(names, found, strict=True)]
     print(ranking.table(comparisons, flags, settings.decoding.seed))
@@ -65,15 +69,21 @@ def _rank(settings: EvaluateSettings, names: list[str]) -> None:
 
 def _evaluate(
     settings: EvaluateSettings, folder: runs.Run, name: str = "", rivals: Iterable[runs.Run | None] = ()
-) -> Comparison:
-    """Writes the verdict into `folder`. Pairs that a baseline or any of the `rivals` was trained on do not count."""
+) -> tuple[Comparison, runs.Run]:
+    """Writes the verdict into `folder` or under it, and says where.
+
+    Pairs that a baseline or any of the `rivals` was trained on do not count.
+    """
     folder.verdict().check([settings.data.data, settings.prompt.memory, settings.prompt.glossary])
     flags = flagfile.flatten(settings.model, settings.baseline, settings.data, settings.decoding)
     with tracking.start(settings.wandb, job_type="evaluate", settings=flags) as tracker, storage.lock(folder.location):
         model, baseline = artifacts.fetch(settings.model, tracker), artifacts.fetch(settings.baseline, tracker).baseline
         other = None if baseline in ("base", "none") else ModelConfig(model=baseline, dtype=model.dtype)
-        stored, other_run = loading.open_model(model), loading.find_run(other.model) if other else None
-        run, (template, directions) = stored.run, loading.prompting(stored, settings.prompt)
+        stored = loading.open_model(model, latest=True)
+        other_stored = loading.open_model(other, latest=True) if other else None
+        run, other_run = stored.run, other_stored.run if other_stored else None
+        template, directions = loading.prompting(stored, settings.prompt)
+        folder = _folder_for_steps(settings, folder, [run, other_run])
         with disk.writing_temporary_files():  # Every pair, so that line N of the outputs belongs to pair N.
             pairs = list(read_pairs(artifacts.fetch(settings.data, tracker), *directions, splits=TEST_SPLITS))
         if not settings.data.force:
@@ -82,26 +92,51 @@ def _evaluate(
         trained_on = np.concatenate([source_hashes(()), *sources])
 
         load_baseline = None
-        if other:
-            load_baseline = functools.partial(_other_model, other, run, settings)
+        if other and other_stored:
+            load_baseline = functools.partial(_other_model, other, other_stored, run, settings)
         elif run and baseline == "base":
             load_baseline = functools.partial(_own_base, run, model.base_model, settings.baseline.shots)
         elif baseline == "base":
             logger.info("%s is not a run, so it has no base to compare with. Name a --baseline.", settings.model.model)
+        name = name or ("tuned" if stored.template else settings.model.model)
         found = verdict.judge(
-            loading.load(model, settings.prompt, settings.devices),
+            loading.load(model, settings.prompt, settings.devices, opened=stored),
             pairs,
             settings.decoding,
             trained_on,
             load_baseline,
-            verdict.training_of(run.record(), run.metrics()) if run else None,
-            names=(name or ("tuned" if stored.template else settings.model.model), settings.baseline.baseline),
+            _training_of(run) if run else None,
+            names=(_with_step(name, run), _with_step(settings.baseline.baseline, other_run)),
             shots=settings.baseline.shots,
         )
+        for flag, each in ((settings.model.model, run), (settings.baseline.baseline, other_run)):
+            if each and unfinished.step_of(each):
+                found.trial.warnings.append(f"{secrets.redact(flag)}: {unfinished.note(each)}")
         about = {"Model": settings.model.model, "Test data": settings.data.data}
         about |= {"Base model": run.record().base} if run else {}
         found.write(folder, about, tracker)
-    return found.comparison
+    return found.comparison, folder
+
+
+def _with_step(name: str, run: runs.Run | None) -> str:
+    step = unfinished.step_of(run)
+    return f"{name} at step {step:,}" if step else name
+
+
+def _training_of(run: runs.Run) -> Training:
+    """The curves of a run that has not finished end at the step that is judged."""
+    last = unfinished.step_of(run) or math.inf
+    return verdict.training_of(run.record(), [line for line in run.metrics() if line["step"] <= last])
+
+
+def _folder_for_steps(settings: EvaluateSettings, folder: runs.Run, judged: Iterable[runs.Run | None]) -> runs.Run:
+    """Each step of an unfinished run gets a folder of its own, unless `folder` is the one that the user named."""
+    steps, named = [str(step) for step in map(unfinished.step_of, judged) if step], settings.output.output_dir
+    if not steps or (named and storage.absolute(named) == folder.location):
+        return folder
+    folder = dataclasses.replace(folder, location=folder.file(f"step-{'-'.join(steps)}"))
+    folder.verdict().check()
+    return folder
 
 
 def _output_folder(settings: EvaluateSettings, model: str) -> runs.Run:
@@ -122,15 +157,15 @@ def _own_base(run: runs.Run, moved_to: str | None, shots: int, trial: verdict.Tr
 
 
 def _other_model(
-    other: ModelConfig, run: runs.Run | None, settings: EvaluateSettings, trial: verdict.Trial
+    other: ModelConfig, stored: StoredModel, run: runs.Run | None, settings: EvaluateSettings, trial: verdict.Trial
 ) -> LoadedModel:
     """A tuned model has its own prompt and memory. Any other is prompted as the run's base would be."""
-    if loading.open_model(other).template:
+    if stored.template:
         prompt = PromptConfig(directions=spell_directions(trial.pairs), force=settings.prompt.force)
     else:
         directions = spell_directions(trial.template.directions)
         prompt = PromptConfig(directions=directions, matches=trial.template.matches, glossary=settings.prompt.glossary)
-    loaded = loading.load(other, prompt, settings.devices)
+    loaded = loading.load(other, prompt, settings.devices, opened=stored)
     if loaded.tuned or run is None:
         own = loaded.resources.extended(*trial.pairs, memory=settings.prompt.memory, force=True).memories
         return dataclasses.replace(loaded, resources=Resources(own, trial.resources.glossaries))

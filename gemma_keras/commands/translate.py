@@ -24,8 +24,7 @@ def translate(
 
         def load() -> tuple[Pipeline, str]:
             loaded = loading.load(model, dataclasses.replace(prompt, directions=None), devices, one_direction=True)
-            weights = loaded.network.stored.fingerprint, run and (run.record(), run.weights_facts())
-            return Pipeline(loaded, decoding), repr(weights)
+            return Pipeline(loaded, decoding), loaded.identity()
 
         paths = [model.model, model.base_model, *(run.bases() if run else [])]
         job.run(load, inputs=[prompt.memory, prompt.glossary], model_paths=list(filter(None, paths)))

@@ -7,7 +7,7 @@ from typing import Any
 
 from gemma_keras import runs
 from gemma_keras.errors import UserError
-from gemma_keras.formats import chat_templates
+from gemma_keras.formats import chat_templates, unfinished
 from gemma_keras.formats.exported import ExportedModel
 from gemma_keras.secrets import redact
 
@@ -41,6 +41,8 @@ def describe(model: ExportedModel, form: str) -> Callable[[str], str]:
     The run's files are read now, so that a damaged one is found before any weight is written.
     """
     summary = f"Exported by gemma-keras in the {form} format, in {model.precision}."
+    if model.run and unfinished.step_of(model.run):
+        summary += f" {unfinished.note(model.run)}"
     head = [_metadata(model, form), f"# {_escaped(title(model))}", summary]
     sections = {
         "Template": _template(model),
@@ -128,8 +130,10 @@ def _vocabulary(model: ExportedModel) -> str:
 
 
 def _training(model: ExportedModel) -> str:
-    if not (record := model.record):
+    run, record = model.run, model.record
+    if not (run and record):
         return ""
+    step = int(run.weights_facts()["step"])
     method = "every weight trained"
     if lora := record.lora:
         method = f"LoRA of rank {lora['rank']} and alpha {lora['alpha']:g} on {', '.join(lora['targets'])}"
@@ -139,7 +143,7 @@ def _training(model: ExportedModel) -> str:
         "training pairs": record.data.get("train_pairs"),
         "validation pairs": record.data.get("validation_pairs"),
         "method": method,
-        "steps": f"{record.steps:,}" if record.finished else "the run had not finished",
+        "steps": f"{step:,}" if step == record.steps else f"{step:,} of {record.steps:,}",
         "tokens in a row": record.max_seq_len,
         **{name.replace("_", " "): record.settings.get(name) for name in _SETTINGS},
     }
@@ -149,7 +153,7 @@ def _training(model: ExportedModel) -> str:
 def _scores(model: ExportedModel) -> str:
     if not (run := model.run):
         return ""
-    if not run.has(runs.SCORES):
+    if unfinished.step_of(run) or not run.has(runs.SCORES):
         return "This run was not scored."
     try:
         scores = json.loads(run.read(runs.SCORES))

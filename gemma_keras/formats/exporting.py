@@ -34,10 +34,10 @@ class Export:
             destination.check_no_other_model(self._output, self._output.names)
 
     def write(self, model: ModelConfig) -> None:
-        form, stored = self._form, loading.open_model(model)
+        form, stored = self._form, loading.open_model(model, latest=True)
         exported = ExportedModel(config=model, stored=stored, precision=self._precision, location=self._location)
         if run := stored.run:
-            run.weights_path()  # An unfinished run is reported before its base is fetched.
+            run.weights_path()  # Missing adapters are reported before their base is fetched.
             self._output.check(run.bases())
         with_usage = card.describe(exported, form)
         with self._output.publish() as folder:

@@ -14,7 +14,7 @@ from gemma_keras.data.template import Template
 from gemma_keras.data.text_model import TextModel
 from gemma_keras.data.vocabulary import Vocabulary
 from gemma_keras.errors import UserError
-from gemma_keras.formats import keras_file, keras_preset, run_folder, tiny
+from gemma_keras.formats import keras_file, keras_preset, run_folder, tiny, unfinished
 from gemma_keras.formats.flax import folder as flax
 from gemma_keras.formats.hf import folder as hf
 from gemma_keras.model import devices, families, kernels, precision, trimming
@@ -59,7 +59,18 @@ def find_run(model: str) -> runs.Run | None:
 
 def open_for_training(config: ModelConfig) -> TextModel:
     """As much of a model as there is before the training text is read. `complete` then gives the rest."""
-    return TextModel(location=tiny.NAME) if config.model == tiny.NAME else open_model(config)
+    if config.model == tiny.NAME:
+        return TextModel(location=tiny.NAME)
+    stored = open_model(config)
+    if (run := stored.run) and not run.record().finished:
+        # A checkpoint is soon deleted, so it cannot be a base.
+        logger.warning(
+            "%s has not finished, so only its best validated weights so far can start another run. "
+            "To end it first, run: gemma-keras train %s --finish",
+            run.location,
+            run.resume_flags(),
+        )
+    return stored
 
 
 def complete(model: TextModel, tokenizer: bytes, seed: int) -> StoredModel:
@@ -67,10 +78,14 @@ def complete(model: TextModel, tokenizer: bytes, seed: int) -> StoredModel:
     return model if isinstance(model, StoredModel) else tiny.create(Vocabulary(tokenizer), seed)
 
 
-def open_model(config: ModelConfig) -> StoredModel:
-    """Fetches the settings and the tokenizer. The weights are fetched when the first is read."""
+def open_model(config: ModelConfig, *, latest: bool = False) -> StoredModel:
+    """Fetches the settings and the tokenizer. The weights are fetched when the first is read.
+
+    With `latest`, a run that has not finished is taken at its latest step, whose weights are fetched at once.
+    """
     if run := find_run(config.model):
-        stored = run_folder.open_run(run, lambda: open_base(run, config.base_model))
+        base = functools.partial(open_base, run, config.base_model)
+        stored = run_folder.open_run(unfinished.at_latest_step(run, base) if latest else run, base)
         return dataclasses.replace(stored, location=locate(config.model))
     location = locate(config.model)
     if location == tiny.NAME:
@@ -121,13 +136,15 @@ def load(
     remat: bool = False,
     one_direction: bool = False,
     gains_memory: bool = False,
+    opened: StoredModel | None = None,
 ) -> LoadedModel:
     """The one loader: a run as it was trained, with its adapters apart from their base, or any other model as it is.
 
     It loads onto `mesh`, or without one onto the current `keras.distribution`. With `one_direction`, the settings
     must choose just one. With `gains_memory`, it is prompted as if it had a `--memory`.
+    A caller that has `opened` the model already passes it, and so gets the same step of a run.
     """
-    stored = open_model(config)
+    stored = opened or open_model(config, latest=True)
     template, directions = prompting(stored, prompt, gains_memory=gains_memory)
     if one_direction:
         only_direction(directions)
@@ -140,7 +157,7 @@ def load(
     if mesh:
         devices.choose_mesh(mesh, stored, batch_size=None, bytes_a_weight=np.dtype(dtype).itemsize).activate()
     if run and record and (lora := Lora.from_record(record.lora)):
-        run.weights_path()  # An unfinished run is reported before its base is fetched.
+        run.weights_path()  # Missing adapters are reported before their base is fetched.
         base = open_base(run, config.base_model)
         network = Network(base, template, dtype=dtype, lora=lora, quantize=record.quantize, remat=remat)
         network.load()
@@ -151,7 +168,7 @@ def load(
     if record:
         _say_what_is_missing(stored.location, record, resources, prompt)
     loaded = run_folder.as_trained(network, record, resources) if record else as_it_is(network, resources)
-    return dataclasses.replace(loaded, asked=directions)
+    return dataclasses.replace(loaded, asked=directions, run=run)
 
 
 def _default_dtype(stored: StoredModel, quantize: str | None, mesh: DeviceConfig | None) -> str:
@@ -197,7 +214,8 @@ def _open_folder(handle: str, location: str, *, weights: bool) -> StoredModel:
             return form.open_folder(folder, location)
     raise UserError(
         f"{location} is not a model. Pass a KerasHub preset or Hugging Face folder (with config.json), "
-        "a Flax folder (with tokenizer.model) or a run folder (with run.json)."
+        "a Flax folder (with tokenizer.model) or a run folder (with run.json). "
+        "If it is a run that has just begun, wait for its first checkpoint."
     )
 
 

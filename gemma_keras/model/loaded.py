@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import jax
 
+from gemma_keras import runs
 from gemma_keras.config import DEFAULT_LENGTH, DecodeConfig
 from gemma_keras.data.resources import Resources
 from gemma_keras.model.network import Network
@@ -30,6 +31,7 @@ class LoadedModel:
         decoding: the search to use where the settings name none.
         low_confidence: the confidence under which a translation needs a look, if its run's verdict has set one.
         asked: the directions that it was loaded for, if they are not just those of its template.
+        run: the run that its weights were read from.
     """
 
     network: Network
@@ -42,6 +44,7 @@ class LoadedModel:
     decoding: str = "greedy"
     low_confidence: float | None = None
     asked: Sequence[Direction] = ()
+    run: runs.Run | None = None
 
     @property
     def directions(self) -> Sequence[Direction]:
@@ -53,6 +56,10 @@ class LoadedModel:
 
     def with_own_search(self, config: DecodeConfig) -> DecodeConfig:
         return dataclasses.replace(config, decoding=config.decoding or self.decoding)
+
+    def identity(self) -> str:
+        """A text that stands for the weights as they were loaded. Two steps of one run have different ones."""
+        return repr((self.network.stored.fingerprint, self.run and (self.run.record(), self.run.weights_facts())))
 
     def weights(self) -> dict[str, jax.Array]:
         return self.network.values(adapters=self.adapters)

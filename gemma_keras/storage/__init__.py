@@ -98,6 +98,12 @@ def local_copy(location: str, *, choose: Callable[[list[str]], list[str]] | None
     return disk.path_of(location)
 
 
+def copy_to(location: str, path: Path) -> None:
+    """Copies a file, or a bucket's folder, to a path of the caller's own. Unlike `local_copy`, it takes no lock."""
+    with _opened(location, "copy") as place:
+        place.copy_to(path)
+
+
 @contextlib.contextmanager
 def publish_file(location: str) -> Iterator[Path]:
     """Yields a local path of the same name to write, which replaces `location` if the block succeeds."""

@@ -49,6 +49,12 @@ class Bucket:
     def read(self, count: int | None = None) -> bytes:
         return self.fs.cat_file(self._stored_name(), end=count)
 
+    def copy_to(self, path: Path) -> None:
+        single = self._file()
+        for name, info in ({"": single} if single else self._files()).items():
+            (path / name).parent.mkdir(parents=True, exist_ok=True)
+            self.fs.get_file(info["name"], str(path / name))
+
     def write(self, data: bytes) -> None:
         self._finish_commit(self._committing_parent())
         self.fs.pipe_file(self.path, data)

@@ -49,6 +49,9 @@ class Disk:
         with self.open() as file:
             return file.read(count)
 
+    def copy_to(self, path: Path) -> None:
+        shutil.copyfile(self.path, path)
+
     def write(self, data: bytes) -> None:
         with replacing_file(self.path) as partial:
             partial.write_bytes(data)

@@ -72,7 +72,7 @@ class ModelTranslator:
             )
             prompt = dataclasses.replace(prompt, source_lang=None, target_lang=None, directions=directions)
             loaded = loading.load(model, prompt, self.devices)
-        return loaded, repr((loaded.network.stored.fingerprint, run and (run.record(), run.weights_facts())))
+        return loaded, loaded.identity()
 
 
 def _for_language(config: _Config, tag: str) -> _Config:

@@ -16,8 +16,9 @@ import keras
 from gemma_keras import storage
 from gemma_keras.config import MonitorConfig
 from gemma_keras.errors import UserError
+from gemma_keras.formats import checkpoint_files
 from gemma_keras.model import sharding, skeleton
-from gemma_keras.training import checkpoint_files, hosts, resume
+from gemma_keras.training import hosts, resume
 from gemma_keras.training.batches import Batches
 from gemma_keras.training.trainer import Trainer
 from gemma_keras.training.updates import StepMetrics, Updates, check_finite
@@ -52,6 +53,7 @@ class Checkpoints(Updates):
         self.state: dict[str, Any] = {}
         """JSON values of the caller's own, which are saved and restored with the weights."""
         self.before_saving: Callable[[], None] = lambda: None
+        self.how_to_go_on = "Run the same command again to resume."
         self._settings: dict[str, Any] = {}
         self._restored = resume.RunIdentity()
         self.restored_step = 0
@@ -155,7 +157,7 @@ class Checkpoints(Updates):
         if stop:
             self._wait()
             hosts.largest([0])  # No host leaves before the leader has written.
-            logger.warning("Stopped at step %d, which is saved. Run the same command again to resume.", step)
+            logger.warning("Stopped at step %d, which is saved. %s", step, self.how_to_go_on)
             raise KeyboardInterrupt if stop == signal.SIGINT else SystemExit(128 + stop)
 
     def needs_weights(self, step: int) -> bool:
@@ -227,5 +229,6 @@ def _variables(model: Trainer) -> dict[str, keras.Variable]:
     if not optimizer.built:
         optimizer.build(model.trainable_variables)
     state = [each for each in optimizer.variables if not (model.recipe and each is optimizer.learning_rate)]
-    weights = {f"weights.{name}": variable for name, variable in model.network.named().items() if variable.trainable}
+    named = model.network.named()
+    weights = {checkpoint_files.WEIGHTS + name: variable for name, variable in named.items() if variable.trainable}
     return weights | {f"optimizer.{index}": variable for index, variable in enumerate(state)}

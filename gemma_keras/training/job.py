@@ -132,7 +132,7 @@ def resolve(
     }
     chosen |= {"max_seq_len": data.max_seq_len}
     chosen |= {"lora_rank": lora.rank, "lora_alpha": lora.alpha or None}
-    flags = flagfile.flatten(*settings.groups()) | chosen | {"overwrite": None}
+    flags = flagfile.flatten(*settings.groups()) | chosen | {"overwrite": None, "finish": None}
     return Job(
         stored=stored,
         data=data,

@@ -25,18 +25,20 @@ logger = logging.getLogger(__name__)
 
 
 def fit(job: Job, model: Trainer, run: OpenRun) -> None:
-    """Loads the weights, trains, and leaves the best ones in the run folder."""
+    """Loads the weights, trains, and leaves the best ones in the run folder. With --finish it makes no update."""
     job.stored.vocabulary.drop_tokenizer()
     model.network.load(job.seed)
     metrics = logs.MetricsFile(run.folder.file(runs.METRICS))
-    folder = run_state.checkpoint_folder(run.folder, run.record)
-    checkpoints = Checkpoints(folder, job.checkpoint_every, job.keep_checkpoints)
+    checkpoints = Checkpoints(run.folder.checkpoint_folder(run.record), job.checkpoint_every, job.keep_checkpoints)
     checkpoints.before_saving = metrics.flush
+    checkpoints.how_to_go_on += " To end the run here, add --finish."
     start = _restore(job, model, run, checkpoints)
     if sharding.is_leader():
         run_state.write_start(run, job, model.network)
+    end = start if run.settings.monitor.finish else job.steps
     validation = Validation(job, run, checkpoints)
-    postponed = validation(model.network, start) if validation.pending else None
+    ends_between_validations = start == end and job.data.validation_pairs and not validation.due(start)
+    postponed = validation(model.network, start) if validation.pending or ends_between_validations else None
     _announce(job, model, run, start)
     if job.data.validation_pairs and not start:
         validation.of_start(model.network)
@@ -50,15 +52,15 @@ def fit(job: Job, model: Trainer, run: OpenRun) -> None:
                 sinks.append(logs.TensorBoardLog(board))
             listeners = [stack.enter_context(contextlib.closing(sink)).on_update for sink in sinks]
             listeners.append(logs.WandbLogger(run.tracker).on_update)
-        if start < job.steps and not validation.stops_early:
+        if start < end and not validation.stops_early:
             callbacks = [Monitor(validation, listeners), checkpoints]
-            model.fit_batches(job.batches, start=start, end=job.steps, callbacks=callbacks, verbose=0)
+            model.fit_batches(job.batches, start=start, end=end, callbacks=callbacks, verbose=0)
     if job.data.validation_pairs:
         scaling.keep_best_scale(validation, model.network)
     else:
         weights = model.network.trained_on_host()
         if sharding.is_leader():
-            run.folder.write_weights(runs.WEIGHTS, weights, step=job.steps)
+            run.folder.write_weights(runs.WEIGHTS, weights, step=end)
 
 
 def judge(job: Job, network: Network, run: OpenRun) -> float | None:
@@ -107,6 +109,11 @@ def _restore(job: Job, model: Trainer, run: OpenRun, checkpoints: Checkpoints) -
         raise UserError(
             f"The checkpoints in {checkpoints.folder} are at step {start}, past this run's end. Use another folder."
         )
+    if run.settings.monitor.finish and not start:
+        raise UserError(
+            f"{run.folder.location} has no checkpoint to finish at. Use or export it as it is, or leave out --finish "
+            "to train it from the start."
+        )
     if "best_loss" in checkpoints.state and not hosts.from_leader(run.folder.has_whole_weights):
         best = checkpoints.state["best_step"]
         logger.warning("The best weights, of step %d, are lost. Those of step %d take their place.", best, start)
@@ -121,6 +128,9 @@ def _restore(job: Job, model: Trainer, run: OpenRun, checkpoints: Checkpoints) -
 
 
 def _announce(job: Job, model: Trainer, run: OpenRun, start: int) -> None:
+    if run.settings.monitor.finish:
+        logger.info("Finishing the run at the checkpoint of step %d, of %d.", start, job.steps)
+        return
     trained = sum(math.prod(variable.shape) for variable in model.trainable_variables)
     if not job.data.validation_pairs:
         logger.info("There is no validation data, so this run will end without a verdict.")

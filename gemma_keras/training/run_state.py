@@ -11,11 +11,11 @@ import numpy as np
 from gemma_keras import flagfile, runs, storage
 from gemma_keras.config import TrainSettings
 from gemma_keras.errors import UserError
-from gemma_keras.formats import run_folder
+from gemma_keras.formats import checkpoint_files, run_folder
 from gemma_keras.model import sharding
 from gemma_keras.model.network import Network
 from gemma_keras.services import artifacts, tracking, vertex
-from gemma_keras.training import checkpoint_files, hosts, resume
+from gemma_keras.training import hosts, resume
 from gemma_keras.training.job import Job
 
 logger = logging.getLogger(__name__)
@@ -61,6 +61,11 @@ def claim(settings: TrainSettings) -> Iterator[Claim]:
         def lock_and_read() -> tuple[runs.RunRecord | None, bool]:
             stack.enter_context(storage.lock(folder.location))
             earlier = _earlier_attempt(folder, settings)
+            if settings.monitor.finish and not earlier:
+                raise UserError(
+                    f"{folder.location} holds no saved run to finish. Give the run's own flags and --output_dir, "
+                    "or leave out --finish to train."
+                )
             return earlier, bool(earlier and earlier.finished and not folder.has(runs.UPLOAD_PENDING))
 
         earlier, idle = hosts.from_leader(lock_and_read)
@@ -115,10 +120,6 @@ def finish(run: OpenRun, low_confidence: float | None) -> None:
     _upload(run.folder, run.settings, run.tracker)
 
 
-def checkpoint_folder(folder: runs.Run, record: runs.RunRecord) -> str:
-    return record.checkpoint_dir or folder.file(runs.CHECKPOINTS)
-
-
 def upload_model(
     tracker: tracking.Tracker, folder: runs.Run, name: str, aliases: Sequence[str], *, with_memory: bool
 ) -> None:
@@ -166,7 +167,7 @@ def _earlier_attempt(folder: runs.Run, settings: TrainSettings) -> runs.RunRecor
     if folder.has_whole_weights():
         return record
     had_weights = record.finished or folder.has(runs.WEIGHTS)
-    if not checkpoint_files.steps(checkpoint_folder(folder, record)):
+    if not checkpoint_files.steps(folder.checkpoint_folder(record)):
         if had_weights:
             raise UserError(
                 f"{folder.file(runs.WEIGHTS)} is damaged or missing, and there is no checkpoint to restore "

@@ -11,7 +11,8 @@ import pytest
 from gemma_keras import storage
 from gemma_keras.cli.flags import Flags
 from gemma_keras.config import TrainSettings
-from gemma_keras.training import checkpoint_files, resume
+from gemma_keras.formats import checkpoint_files
+from gemma_keras.training import resume
 from tests.commands_run import (
     ROOT,
     SAVING,
@@ -157,10 +158,6 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_is_never_saved(cli, tmp_pat
     assert "not finite" in cli("train", *TWO_EPOCHS, *flags, status=1).err
     assert all(math.isfinite(line["loss"]) for line in metrics(tmp_path))
     assert checkpoint_files.read_newest(f"{tmp_path}/checkpoints").step <= len(metrics(tmp_path))
-    assert (
-        "stopped before it saved weights"
-        in cli("evaluate", f"--model={tmp_path}", "--data=demo", f"--output_dir={tmp_path}/e", status=1).err
-    )
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ from safetensors.numpy import load_file
 
 import gemma_keras
 from gemma_keras import runs
+from gemma_keras.formats import checkpoint_files
 from gemma_keras.inference.generator import Generator
-from gemma_keras.training import checkpoint_files
 from tests.commands_run import TWO_EPOCHS, metrics, write_tsv
 from tests.inference.scripted import answer_with
 

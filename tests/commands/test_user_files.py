@@ -15,7 +15,7 @@ import pytest
 
 import gemma_keras
 from gemma_keras import UserError
-from gemma_keras.training import checkpoint_files
+from gemma_keras.formats import checkpoint_files
 from tests import tiny_models
 from tests.commands_run import ROOT, snapshot, write_tsv
 

@@ -9,17 +9,22 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 import xxhash
 
 from gemma_keras import storage
 from gemma_keras.errors import UserError
-from gemma_keras.storage import outputs
+from gemma_keras.storage import bucket, outputs
 
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
+# How the names of the model's arrays begin. The others are the optimizer's.
+WEIGHTS = "weights."
 _RECORD, _ARRAYS = "checkpoint.json", "arrays"
+_DAMAGE = (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError)
+_RETRIES = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,13 +38,13 @@ class Checkpoint:
 
 def steps(folder: str) -> list[int]:
     """Numbered folders get deleted here, so one that is somebody else's is an error."""
-    numbers = [name for name in storage.list_names(folder) if name.isdecimal()]
-    for location in (storage.join(folder, number) for number in numbers):
+    numbers = _numbers(folder)
+    for location in (storage.join(folder, str(number)) for number in numbers):
         record = outputs.read_object(storage.join(location, _RECORD))
         # A record that is missing or does not parse may be a damaged one of ours.
         if "format_version" not in record and (record or storage.is_file(location) or _other_names(location)):
             raise UserError(f"{location} is not a checkpoint of gemma-keras. Use another folder for its checkpoints.")
-    return sorted(map(int, numbers))
+    return numbers
 
 
 def write(folder: str, checkpoint: Checkpoint, *, keep: int) -> None:
@@ -80,15 +85,65 @@ def read_newest(folder: str) -> Checkpoint | None:
             facts = record["model"], record["settings"], record["state"]
         except UserError:
             raise
-        except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError) as error:
-            logger.warning(
-                "The checkpoint %s is damaged (%s). Falling back to the one before.", location, str(error)[:120]
-            )
+        except _DAMAGE as error:
+            _warn_of_damage(location, error)
             continue
         with _orbax() as checkpointer:
             arrays = checkpointer.restore(local.absolute() / _ARRAYS)
         return Checkpoint(step, {name: np.asarray(array) for name, array in arrays.items()}, *facts)
     return None
+
+
+def read_weights(folder: str, *, after: int) -> Checkpoint | None:
+    """The newest whole checkpoint that is past the step `after`, with only the model's arrays, by their own names.
+
+    Training may go on meanwhile. It deletes a checkpoint only once a newer one is whole, so a failure is first taken
+    for that, and the folder is listed again.
+    """
+    for _ in range(_RETRIES):
+        with contextlib.suppress(UserError, *_DAMAGE):
+            newest = max(_numbers(folder), default=0)
+            return _weights_of(folder, newest) if newest > after else None
+    for step in reversed([step for step in _numbers(folder) if step > after]):
+        try:
+            return _weights_of(folder, step)
+        except UserError:
+            raise
+        except _DAMAGE as error:
+            _warn_of_damage(storage.join(folder, str(step)), error)
+    return None
+
+
+def _weights_of(folder: str, step: int) -> Checkpoint:
+    import orbax.checkpoint as ocp
+
+    location = storage.join(folder, str(step))
+    with contextlib.ExitStack() as stack:
+        local = Path(location).absolute()
+        if storage.is_remote(location):
+            local = stack.enter_context(bucket.staging())
+            storage.copy_to(location, local)
+        record = _checked_record(local)
+        try:
+            with _orbax() as checkpointer:
+                stored = checkpointer.metadata(local / _ARRAYS).item_metadata.tree
+                wanted = {name: np.empty(0) for name in stored if name.startswith(WEIGHTS)}
+                only_weights = ocp.args.PyTreeRestore(wanted, partial_restore=True)
+                arrays = checkpointer.restore(local / _ARRAYS, args=only_weights)
+        finally:
+            # Whatever Orbax made of a missing file, an error of any kind or a result, this is the cause.
+            if not all((local / _ARRAYS / name).exists() for name in record["checksums"]):
+                raise FileNotFoundError("it was deleted while it was read")
+    weights = {name.removeprefix(WEIGHTS): np.asarray(array) for name, array in arrays.items()}
+    return Checkpoint(step, weights, record["model"], record["settings"], record["state"])
+
+
+def _numbers(folder: str) -> list[int]:
+    return sorted(int(name) for name in storage.list_names(folder) if name.isdecimal())
+
+
+def _warn_of_damage(location: str, error: Exception) -> None:
+    logger.warning("The checkpoint %s is damaged (%s). Falling back to the one before.", location, str(error)[:120])
 
 
 def _remove(location: str) -> None:
@@ -128,8 +183,8 @@ def _orbax() -> Iterator[Any]:
     def has_no_traceback(record: logging.LogRecord) -> bool:
         return not record.exc_info
 
-    # Only the leader reads and writes, so the hosts need no shared disk and any mesh can resume.
-    alone = ocp.options.MultiprocessingOptions(primary_host=0, active_processes={0})
+    # One host reads or writes alone, so the hosts need no shared disk and any mesh can resume.
+    alone = ocp.options.MultiprocessingOptions(primary_host=jax.process_index(), active_processes={jax.process_index()})
     handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone, use_compression=False)
     # Each of Orbax's threads logs the error that it then raises.
     logging.getLogger("absl").addFilter(has_no_traceback)
