@@ -18,6 +18,10 @@ _OUT_OF_MEMORY = (
     "a lower --max_seq_len, --shard_weights or --quantize=int8; `gemma-keras plan` shows what fits. "
     "To translate, lower --decode_batch_size."
 )
+_NCCL_ADVICE = (
+    "NCCL needs more shared memory than a container has by default: pass --shm-size=1g to `docker run`. "
+    "For NCCL's own log, set NCCL_DEBUG=INFO."
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
@@ -71,9 +75,19 @@ def _explain(error: Exception) -> str:
     if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error):
         return _OUT_OF_MEMORY
     if "Gloo" in str(error) or "NCCL" in str(error):
-        return f"Lost contact with another host. Restart the job to resume it. ({str(error)[:300]})"
+        return _explain_lost_contact(str(error))
     traceback.print_exception(error)
     return "This is a fault in gemma-keras, not in your command. Please report it with the lines above."
+
+
+def _explain_lost_contact(cause: str) -> str:
+    """Devices exchange data through NCCL on GPUs, and through Gloo on CPUs."""
+    hosts = sys.modules.get("gemma_keras.training.hosts")
+    if hosts and hosts.are_several():
+        summary = "Lost contact with another host. Restart the job to resume it."
+    else:
+        summary = "This machine's devices could not exchange data."
+    return "\n".join([summary, cause, _NCCL_ADVICE] if "NCCL" in cause else [summary, cause])
 
 
 def _help(name: str) -> str:

@@ -65,7 +65,16 @@ def _may_be_tpu_pod() -> bool:
             "To use the TPU, install the tpu extra: pip install '.[tpu]'"
         )
         return False
-    return "KAGGLE_URL_BASE" not in os.environ
+    return not _is_only_host()
+
+
+def _is_only_host() -> bool:
+    """Whether the environment says so. JAX would still ask the metadata server, which a notebook cannot reach."""
+    if "KAGGLE_URL_BASE" in os.environ or "COLAB_RELEASE_TAG" in os.environ:
+        return True
+    workers = os.environ.get("TPU_PROCESS_ADDRESSES") or os.environ.get("TPU_WORKER_HOSTNAMES")
+    several_slices = any(name.startswith("MEGASCALE_") for name in os.environ)
+    return workers is not None and "," not in workers and not several_slices
 
 
 def _has_tpu() -> bool:
@@ -100,6 +109,10 @@ def largest(values: Sequence[int]) -> list[int]:
     if jax.process_count() == 1:
         return list(values)
     return multihost_utils.process_allgather(np.array(values, np.int32)).max(axis=0).tolist()
+
+
+def are_several() -> bool:
+    return jax.distributed.is_initialized() and jax.process_count() > 1
 
 
 def leave_at_once(status: int) -> None:

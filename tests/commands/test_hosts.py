@@ -1,7 +1,8 @@
-"""Two real processes on 127.0.0.1, started from a CLUSTER_SPEC, and a machine that shows a TPU."""
+"""Two real processes on 127.0.0.1, started from a CLUSTER_SPEC, a machine that shows a TPU, and NCCL's errors."""
 
 import importlib.util
 import json
+import os
 import signal
 import socket
 from unittest import mock
@@ -73,8 +74,9 @@ def google_device(tmp_path, monkeypatch):
     initialize = mock.Mock(side_effect=ValueError("coordinator_address should be defined."))
     monkeypatch.setattr(jax.distributed, "initialize", initialize)
     monkeypatch.setattr(hosts, "_PCI", tmp_path / "pci")
-    for name in ("JAX_PLATFORMS", "CLUSTER_SPEC", "TPU_WORKER_HOSTNAMES", "KAGGLE_URL_BASE"):
-        monkeypatch.delenv(name, raising=False)
+    for name in list(os.environ):
+        if name.startswith(("JAX_PLATFORMS", "CLUSTER_SPEC", "TPU_", "MEGASCALE_", "KAGGLE_URL_BASE", "COLAB_")):
+            monkeypatch.delenv(name)
     return plug_in
 
 
@@ -87,10 +89,40 @@ def test_a_tpu_without_libtpu_trains_on_the_cpu_and_says_what_to_install(cli, un
     initialize.assert_not_called()
 
 
-@pytest.mark.parametrize(("device", "searches"), [(TPU_V5E, 1), (NETWORK_CARD, 0)])
-def test_with_libtpu_only_a_tpu_looks_for_a_pod_and_needs_none(google_device, tmp_path, monkeypatch, device, searches):
+@pytest.mark.parametrize(
+    ("device", "variables", "searches"),
+    [
+        (TPU_V5E, {}, 1),
+        (NETWORK_CARD, {}, 0),
+        (TPU_V5E, {"COLAB_RELEASE_TAG": "release-colab"}, 0),
+        (TPU_V5E, {"KAGGLE_URL_BASE": "https://kaggle.invalid"}, 0),
+        (TPU_V5E, {"TPU_WORKER_HOSTNAMES": "localhost", "TPU_WORKER_ID": "0", "TPU_SKIP_MDS_QUERY": "1"}, 0),
+        (TPU_V5E, {"TPU_WORKER_HOSTNAMES": "first,second"}, 1),
+        (TPU_V5E, {"TPU_WORKER_HOSTNAMES": "localhost", "MEGASCALE_NUM_SLICES": "2"}, 1),
+        (TPU_V5E, {"TPU_WORKER_HOSTNAMES": "localhost", "TPU_PROCESS_ADDRESSES": "localhost:1,localhost:2"}, 1),
+    ],
+)
+def test_with_libtpu_only_a_tpu_that_may_have_peers_looks_for_them(
+    google_device, tmp_path, monkeypatch, device, variables, searches
+):
     (tmp_path / "libtpu").mkdir()
     monkeypatch.syspath_prepend(tmp_path)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
     initialize = google_device(device)
     hosts.join()
     assert initialize.call_count == searches
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_an_error_of_nccl_is_shown_whole_and_blames_a_host_only_among_several(cli, monkeypatch, count):
+    cause = f"INTERNAL: NCCL operation failed: {'unhandled system error. ' * 20}No space left on /dev/shm."
+    monkeypatch.setattr("gemma_keras.commands.train.train", mock.Mock(side_effect=jax.errors.JaxRuntimeError(cause)))
+    monkeypatch.setattr(jax.distributed, "is_initialized", lambda: True)
+    monkeypatch.setattr(jax, "process_count", lambda: count)
+    monkeypatch.setattr(hosts, "leave_at_once", lambda status: None)
+    message = cli("train", *TWO_EPOCHS, status=1).err
+    assert cause in message
+    assert "--shm-size" in message
+    assert "NCCL_DEBUG=INFO" in message
+    assert ("another host" in message) == (count > 1)
