@@ -1,5 +1,6 @@
 # docker build --build-arg ACCELERATOR=tpu (or cuda) --tag gemma-keras .
-FROM python:3.12-slim
+# On GPUs: docker run --gpus=all --shm-size=1g gemma-keras COMMAND
+FROM python:3.13-slim
 
 ARG ACCELERATOR=tpu
 # Unbuffered, so that a job's log is up to date. Google Cloud mounts the GPU's driver in /usr/local/nvidia.

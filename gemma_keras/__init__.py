@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import wrapt
 
+from gemma_keras import cuda
+
 # Keras reads this once, when it is first imported. Nothing heavy is imported until a name is used.
 os.environ.setdefault("KERAS_BACKEND", "jax")
 # JAX would set this to 1, at which tf.data prints tracebacks of its own whenever a run stops early.
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# At 2, errors are shown: for many faults of CUDA and cuDNN, only that log has the cause.
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2" if cuda.plugins() else "3")
 # TensorFlow only handles text and ids here. On some processors its oneDNN kernels log errors about that at any level.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 

@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from gemma_keras import cuda
 from gemma_keras.api.inputs import Pairs, as_pairs, stripped
 from gemma_keras.config import DataConfig, ModelConfig, PromptConfig, TuningConfig
 from gemma_keras.corpus import reading
@@ -160,6 +161,7 @@ def _to_train(
     from gemma_keras.model.sharding import Placement
     from gemma_keras.training import inputs
 
+    cuda.check()
     opened = loading.open_for_training(config)
     if (tuning.trim_vocabulary or not opened.vocabulary) and not pairs:
         raise UserError(f"{config.model} is to get its vocabulary from your text. Pass vocabulary_from=pairs.")

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
+from gemma_keras import cuda
 from gemma_keras.config import DEFAULT_LENGTH, DeviceConfig, PlanConfig, TrainSettings
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.data.sample import TrainingSample
@@ -25,6 +26,7 @@ GIB = 1 << 30
 
 def plan(settings: TrainSettings, config: PlanConfig) -> None:
     _provide_devices(settings.devices, config)
+    cuda.check()
     stored, data = _inputs(settings)
     limit = config.device_memory and config.device_memory * GIB
     # Where the flags describe another machine, bfloat16 says that it has accelerators.

@@ -3,7 +3,7 @@
 import json
 import shlex
 
-from gemma_keras import runs
+from gemma_keras import cuda, runs
 from gemma_keras.config import TrainSettings
 from gemma_keras.model import devices, sharding
 from gemma_keras.training import hosts, inputs, loop, run_state, scaling
@@ -12,6 +12,7 @@ from gemma_keras.training.job import Job, resolve
 
 def train(settings: TrainSettings) -> None:
     hosts.join()
+    cuda.check()
     devices.mesh_shape(settings.devices, settings.training.batch_size)  # A wrong mesh is refused before any slow work.
     with run_state.claim(settings) as claim:
         stored, data = inputs.prepare(claim.settings, claim.tracker, kept_ids=claim.kept_ids())

@@ -7,7 +7,7 @@ import logging
 
 import numpy as np
 
-from gemma_keras import runs, storage
+from gemma_keras import cuda, runs, storage
 from gemma_keras.config import DEFAULT_LENGTH, DeviceConfig, ModelConfig, PromptConfig
 from gemma_keras.data.resources import Resources
 from gemma_keras.data.template import Template
@@ -144,6 +144,7 @@ def load(
     must choose just one. With `gains_memory`, it is prompted as if it had a `--memory`.
     A caller that has `opened` the model already passes it, and so gets the same step of a run.
     """
+    cuda.check()
     stored = opened or open_model(config, latest=True)
     template, directions = prompting(stored, prompt, gains_memory=gains_memory)
     if one_direction:
