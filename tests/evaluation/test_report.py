@@ -3,7 +3,7 @@ from lxml import html
 
 from gemma_keras.evaluation.comparison import System, compare
 from gemma_keras.evaluation.lengths import quality_by_length
-from gemma_keras.evaluation.report import MAX_CHARACTERS, render_report
+from gemma_keras.evaluation.report import MAX_CHARACTERS, examples, render_report
 from gemma_keras.evaluation.report.examples import MAX_SHOWN
 from gemma_keras.evaluation.scores import chrf
 from gemma_keras.text.glossary import Term
@@ -69,8 +69,8 @@ def test_the_largest_gains_and_losses_come_first_with_their_faults():
     result = comparison([source] * 5, [right] * 5, [right, right, right, near, ""], [right, near, source, right, right])
     page = parse(result, METRICS)
 
-    assert page.xpath("//details/@id") == ["gains", "losses", "rest"]
-    assert texts(page, "//details//tbody/tr/th/span") == ["#3", "#2", "#5", "#4", "#1"]
+    assert page.xpath("//details/@id") == ["gains", "losses", "lowest", "rest"]
+    assert texts(page, "//details//tbody/tr/th/span") == ["#3", "#2", "#5", "#4", "#5", "#4", "#1"]
     assert texts(page, "//*[@id='gains']//td[@data-label='base']//*[@class='fault']") == ["copied"]
     assert texts(page, "//*[@id='losses']//td[@data-label='tuned']//*[@class='fault']") == ["empty"]
     assert texts(page, "//*[@id='faults']//tbody/tr[position() < 3]/td") == ["0", "1", "1", "0"]
@@ -78,6 +78,27 @@ def test_the_largest_gains_and_losses_come_first_with_their_faults():
     assert texts(page, "//*[@id='scores']//code") == list(result.signatures.values())
     assert texts(page, "//figure[svg]//h3") == ["Loss per target token", "Validation chrF", "Learning rate"]
     assert "leaves out" not in page.text_content()
+
+
+def test_the_lowest_scores_are_shown_though_both_systems_are_as_bad():
+    references = [f"Le train {'très ' * number}rapide part." for number in range(40)]
+    outputs = [*references[:20], "Un train part.", "Non.", *references[22:]]
+    page = parse(comparison(["The train leaves."] * 40, references, outputs, outputs))
+    assert texts(page, "//*[@id='lowest']//tbody/tr/th/span") == ["#22", "#21"]
+    assert not page.xpath("//*[@id='filters']")
+
+
+def test_each_fault_has_a_filter_and_a_rare_one_is_not_crowded_out(monkeypatch):
+    source, right = "The train leaves from the last platform.", "Le train part du dernier quai."
+    monkeypatch.setattr(examples, "MAX_SHOWN", 40)
+    tuned = [""] * 59 + [source]
+    page = parse(comparison([source] * 60, [right] * 60, tuned, [right] * 57 + ["", "", right]))
+
+    labels = [" ".join(label.split()) for label in texts(page, "//*[@id='filters']//label")]
+    assert labels == ["all sentences", "tuned: empty 39 of 59", "tuned: copied 1", "base: empty 2"]
+    assert texts(page, "//tr[contains(@class, 'tuned-copied')]/th/span") == ["#60"]
+    assert len(page.xpath("//tr[contains(@class, 'tuned-empty')]")) == 39
+    assert not page.xpath("//details[not(@open)]")
 
 
 def test_one_system_with_no_run_gives_a_page_without_base_or_curves():
@@ -92,7 +113,7 @@ def test_a_large_test_set_is_capped_and_the_page_says_what_is_left_out():
     tuned = ["\x00\ud83d" + "é" * MAX_CHARACTERS, *references[1:]]
     page = parse(comparison(references, references, tuned, ["Quai"] * 1100))
     numbers = texts(page, "//details//tbody/tr/th/span")
-    assert len(numbers) == len(set(numbers)) == MAX_SHOWN
+    assert len(set(numbers)) == MAX_SHOWN
     assert "shows 300 of 1,100 sentences and leaves out 800" in page.text_content()
     cell = page.xpath("//*[@id='losses']//td[@data-label='tuned']")[0]
     assert [part.text for part in cell[:2]] == ["\ufffd" * 2 + "é" * (MAX_CHARACTERS - 2), "… and 2 more characters"]

@@ -8,7 +8,7 @@ from gemma_keras.evaluation.faults import Kind
 from gemma_keras.evaluation.flagging import BAD_CHRF, Flagging
 from gemma_keras.evaluation.lengths import quality_by_length
 from gemma_keras.evaluation.report.curves import PLOT_AREA, training_charts
-from gemma_keras.evaluation.report.examples import MAX_SHOWN, choose_examples
+from gemma_keras.evaluation.report.examples import MAX_SHOWN, choose_examples, fault_filters
 from gemma_keras.evaluation.significance import RESAMPLES
 from gemma_keras.text import pages
 from gemma_keras.text.languages import english_name
@@ -53,7 +53,8 @@ def render_report(
         bands=bands,
         charts=training_charts(metrics),
         groups=groups,
-        shown=sum(len(group.examples) for group in groups),
+        filters=fault_filters(comparison, groups),
+        shown=len({example.index for group in groups for example in group.examples}),
         facts=facts,
         warnings=warnings,
         flagging=flagging,
