@@ -24,7 +24,7 @@ RECORD, FLAGS, METRICS, TOKENIZER = "run.json", "train.flags", "metrics.jsonl", 
 WEIGHTS, BASE_WEIGHTS, SOURCES, KEPT_IDS = "weights.safetensors", "base.safetensors", "sources.npy", "kept_ids.npy"
 DROPPED, CHECKPOINTS, PARENT, UPLOAD_PENDING = "dropped.jsonl", "checkpoints", "parent", "upload_pending"
 SCORES, REPORT, TUNED_TEXT, BASE_TEXT = "scores.json", "report.html", "tuned.txt", "base.txt"
-MEMORY, GLOSSARY = "training_pairs.jsonl", "glossary.jsonl"
+MEMORY, GLOSSARY, TENSORBOARD = "training_pairs.jsonl", "glossary.jsonl", "tensorboard"
 VERDICT_FILES = (SCORES, REPORT, TUNED_TEXT, BASE_TEXT)
 # What a model artifact holds: it is for using the model, not for resuming.
 MODEL_FILES = (RECORD, FLAGS, METRICS, TOKENIZER, WEIGHTS, BASE_WEIGHTS, SOURCES, KEPT_IDS, PARENT, SCORES, REPORT)

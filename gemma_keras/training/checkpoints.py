@@ -52,7 +52,7 @@ class Checkpoints(Updates):
         self.folder, self.every, self.keep = storage.absolute(os.fspath(folder)), every, keep
         self.state: dict[str, Any] = {}
         """JSON values of the caller's own, which are saved and restored with the weights."""
-        self.before_saving: Callable[[], None] = lambda: None
+        self.before_saving: list[Callable[[], None]] = []
         self.how_to_go_on = "Run the same command again to resume."
         self._settings: dict[str, Any] = {}
         self._restored = resume.RunIdentity()
@@ -181,7 +181,8 @@ class Checkpoints(Updates):
         if step == self._saved_step:
             return
         self._wait()
-        self.before_saving()
+        for call in self.before_saving:
+            call()
         arrays = {}
         for name, variable in _variables(model).items():
             whole = sharding.to_host(variable.value)

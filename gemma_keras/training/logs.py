@@ -1,4 +1,4 @@
-"""Where each update's record goes: metrics.jsonl, the terminal, W&B and TensorBoard."""
+"""Where each update's record goes: metrics.jsonl, the terminal and W&B."""
 
 import json
 import logging
@@ -6,11 +6,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import keras
-import tensorflow as tf
 from tqdm import tqdm
 
 from gemma_keras import runs, storage
@@ -79,43 +77,6 @@ class TrainBar:
 
     def close(self) -> None:
         self._bar.close()
-
-
-class TensorBoardLog:
-    """Scalars in an event file, which is copied whole to its folder now and then, since a bucket cannot append."""
-
-    def __init__(self, folder: str) -> None:
-        self._location = storage.join(folder, f"events.out.tfevents.{int(time.time())}.gemma-keras")
-        self._scratch = tempfile.TemporaryDirectory()
-        self._path = Path(self._scratch.name, "events")
-        self._writer = tf.io.TFRecordWriter(str(self._path))
-        self._write(file_version="brain.Event:2")
-        self._copied = time.monotonic()
-
-    def on_update(self, record: StepMetrics) -> None:
-        values = [{"tag": name, "simple_value": value} for name, value in record.items() if name != "step"]
-        self._write(step=int(record["step"]), summary={"value": values})
-        if time.monotonic() - self._copied > _SECONDS_BETWEEN:
-            self._copy()
-
-    def close(self) -> None:
-        self._copy()
-        self._writer.close()
-        self._scratch.cleanup()
-
-    def _write(self, **fields: Any) -> None:
-        self._writer.write(tf.compat.v1.Event(wall_time=time.time(), **fields).SerializeToString())
-
-    def _copy(self) -> None:
-        self._writer.flush()
-        self._copied = time.monotonic()
-        try:
-            storage.write_bytes(self._location, self._path.read_bytes())
-        except UserError as error:
-            logger.warning("TensorBoard's file was not updated, and training goes on. %s", error)
-
-
-Sink = MetricsFile | TrainBar | TensorBoardLog
 
 
 def _tracker(run: Any) -> tracking.Tracker:

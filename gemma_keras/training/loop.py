@@ -18,6 +18,7 @@ from gemma_keras.training import hosts, logs, run_state, scaling, verdict
 from gemma_keras.training.checkpoints import Checkpoints
 from gemma_keras.training.job import Job
 from gemma_keras.training.run_state import OpenRun
+from gemma_keras.training.tensorboard_log import TensorBoardLog
 from gemma_keras.training.trainer import Trainer
 from gemma_keras.training.validation import Monitor, Validation
 
@@ -30,7 +31,6 @@ def fit(job: Job, model: Trainer, run: OpenRun) -> None:
     model.network.load(job.seed)
     metrics = logs.MetricsFile(run.folder.file(runs.METRICS))
     checkpoints = Checkpoints(run.folder.checkpoint_folder(run.record), job.checkpoint_every, job.keep_checkpoints)
-    checkpoints.before_saving = metrics.flush
     checkpoints.how_to_go_on += " To end the run here, add --finish."
     start = _restore(job, model, run, checkpoints)
     if sharding.is_leader():
@@ -47,10 +47,13 @@ def fit(job: Job, model: Trainer, run: OpenRun) -> None:
         listeners = []
         if sharding.is_leader():
             metrics.rewind(start, postponed)
-            sinks: list[logs.Sink] = [metrics, logs.TrainBar(start, job.steps)]
-            if board := vertex.tensorboard_dir():
-                sinks.append(logs.TensorBoardLog(board))
-            listeners = [stack.enter_context(contextlib.closing(sink)).on_update for sink in sinks]
+            board = TensorBoardLog(vertex.tensorboard_dir() or run.folder.file(runs.TENSORBOARD), start)
+            if postponed:
+                board.on_update({"step": start, **postponed})
+            checkpoints.before_saving = [metrics.flush, board.flush]
+            for sink in (metrics, logs.TrainBar(start, job.steps), board):
+                stack.callback(sink.close)
+                listeners.append(sink.on_update)
             listeners.append(logs.WandbLogger(run.tracker).on_update)
         if start < end and not validation.stops_early:
             callbacks = [Monitor(validation, listeners), checkpoints]

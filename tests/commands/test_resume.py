@@ -26,6 +26,7 @@ from tests.commands_run import (
     start,
     weights,
 )
+from tests.event_files import scalars
 
 LORA = "--lora_rank=2"
 
@@ -51,6 +52,7 @@ def test_a_run_killed_during_a_save_and_then_mid_epoch_resumes_exactly(cli, unbr
     assert losses(tmp_path) == losses(unbroken(*flags))
     assert weights(tmp_path) == weights(unbroken(*flags))
     assert sorted(path.name for path in (tmp_path / "checkpoints").iterdir()) == ["15", "20", "24"]
+    assert scalars(tmp_path / "tensorboard")["loss"] == [(step, loss) for step, loss, _ in losses(tmp_path)]
 
 
 def test_signals_save_the_step_that_they_arrive_in_even_during_a_validation(cli, unbroken, tmp_path):
@@ -73,6 +75,7 @@ def test_signals_save_the_step_that_they_arrive_in_even_during_a_validation(cli,
     cli(*command)
     assert losses(tmp_path) == losses(unbroken())
     assert weights(tmp_path) == weights(unbroken())
+    assert [step for step, _ in scalars(tmp_path / "tensorboard")["val_loss"]] == [8, 16, 24]
 
 
 @pytest.mark.parametrize("damage", ["flipped", "torn"])

@@ -3,12 +3,12 @@
 import json
 
 import pytest
-import tensorflow as tf
 
 import gemma_keras
 from gemma_keras import runs, storage
 from tests import tiny_models
 from tests.commands_run import SMALL, TWO_EPOCHS, UPDATE, finish, metrics, snapshot, start, write_tsv
+from tests.event_files import scalars
 from tests.servers import bucket, kaggle_server, wandb_server
 
 
@@ -152,8 +152,6 @@ def test_a_vertex_job_keeps_everything_in_a_bucket_and_resumes_from_it(cli, tmp_
         assert [line["step"] for line in lines] == [1, 2, 3, 4, 5]
         assert storage.list_names(f"{remote.url}/checkpoint") == ["3", "5"]
         assert gemma_keras.load(f"{remote.url}/model").network.stored.vocabulary.size > 256
-        newest = sorted(storage.local_copy(f"{remote.url}/tensorboard_log").glob("events.*"))[-1]
-    *_, event = tf.compat.v1.train.summary_iterator(str(newest))
-    assert event.step == 5
-    assert {value.tag: value.simple_value for value in event.summary.value}["loss"] == lines[-1]["loss"]
+        shown = scalars(storage.local_copy(f"{remote.url}/tensorboard_log"))
+    assert shown["loss"] == [(line["step"], line["loss"]) for line in lines]
     assert float(json.loads((tmp_path / "tuning").read_text().splitlines()[-1])["val_loss"]) == lines[-1]["val_loss"]

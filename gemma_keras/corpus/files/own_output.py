@@ -19,6 +19,7 @@ _RUN_FILES = (
     runs.MEMORY,
     runs.GLOSSARY,
     runs.CHECKPOINTS,
+    runs.TENSORBOARD,
     runs.UPLOAD_PENDING,
     "wandb",
 )
