@@ -365,7 +365,8 @@ class ExportConfig(Settings):
     """What to export to."""
 
     format: str | None = setting(None, "keras, hf, peft or gguf.", choices=("keras", "hf", "peft", "gguf"))
-    output: str = setting("", "The folder to write. For gguf, it can also be a .gguf file.")
+    output: str = setting("", "A folder, a .gguf file, hf://USER/NAME or kaggle://OWNER/MODEL/FRAMEWORK/VARIATION.")
+    public: bool = setting(False, "Make a new repository public, and allow an upload to a public one.")
     precision: str | None = setting(None, "float32 (the default) or bfloat16; for gguf, f16 (the default) or q8_0.")
     overwrite: bool = setting(False, _OVERWRITE)
 

@@ -12,6 +12,7 @@ from gemma_keras.secrets import redact
 from gemma_keras.services import model_files
 from gemma_keras.storage import outputs
 
+KIND = "export"
 CARD, MODELFILE, GGUF = "README.md", "Modelfile", "model.gguf"
 _TOKENIZER = ("tokenizer.model", "tokenizer.json", "tokenizer_config.json", "generation_config.json")
 _HF = ("config.json", "model.safetensors", *_TOKENIZER)
@@ -35,20 +36,28 @@ def folder(location: str, form: str, *, overwrite: bool) -> outputs.OwnedFiles:
             f"{redact(location)} holds other files and no {MARKER}, so it will not be replaced. "
             "Choose a new or empty folder, or pass --overwrite."
         )
-
-    def names(form: str) -> list[str]:
-        own = [MARKER, CARD, TEMPLATE_FILE]
-        for name in _FILES[form]:
-            own += fnmatch.filter(present, name) if "?" in name else [name]
-        return own
-
-    def recognise() -> list[str]:
-        earlier = str(outputs.read_object(storage.join(location, MARKER)).get("format"))
-        return names(earlier) if earlier in _FILES else []
-
     return outputs.OwnedFiles(
-        folder=location, kind="export", names=names(form), recognise=recognise, read_whole=True, overwrite=overwrite
+        folder=location,
+        kind=KIND,
+        names=own_names(form, present),
+        recognise=lambda: marked_names(storage.join(location, MARKER), present),
+        read_whole=True,
+        overwrite=overwrite,
     )
+
+
+def own_names(form: str, present: Collection[str]) -> list[str]:
+    """The files of an export in this format, with any shards among those `present`."""
+    own = [MARKER, CARD, TEMPLATE_FILE]
+    for name in _FILES[form]:
+        own += fnmatch.filter(present, name) if "?" in name else [name]
+    return own
+
+
+def marked_names(marker: str, present: Collection[str]) -> list[str]:
+    """The files of the export whose marker is the file `marker`, if it is one."""
+    form = str(outputs.read_object(marker).get("format"))
+    return own_names(form, present) if form in _FILES else []
 
 
 def check_no_other_model(output: outputs.OwnedFiles, written: Collection[str]) -> None:

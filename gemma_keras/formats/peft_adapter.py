@@ -48,6 +48,8 @@ def write(model: ExportedModel, folder: Path) -> str:
         if model.config.base_model or named.startswith("/"):
             loading.open_base(run, model.config.base_model)  # A folder may have moved, or hold other weights now.
         base = find_base(named)
+        if models.is_on_a_hub(model.location) and (base.name or "").startswith("/"):
+            base = dataclasses.replace(base, name=None)  # A path on this machine is private, and of no use there.
 
     prefix = "base_model.model." + (names.MULTIMODAL_PREFIX if base.multimodal else names.TEXT_PREFIX)
     modules = {

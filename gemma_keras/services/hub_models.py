@@ -5,6 +5,7 @@ import json
 import logging
 import os
 from pathlib import Path
+from typing import Any
 
 from gemma_keras import secrets
 from gemma_keras.errors import UserError
@@ -12,23 +13,31 @@ from gemma_keras.services import model_files
 
 logger = logging.getLogger(__name__)
 
-_ANSWER_SECONDS = 10
-_SITE = "https://huggingface.co"
-_TOKEN_FIX = f"Make a read token at {_SITE}/settings/tokens and set HF_TOKEN to it, or run `hf auth login`."
+ANSWER_SECONDS = 10
+SITE = "https://huggingface.co"
+_TOKEN_FIX = f"Make a read token at {SITE}/settings/tokens and set HF_TOKEN to it, or run `hf auth login`."
+
+
+def client() -> Any:
+    """The library reads its variables only when it is imported, and a notebook often sets them later."""
+    import huggingface_hub
+
+    token = secrets.find("HF_TOKEN") or huggingface_hub.get_token()
+    return huggingface_hub.HfApi(endpoint=os.environ.get("HF_ENDPOINT", "").rstrip("/") or None, token=token or False)
+
+
+def cache_folder() -> str | None:
+    return os.environ.get("HF_HUB_CACHE") or None
 
 
 def download(name: str, *, weights: bool) -> tuple[Path, list[str]]:
     """Fetches `org/name[@revision]`. Gives its folder and the files fetched."""
-    import huggingface_hub
     from huggingface_hub import errors
 
     repo, _, revision = name.partition("@")
-    token = secrets.find("HF_TOKEN") or huggingface_hub.get_token()
-    # The client reads these variables only when it is imported, and a notebook often sets them later.
-    hub = huggingface_hub.HfApi(endpoint=os.environ.get("HF_ENDPOINT", "").rstrip("/") or None, token=token or False)
-    cache = os.environ.get("HF_HUB_CACHE") or None
+    hub, cache = client(), cache_folder()
     try:
-        info = hub.model_info(repo, revision=revision or None, timeout=_ANSWER_SECONDS)
+        info = hub.model_info(repo, revision=revision or None, timeout=ANSWER_SECONDS)
         names = model_files.in_release(
             f"hf://{name}", [file.rfilename for file in info.siblings or []], weights=weights
         )
@@ -41,9 +50,9 @@ def download(name: str, *, weights: bool) -> tuple[Path, list[str]]:
             "such as hf://google/gemma-3-270m."
         ) from error
     except Exception as error:
-        if refusal := _refusal(error, repo, revision, signed_in=bool(token)):
+        if refusal := _refusal(error, repo, revision, signed_in=bool(hub.token)):
             raise UserError(refusal) from error
-        if not _is_network_error(error):
+        if not is_network_error(error):
             raise
         if found := _already_cached(repo, revision, cache, weights):
             return found
@@ -67,19 +76,19 @@ def _refusal(error: BaseException, repo: str, revision: str, *, signed_in: bool)
     if status == 401 and signed_in:
         return f"Hugging Face rejected your token: it is wrong or has expired. {_TOKEN_FIX}"
     if isinstance(error, errors.GatedRepoError):
-        accept = f"hf://{repo} is gated. Accept its licence at {_SITE}/{repo}"
+        accept = f"hf://{repo} is gated. Accept its licence at {SITE}/{repo}"
         return f"{accept} with the account that owns your token." if signed_in else f"{accept} and sign in. {sign_in}"
     if isinstance(error, errors.RevisionNotFoundError):
-        return f"hf://{repo} has no revision {revision}. Its branches and commits are at {_SITE}/{repo}"
+        return f"hf://{repo} has no revision {revision}. Its branches and commits are at {SITE}/{repo}"
     if status in (401, 404):
         missing = f"Hugging Face has no model {repo} that you can see. Check the name."
         return missing if signed_in else f"{missing} If it is private, sign in. {sign_in}"
     if status == 403:
-        return f"Your token may not read hf://{repo}. Allow it to read gated repositories at {_SITE}/settings/tokens"
+        return f"Your token may not read hf://{repo}. Allow it to read gated repositories at {SITE}/settings/tokens"
     return None
 
 
-def _is_network_error(error: Exception) -> bool:
+def is_network_error(error: Exception) -> bool:
     from huggingface_hub import errors
 
     # The client's HTTP library is httpx in one major version and httpx2 in the next.

@@ -14,9 +14,9 @@ from gemma_keras.services.deadline import in_background
 
 logger = logging.getLogger(__name__)
 
-_ANSWER_SECONDS = 20
+ANSWER_SECONDS = 20
 _SITE = "https://www.kaggle.com"
-_KEY_FIX = (
+KEY_FIX = (
     f"Make a token at {_SITE}/settings and set KAGGLE_API_TOKEN to it "
     "(KAGGLE_USERNAME with KAGGLE_KEY, or ~/.kaggle/kaggle.json, work too)."
 )
@@ -29,22 +29,22 @@ def download(name: str, *, weights: bool) -> tuple[Path, list[str]]:
     from kagglehub.exceptions import BackendError, DataCorruptionError
     from kagglesdk.kaggle_env import is_in_kaggle_notebook
 
-    handle = _parse(name)
-    with _quiet():
-        signed_in = _sign_in()
+    handle = parse(name)
+    with quiet():
+        signed_in = sign_in()
         try:
             if is_in_kaggle_notebook():
                 # Kaggle mounts the whole model there at no cost, even with the notebook's internet off.
                 folder = Path(kagglehub.model_download(name))
                 names = [file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file()]
                 return folder, model_files.in_release(f"kaggle://{name}", names, weights=weights)
-            pinned, sizes = in_background(lambda: _list_files(handle)).result(_ANSWER_SECONDS)
+            pinned, sizes = in_background(lambda: list_files(handle)).result(ANSWER_SECONDS)
             names = model_files.in_release(f"kaggle://{name}", sizes, weights=weights)
             logger.info("Fetching %d files of kaggle://%s", len(names), pinned)
-            paths = [_download_file(pinned, file, sizes[file]) for file in names]
+            paths = [download_file(pinned, file, sizes[file]) for file in names]
             return paths[0].parents[names[0].count("/")], names
         except requests.HTTPError as error:
-            raise _refusal(_status(error.response), handle, signed_in) from error
+            raise _refusal(status_of(error.response), handle, signed_in) from error
         except (requests.RequestException, TimeoutError) as error:
             raise UserError(
                 f"Cannot reach Kaggle, or lost the connection, and kaggle://{name} is not fully downloaded. "
@@ -56,7 +56,7 @@ def download(name: str, *, weights: bool) -> tuple[Path, list[str]]:
             raise UserError(f"Kaggle could not attach kaggle://{name}. {_licence_fix(handle)}") from error
 
 
-def _parse(name: str) -> Any:
+def parse(name: str) -> Any:
     from kagglehub.handle import parse_model_handle
 
     with contextlib.suppress(ValueError):
@@ -69,7 +69,7 @@ def _parse(name: str) -> Any:
     )
 
 
-def _sign_in() -> bool:
+def sign_in() -> bool:
     """Whether there are credentials. Public models need none, so their absence is not yet an error."""
     from kagglehub import config
 
@@ -77,7 +77,7 @@ def _sign_in() -> bool:
         if config.get_kaggle_credentials():
             return True
     except (ValueError, OSError) as error:
-        raise UserError(f"{error}. {_KEY_FIX}") from error
+        raise UserError(f"{error}. {KEY_FIX}") from error
     # kagglehub gives up on Colab's secrets if the token is absent, without trying the user name and key.
     if token := secrets.from_colab("KAGGLE_API_TOKEN"):
         config.set_kaggle_api_token(token)
@@ -88,7 +88,7 @@ def _sign_in() -> bool:
     return True
 
 
-def _list_files(handle: Any) -> tuple[str, dict[str, int]]:
+def list_files(handle: Any) -> tuple[str, dict[str, int]]:
     """The handle with its version, so that all files come from one, and the files' sizes by name."""
     from kagglehub.clients import build_kaggle_client
     from kagglesdk.models.types import model_api_service as api
@@ -114,7 +114,7 @@ def _list_files(handle: Any) -> tuple[str, dict[str, int]]:
             request.page_token = page.next_page_token
 
 
-def _download_file(handle: str, name: str, size: int) -> Path:
+def download_file(handle: str, name: str, size: int) -> Path:
     import kagglehub
 
     path = Path(kagglehub.model_download(handle, name))
@@ -124,7 +124,7 @@ def _download_file(handle: str, name: str, size: int) -> Path:
     return path
 
 
-def _status(response: Any) -> int:
+def status_of(response: Any) -> int:
     """The HTTP status. Kaggle gives some errors as a `code` in the body of a 200."""
     return response.json()["code"] if response.ok else response.status_code
 
@@ -135,9 +135,9 @@ def _refusal(status: int, handle: Any, signed_in: bool) -> UserError:
     two_causes = f"{_licence_fix(handle)}\nOr the handle is mistyped: check it against {page}"
     if status in (401, 403) and not signed_in:
         hint = secrets.colab_hint("KAGGLE_API_TOKEN")
-        return UserError(f"{model} needs Kaggle credentials, and none are set up. {_KEY_FIX}{hint} {two_causes}")
+        return UserError(f"{model} needs Kaggle credentials, and none are set up. {KEY_FIX}{hint} {two_causes}")
     if status == 401:
-        return UserError(f"Kaggle rejected your credentials: they are wrong or have expired. {_KEY_FIX}")
+        return UserError(f"Kaggle rejected your credentials: they are wrong or have expired. {KEY_FIX}")
     if status == 403:
         return UserError(f"Your Kaggle account may not download {model}. {two_causes}")
     if status in (400, 404):
@@ -150,7 +150,7 @@ def _licence_fix(handle: Any) -> str:
 
 
 @contextlib.contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """Keeps kagglehub's logs and prints off standard output, which is for results."""
     chatter = logging.getLogger("kagglehub")
     level = chatter.level

@@ -29,7 +29,7 @@ def fetch_model(handle: str, *, weights: bool) -> Path:
 
 def files_of(model: str) -> list[str]:
     """The files that loading reads from a model's folder. A hub's handle or a preset's name has none."""
-    if model.partition("://")[0] in _HUBS:
+    if is_on_a_hub(model):
         return []
     names, folder = storage.list_names(model), disk.path_of(model)
     if not storage.is_remote(model):
@@ -37,12 +37,27 @@ def files_of(model: str) -> list[str]:
     return [storage.join(model, name) for name in model_files.needed(names)]
 
 
+def is_on_a_hub(model: str) -> bool:
+    return model.startswith(tuple(f"{scheme}://" for scheme in _HUBS))
+
+
+def forget(handle: str) -> None:
+    """Makes the next use of a hub's model ask for its newest version."""
+    for receipt in _receipts(handle):
+        receipt.unlink(missing_ok=True)
+
+
+def _receipts(handle: str) -> list[Path]:
+    """Those of the whole model, and of its settings and tokenizer alone."""
+    return [cache_folder("models") / f"{cache_key(handle)}.{part}.json" for part in ("whole", "small")]
+
+
 def _from_hub(scheme: str, name: str, weights: bool) -> Path:
     """Both clients call their server even for a cached model, so our own receipt records each finished download."""
     from filelock import FileLock
 
     handle = f"{scheme}://{name}"
-    whole, small = (cache_folder("models") / f"{cache_key(handle)}.{part}.json" for part in ("whole", "small"))
+    whole, small = _receipts(handle)
 
     def cached() -> Path | None:
         return _cached_folder(whole) or (None if weights else _cached_folder(small))

@@ -34,6 +34,11 @@ class Written:
     by_people: set[str] = dataclasses.field(default_factory=set)
     replaces: str = ""
 
+    @property
+    def size(self) -> int:
+        size = self.fingerprint.partition(" ")[0]
+        return int(size) if size.isdecimal() else -1
+
     def add(self, text: str, *, by_model: bool) -> None:
         (self.by_model if by_model else self.by_people).add(text_hash(text))
 

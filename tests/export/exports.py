@@ -45,8 +45,8 @@ def trained_run(base, folder, *, steps=4, learning_rate=1e-2, **options):
     return model
 
 
-def export(model, form, output, precision=None, base_model=None, overwrite=False):
-    settings = ExportConfig(format=form, output=str(output), precision=precision, overwrite=overwrite)
+def export(model, form, output, precision=None, base_model=None, **options):
+    settings = ExportConfig(format=form, output=str(output), precision=precision, **options)
     workflow.export(ModelConfig(model=str(model), base_model=base_model), settings, WandbConfig())
     return output
 

@@ -23,7 +23,7 @@ def contents(folder):
     [
         ("absent", "hf", "", "Pass --output"),
         ("absent", "hf", "out.gguf", "writes a folder"),
-        ("absent", "hf", "hf://me/model", "on a disk or in a bucket"),
+        ("absent", "hf", "wandb://me/model", "on a disk or in a bucket"),
         ("absent", "hf", "mine", "will not be replaced"),
         ("absent", "hf", "mine/notes.txt", "a file has that name"),
     ],

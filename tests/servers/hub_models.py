@@ -15,7 +15,9 @@ COMMIT = "5e" * 20
 
 
 class HubServer:
-    """Serves `folder` as one model, at `main`, at the tag `v1` and at COMMIT."""
+    """Serves `folder` as one model, at `main`, at the tag `v1` and at its commit."""
+
+    sha = COMMIT
 
     def __init__(self, folder, repo, gated):
         self.folder = folder
@@ -60,14 +62,14 @@ class HubServer:
         asked = listing or re.fullmatch(rf"/{self.repo}/resolve/(?P<revision>[^/]+)/(?P<name>.+)", request.path)
         if not asked:
             return _error(404 if token else 401, "RepoNotFound")
-        if asked["revision"] not in (None, "main", "v1", COMMIT):
+        if asked["revision"] not in (None, "main", "v1", self.sha):
             return _error(404, "RevisionNotFound")
         files = files_of(self.folder)
         if listing and listing["view"] == "tree":
             tree = [{"type": "file", "path": name, "size": files[name].stat().st_size, "oid": name} for name in files]
             return Reply(json.dumps(tree).encode())
         if listing:
-            return Reply({"id": self.repo, "sha": COMMIT, "siblings": [{"rfilename": name} for name in files]})
+            return Reply({"id": self.repo, "sha": self.sha, "siblings": [{"rfilename": name} for name in files]})
         if self.gated and not (token and self.licence_accepted):
             return _error(403 if token else 401, "GatedRepo")
         if asked["name"] not in files:
@@ -75,7 +77,7 @@ class HubServer:
         if request.method == "GET":
             self.downloads.append(asked["name"])
         content = files[asked["name"]].read_bytes()
-        return Reply(content, headers={"ETag": f'"{hashlib.sha256(content).hexdigest()}"', "X-Repo-Commit": COMMIT})
+        return Reply(content, headers={"ETag": f'"{hashlib.sha256(content).hexdigest()}"', "X-Repo-Commit": self.sha})
 
 
 def _error(status, code):
@@ -83,9 +85,9 @@ def _error(status, code):
 
 
 @contextlib.contextmanager
-def serve(folder, home, *, repo="google/gemma-3-270m", gated=False):
+def serve(folder, home, *, repo="google/gemma-3-270m", gated=False, kind=HubServer):
     """Serves `folder` at `hf://repo`. The client's caches go under `home`."""
-    server = HubServer(Path(folder), repo, gated)
+    server = kind(Path(folder), repo, gated)
     with listen(server.answer) as listener:
         server.strays = listener.strays
         server.env = listener.env | {

@@ -89,9 +89,9 @@ class KaggleServer:
 
 
 @contextlib.contextmanager
-def serve(folder, home, *, name="keras/gemma3/keras/gemma3_270m"):
+def serve(folder, home, *, name="keras/gemma3/keras/gemma3_270m", kind=KaggleServer):
     """Serves `folder` at `kaggle://name`, in any version up to `version`. The client's caches go under `home`."""
-    server = KaggleServer(Path(folder), name)
+    server = kind(Path(folder), name)
     with (
         FileLock(Path(tempfile.gettempdir(), f"gemma-keras-port-{PORT}.lock")),
         listen(server.answer, PORT) as listener,

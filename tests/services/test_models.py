@@ -153,7 +153,7 @@ def test_kaggle_explains_itself(kaggle, monkeypatch, token, status, name, messag
 def test_a_kaggle_that_never_answers_is_given_up_on(kaggle, monkeypatch):
     released = threading.Event()
     monkeypatch.setattr(kaggle, "_refusal", lambda *arguments: released.wait() and 503)
-    monkeypatch.setattr(kaggle_client, "_ANSWER_SECONDS", 0.1)
+    monkeypatch.setattr(kaggle_client, "ANSWER_SECONDS", 0.1)
     with pytest.raises(UserError, match="Cannot reach Kaggle"):
         fetch_model(kaggle.handle, weights=False)
     released.set()
