@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import logging
-import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -168,17 +167,12 @@ class FileJob:
         self._on_results(results)
         if self._review:
             for number, result in enumerate(results, 1):
-                self._rows.append(review.Row(name, _key(result.segment, number), result, direction=direction))
+                key = review.key_of(result.segment, number)
+                self._rows.append(review.Row(name, key, result, direction=direction))
         if not self._streams:
             for result in results:
                 # A document keeps its source where the translation is blank.
                 self._hashes[place].add(result.text or result.segment.text, by_model=result.made_by == "model")
-
-
-def _key(segment: Segment, number: int) -> str:
-    """The segment's context, or else its line. In a format with neither, such as DOCX, its `number` in the file."""
-    line = re.search(r"(?:^Line |:)(\d+)$", segment.place)
-    return segment.context or (line[1] if line else f"#{number}")
 
 
 def _write(content: bytes, staged: Path | None, place: str) -> None:

@@ -2,14 +2,16 @@
 
 import csv
 import io
+import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from gemma_keras.corpus.pairs import json_line
+from gemma_keras.review import advice
 from gemma_keras.text import codes, pages
 from gemma_keras.text.languages import Direction
-from gemma_keras.text.segment import Checked
+from gemma_keras.text.segment import Checked, Segment
 
 _COLUMNS = ("file", "key", "source", "translation", "confidence", "problems", "previous")
 
@@ -30,8 +32,16 @@ class Row(NamedTuple):
     direction: Direction = Direction("", "")
 
 
-def most_doubtful_first(rows: Sequence[Row]) -> list[Row]:
-    return sorted(rows, key=lambda row: (not row.checked.problems, row.checked.confidence))
+def key_of(segment: Segment, number: int) -> str:
+    """The segment's context, or else its line. In a format with neither, such as DOCX, its `number` in the file."""
+    line = re.search(r"(?:^Line |:)(\d+)$", segment.place)
+    return segment.context or (line[1] if line else f"#{number}")
+
+
+def most_doubtful_first(rows: Iterable[Row]) -> list[Row]:
+    """Those of the rows that the model wrote."""
+    written = [row for row in rows if row.checked.made_by == "model" and row.checked.segment.text.strip()]
+    return sorted(written, key=lambda row: (not row.checked.problems, row.checked.confidence))
 
 
 def as_json_lines(rows: Sequence[Row]) -> str:
@@ -66,6 +76,7 @@ def as_page(rows: Sequence[Row]) -> str:
         page.render(
             groups=groups,
             cut_at_codes=_cut_at_codes,
+            words_meant=advice.words_meant,
             total=len(rows),
             doubtful=sum(row.checked.needs_a_look for row in rows),
             files=list(dict.fromkeys(row.file for row in rows)),

@@ -34,8 +34,7 @@ class ReviewList:
 
     def write(self, rows: Iterable[forms.Row]) -> None:
         """Lists those of the rows that the model wrote."""
-        written = [row for row in rows if row.checked.made_by == "model" and row.checked.segment.text.strip()]
-        listed = forms.most_doubtful_first(written)
+        listed = forms.most_doubtful_first(rows)
         # The receipt keeps the model's text out of the training data, should the list lie among it.
         texts = Written()
         for row in listed:

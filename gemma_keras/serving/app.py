@@ -26,7 +26,7 @@ from gemma_keras.serving.corrections import Corrections
 from gemma_keras.serving.fields import Fields
 from gemma_keras.serving.files import FileRoutes
 from gemma_keras.serving.worker import Busy, Worker, log_failure
-from gemma_keras.text import icu
+from gemma_keras.text import icu, writing
 from gemma_keras.text.languages import Direction
 from gemma_keras.text.segment import Segment
 from gemma_keras.text.segments import Pieces
@@ -109,6 +109,7 @@ class _Api:
 
     async def settings(self, _: Request) -> Any:
         keyed = bool(self._guard.key)
+        tags = {tag for direction in self._model.directions for tag in direction}
         return {
             "apiKeys": keyed,
             "keyRequired": keyed,
@@ -117,6 +118,7 @@ class _Api:
             "filesTranslation": True,
             "supportedFilesFormat": sorted(documents.SUFFIXES),
             "directions": [list(direction) for direction in self._model.directions],
+            "rightToLeft": sorted(tag for tag in tags if writing.direction_of(tag) == "rtl"),
         }
 
     async def detect(self, request: Request) -> Any:

@@ -5,7 +5,10 @@ from typing import Any
 
 from gemma_keras.inference.translation import Task
 from gemma_keras.model.loaded import LoadedModel
-from gemma_keras.text.segment import Checked
+from gemma_keras.review import advice
+from gemma_keras.text.glossary import Glossary
+from gemma_keras.text.languages import Direction
+from gemma_keras.text.segment import Checked, Problem
 
 
 def of_text(tasks: Sequence[Task], model: LoadedModel) -> dict[str, Any]:
@@ -13,14 +16,16 @@ def of_text(tasks: Sequence[Task], model: LoadedModel) -> dict[str, Any]:
     template = model.network.template
     terms, matches, segments, results = [], [], [], list(map(result_of, tasks))
     for task, result in zip(tasks, results, strict=True):
-        memory = model.resources.memory(template.direction_of(task.pair))
+        direction = template.direction_of(task.pair)
+        memory, glossary = model.resources.memory(direction), model.resources.glossary(direction)
         terms += [{"source": t.source, "targets": t.targets, "met": t not in result.missed} for t in result.terms]
         sentences = []
         for place, piece in enumerate(task.split.pieces):
             count = 1 if task.parts[place].made_by == "memory" else template.matches
             matches += [match._asdict() for match in memory.matches(piece, count, task.pair.context)]
-            sentences.append(_described(piece, task.parts[place]))
-        segments.append(_described(task.pair.source, result) | {"sentences": sentences})
+            sentence = _with_missed_terms(task.parts[place], piece, result, glossary)
+            sentences.append(_described(piece, sentence, direction))
+        segments.append(_described(task.pair.source, result, direction) | {"sentences": sentences})
     return {
         "confidence": min((result.confidence for result in results), default=1.0),
         "terms": terms,
@@ -35,7 +40,14 @@ def result_of(task: Task) -> Checked:
     return task.result or Checked(task.pair.source, "person")
 
 
-def _described(source: str, checked: Checked) -> dict[str, Any]:
+def _with_missed_terms(sentence: Checked, source: str, segment: Checked, glossary: Glossary) -> Checked:
+    """Terms are checked for a whole segment. A sentence gets those of the missed ones that stand in its source."""
+    names = {term.source for term in segment.missed}
+    missed = [term for term in glossary.find(source) if term.source in names] if names else []
+    return sentence._replace(missed=missed, problems=[*sentence.problems, Problem.MISSED_TERMS]) if missed else sentence
+
+
+def _described(source: str, checked: Checked, direction: Direction) -> dict[str, Any]:
     return {
         "source": source,
         "text": checked.text,
@@ -43,4 +55,5 @@ def _described(source: str, checked: Checked) -> dict[str, Any]:
         "confidence": checked.confidence,
         "problems": checked.problems,
         "needs_a_look": checked.needs_a_look,
+        "warnings": [each._asdict() for each in advice.on(source, checked, direction.target_lang)],
     }

@@ -22,14 +22,23 @@ _SENTENCE_END = re.compile(r"[.!?؟।]\s|[。！？\n]")
 
 def loops(output: str, *others: str) -> bool:
     """Whether the output repeats one piece over and over, far more than any of the `others` does."""
-    width = _widest_loop(output)
-    return width >= _NARROWEST_LOOP and width > 2 * max(map(_widest_loop, others))
+    width = writing.width(_widest_loop(output))
+    return width >= _NARROWEST_LOOP and width > 2 * max(writing.width(_widest_loop(other)) for other in others)
 
 
 def repeats(output: str, source: str) -> bool:
     """Whether the output has a phrase twice in a row, or a sentence twice, and the source has nothing like that."""
-    width = _widest_repeat(output)
-    return width >= _NARROWEST_REPEAT and width > _WIDTH_RATIO * _widest_repeat(source)
+    width = _width_of(_widest_repeat(output))
+    return width >= _NARROWEST_REPEAT and width > _WIDTH_RATIO * _width_of(_widest_repeat(source))
+
+
+def repeated_phrase(text: str) -> str:
+    """What a text repeats: the phrase that stands twice, or else the stretch that loops within a word."""
+    phrase = _widest_repeat(text)
+    if _width_of(phrase) < _NARROWEST_REPEAT:
+        return _widest_loop(text)
+    as_written = regex.search(r"\W*".join(map(regex.escape, phrase)), text, regex.IGNORECASE | regex.FULLCASE)
+    return as_written[0] if as_written else " ".join(phrase)
 
 
 def copies(output: str, source: str) -> bool:
@@ -47,23 +56,23 @@ def is_too_short(output: str, source: str) -> bool:
     return writing.width(source) >= _SENTENCE_WIDTH and _WIDTH_RATIO * writing.width(output) < writing.width(source)
 
 
-def _widest_loop(text: str) -> int:
-    """The width of the widest stretch that is one piece three or more times in a row."""
+def _widest_loop(text: str) -> str:
+    """The widest stretch that is one piece three or more times in a row."""
     text = " ".join(text.casefold().split()) + " "
     # The search is slow, and a stretch wide enough to matter holds at least two repeated 5-grams.
     if len({text[start : start + 5] for start in range(len(text) - 4)}) > len(text) - 6:
-        return 0
+        return ""
     # A row of dashes or dots is layout, unless the output never gets out of it.
     found = (
         loop
         for loop in _LOOP.finditer(text)
         if any(map(str.isalnum, loop[1])) or loop.end() + len(loop[1]) >= len(text)
     )
-    return max((writing.width(loop[0]) for loop in found), default=0)
+    return max((loop[0] for loop in found), key=writing.width, default="")
 
 
-def _widest_repeat(text: str) -> int:
-    """The width of the widest phrase that stands twice in a row, or sentence that stands twice anywhere."""
+def _widest_repeat(text: str) -> tuple[str, ...]:
+    """The words of the widest phrase that stands twice in a row, or sentence that stands twice anywhere."""
     sentences = [tuple(words.WORD.findall(sentence)) for sentence in _SENTENCE_END.split(text.casefold())]
     repeated = [sentence for sentence, count in collections.Counter(sentences).items() if count > 1]
     found = tuple(itertools.chain.from_iterable(sentences))
@@ -73,4 +82,8 @@ def _widest_repeat(text: str) -> int:
             run = run + 1 if word == later else 0
             if run == size:
                 repeated.append(found[end - size : end])
-    return max((writing.width("".join(phrase)) for phrase in repeated), default=0)
+    return max(repeated, key=_width_of, default=())
+
+
+def _width_of(phrase: tuple[str, ...]) -> int:
+    return writing.width("".join(phrase))

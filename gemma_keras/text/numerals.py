@@ -49,14 +49,14 @@ def lost_numbers(source: str, reference: str, output: str, target_lang: str) -> 
     return list(dict.fromkeys(number[0] for number in missing if _is_among(number, in_reference)))
 
 
-def changes_a_number(source: str, output: str, target_lang: str) -> bool:
-    """Whether the output lacks one of the source's numbers, other than those that translators convert."""
-    missing = [number for number in _missing(source, output, target_lang) if not _is_imperial(number)]
+def changed_numbers(source: str, output: str, target_lang: str) -> list[str]:
+    """The source's numbers that the output lacks, other than those that translators convert."""
+    missing = [number[0] for number in _missing(source, output, target_lang) if not _is_imperial(number)]
     if missing and re.search(_MYRIAD, source + output):
         # 2.4 million is 240万.
         written = set(map(_significant_digits, _values(output)))
-        return any(_significant_digits(number[0]) not in written for number in missing)
-    return bool(missing)
+        return [number for number in missing if _significant_digits(number) not in written]
+    return missing
 
 
 def _missing(source: str, output: str, target_lang: str) -> list[re.Match[str]]:

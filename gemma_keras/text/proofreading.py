@@ -42,7 +42,7 @@ def problems(source: str, translation: str, direction: Direction) -> list[Proble
         Problem.ONLY_TAGS: segments.has_letters(source) and not segments.has_words(translation),
         Problem.BROKEN_CHARACTER: "\ufffd" in translation and "\ufffd" not in source,
         Problem.ALTERED_IDENTIFIER: bool(altered_identifiers(source, translation)),
-        Problem.CHANGED_NUMBER: numerals.changes_a_number(source, translation, direction.target_lang),
+        Problem.CHANGED_NUMBER: bool(numerals.changed_numbers(source, translation, direction.target_lang)),
         Problem.UNBALANCED: _loses_balance(bare_source, bare),
     }
     return [problem for problem, is_there in found.items() if is_there]
@@ -74,16 +74,27 @@ def _identifiers(text: str) -> list[str]:
 def _loses_balance(source: str, translation: str) -> bool:
     """A source that is itself unbalanced, as a line out of a longer quotation is, excuses its translation."""
     single_quotes = len(_SINGLE_QUOTE.findall(source))
-    if single_quotes % 2 or not _is_balanced(source):
+    if single_quotes % 2 or _unpaired(source):
         return False
     # Where the source has no single quotes, one in the translation is more likely an apostrophe, as in "un po'".
     if single_quotes and len(_SINGLE_QUOTE.findall(translation)) % 2:
         return True
-    return not _is_balanced(translation)
+    return bool(_unpaired(translation))
 
 
-def _is_balanced(text: str) -> bool:
+def unbalanced_marks(translation: str) -> list[str]:
+    """The quotes and brackets to blame in a translation that is known to be unbalanced."""
+    bare = codes.blank(translation, codes.find(translation))
+    return _unpaired(bare) or _SINGLE_QUOTE.findall(bare)
+
+
+def _unpaired(text: str) -> list[str]:
+    """The brackets that outnumber their partners, and the double quotes if their number is odd."""
     text = unicodedata.normalize("NFKC", text)
-    counts = collections.Counter(text)
-    paired = all(counts[opening] == counts[closing] for opening, closing in _PARTNERS.items())
-    return paired and len(_DOUBLE_QUOTE.findall(text)) % 2 == 0
+    counts, quotes = collections.Counter(text), _DOUBLE_QUOTE.findall(text)
+    brackets = [
+        opening if counts[opening] > counts[closing] else closing
+        for opening, closing in _PARTNERS.items()
+        if counts[opening] != counts[closing]
+    ]
+    return brackets + quotes if len(quotes) % 2 else brackets

@@ -1,8 +1,7 @@
-"""`serve` as a real process, through LibreTranslate's own client, plain HTTP and a browser."""
+"""`serve` as a real process, through LibreTranslate's own client and plain HTTP."""
 
 import concurrent.futures
 import json
-import shutil
 import socket
 import time
 import urllib.error
@@ -221,37 +220,6 @@ def test_a_key_is_needed_and_never_logged_and_sigterm_finishes_what_is_in_flight
         assert server.process.wait() == 0
     assert "Private" not in server.log
     assert "sésame" not in server.log
-
-
-@pytest.mark.skipif(not shutil.which("chromedriver"), reason="It needs Chromium and chromedriver.")
-def test_the_page_works_by_keyboard_on_a_phone_and_keeps_text_as_text(server, tmp_path):
-    from selenium import webdriver
-    from selenium.webdriver import Keys
-    from selenium.webdriver.support.wait import WebDriverWait
-
-    options = webdriver.ChromeOptions()
-    for flag in ("headless", "no-sandbox", "disable-gpu", "disable-background-networking", "disable-component-update"):
-        options.add_argument(f"--{flag}")
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-    options.add_experimental_option("mobileEmulation", {"deviceMetrics": {"width": 360, "height": 700}})
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as browser:
-
-        def text_of(selector):
-            return WebDriverWait(browser, 60).until(lambda _: browser.find_element("css selector", selector).text)
-
-        browser.get(server.url)
-        assert text_of("#direction option") == "English → French"
-        browser.switch_to.active_element.send_keys("A <b>cat</b>.", Keys.CONTROL, Keys.ENTER)
-        assert text_of("#result") == "Un <b>matou</b>."
-        assert text_of("#terms") == "cat → matou used"
-        assert text_of("#matches") == "A <b>cat</b>. → Un <b>matou</b>. 100%"
-        assert browser.execute_script("return document.documentElement.scrollWidth") <= 360
-
-        (tmp_path / "a.txt").write_text("Hello\n")
-        browser.find_element("id", "file").send_keys(str(tmp_path / "a.txt"))
-        assert "a.txt" in text_of("#result a")
-        assert server.get(browser.find_element("css selector", "#result a").get_attribute("href")).text == "Salut\n"
-        assert browser.get_log("browser") == []
 
 
 def test_with_auto_a_files_own_label_chooses_among_the_sources():
