@@ -4,7 +4,6 @@ The head is most of a step's work. Where it pays, the vocabulary is screened wit
 only the tokens that come out best are scored exactly.
 """
 
-import functools
 import math
 from typing import NamedTuple
 
@@ -108,12 +107,11 @@ def _edited(logits: jax.Array, edits: Edits, normaliser: jax.Array) -> jax.Array
 
 def _all_logits(decoder: Decoder, weights: Weights, hidden: jax.Array) -> jax.Array:
     """`[vocabulary, rows]`: with few rows, XLA's product on a CPU is twice as fast this way round."""
-    product = functools.partial(jnp.einsum, "vd,bd->vb")
     if SCREEN in weights:
         (embedding, steps), (hidden, step) = weights[SCREEN], to_int8(hidden)
-        logits = product(embedding, hidden, preferred_element_type=jnp.int32) * steps[:, None] * step
+        logits = jnp.einsum("vd,bd->vb", embedding, hidden, preferred_element_type=jnp.int32) * steps[:, None] * step
     else:
-        logits = product(weights["embedding"].astype(hidden.dtype), hidden, preferred_element_type=jnp.float32)
+        logits = decoder.kernels.vocabulary_product(weights["embedding"], hidden)
     return soft_cap(logits, decoder.architecture.logit_cap)
 
 

@@ -121,7 +121,7 @@ class Decoder:
             # Only the weights are int8. With the activations left as they are, the gradient is the true one.
             kernel = self.kernels.not_before(x, kernel)
         if part in matrices.BY_HEAD:
-            y = self.kernels.product("btd,ndh->btnh", x, kernel.astype(self.dtype))
+            y = self.kernels.product_by_head(x, kernel.astype(self.dtype))
         else:
             y = self.kernels.product("btd,dh->bth", x, kernel.astype(self.dtype).reshape(-1, kernel.shape[-1]))
         if is_int8:

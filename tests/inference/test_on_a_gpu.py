@@ -1,10 +1,12 @@
 """A GPU's way of decoding, run on the CPU against the plain searches."""
 
+import jax.numpy as jnp
+import numpy as np
 import pytest
 
 from gemma_keras.inference import step
 from gemma_keras.inference.requests import Request
-from gemma_keras.model.kernels import GpuKernels
+from gemma_keras.model.kernels import GpuKernels, Kernels
 from tests.inference import plain
 from tests.inference.test_engine import BEAM, check_log_probs, model, requests
 
@@ -36,6 +38,13 @@ def test_beam_search_reads_the_shortest_span_that_holds_its_keys_and_equals_a_pl
     spans.clear()
     engine.warm_up()
     assert spans == [16, 64]
+
+
+def test_a_card_that_converts_the_embedding_in_parts_gets_the_same_logits():
+    random = np.random.default_rng(0)
+    embedding, hidden = (jnp.asarray(random.integers(-9, 9, (size, 4)), jnp.bfloat16) for size in (35, 2))
+    in_parts = GpuKernels(has_bfloat16=False).vocabulary_product(embedding, hidden)
+    np.testing.assert_array_equal(in_parts, Kernels().vocabulary_product(embedding, hidden))
 
 
 def test_attention_loops_only_where_all_the_keys_at_once_would_take_too_much_memory():

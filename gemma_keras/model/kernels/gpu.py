@@ -6,6 +6,7 @@ import math
 from typing import ClassVar, Self
 
 import jax
+import jax.numpy as jnp
 
 from gemma_keras.model.kernels.reference import Kernels, Work
 
@@ -14,6 +15,7 @@ logger = logging.getLogger(__name__)
 _SEPARATE_PRODUCTS = {"xla_gpu_dot_merger_threshold_mb": 0}
 # Attention in one go holds all of a block's keys and scores. With more than these, it has to save memory instead.
 _MOST_KEYS, _MOST_SCORES = 2**18, 2**23
+_PARTS_OF_A_VOCABULARY = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,10 +35,14 @@ class GpuKernels(Kernels):
     decoding_compiler_options: ClassVar = _SEPARATE_PRODUCTS
 
     @classmethod
+    def for_capability(cls, major: int, memory: float) -> Self:
+        return cls(has_bfloat16=major >= 8, memory=memory)
+
+    @classmethod
     def of(cls, device: jax.Device) -> Self:
         major, _, _ = device.compute_capability.partition(".")  # An AMD card has a name here, such as gfx942.
         memory = (device.memory_stats() or {}).get("bytes_limit", math.inf)
-        return cls(has_bfloat16=not major.isdigit() or int(major) >= 8, memory=memory)
+        return cls.for_capability(int(major), memory) if major.isdigit() else cls(memory=memory)
 
     def default_dtype(self, work: Work) -> str:
         """An older card converts each bfloat16 weight to float32 for every product, so there it only saves memory."""
@@ -49,6 +55,20 @@ class GpuKernels(Kernels):
             "Using bfloat16, since float32 may not fit. This GPU has no bfloat16 arithmetic, so it is slower."
         )
         return "bfloat16"
+
+    def product_by_head(self, x: jax.Array, kernel: jax.Array) -> jax.Array:
+        """For one product XLA would transpose the kernel. With few tokens, a copy of them for each head is smaller."""
+        heads, _, head_dim = kernel.shape
+        if math.prod(x.shape[:2]) > head_dim:
+            return super().product_by_head(x, kernel)
+        return self.product("nbtd,ndh->btnh", jnp.broadcast_to(x, (heads, *x.shape)), kernel)
+
+    def vocabulary_product(self, embedding: jax.Array, hidden: jax.Array) -> jax.Array:
+        """In parts where bfloat16 has to be converted, so that there is no float32 copy of the whole embedding."""
+        product = super().vocabulary_product
+        if self.has_bfloat16 or embedding.dtype != jnp.bfloat16:
+            return product(embedding, hidden)
+        return jnp.concatenate([product(part, hidden) for part in jnp.array_split(embedding, _PARTS_OF_A_VOCABULARY)])
 
     def keys_at_a_time(self, batch: int, length: int, keys: int) -> int:
         """All of them if they fit, since the host has to wait for the card at each turn of a loop."""

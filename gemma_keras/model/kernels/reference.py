@@ -85,6 +85,14 @@ class Kernels:
         """`jnp.einsum` of two arrays of one dtype."""
         return jnp.einsum(equation, left, right)
 
+    def product_by_head(self, x: jax.Array, kernel: jax.Array) -> jax.Array:
+        """`[batch, length, in]` and `[heads, in, head_dim]` to `[batch, length, heads, head_dim]`."""
+        return self.product("btd,ndh->btnh", x, kernel)
+
+    def vocabulary_product(self, embedding: jax.Array, hidden: jax.Array) -> jax.Array:
+        """`[vocabulary, hidden]` and `[rows, hidden]` to float32 `[vocabulary, rows]`, for a decoding step."""
+        return jnp.einsum("vd,bd->vb", embedding.astype(hidden.dtype), hidden, preferred_element_type=jnp.float32)
+
     def by_query_blocks(self, attend: Callable[..., jax.Array], *queries: jax.Array) -> jax.Array:
         """`attend(*queries)` for arrays of `[batch, length, ...]`, holding one block's scores at a time."""
         length, size = queries[0].shape[1], self.query_block
