@@ -23,9 +23,16 @@ def _config(class_name: str, *sizes: int, **others: Any) -> dict[str, Any]:
 
 
 _THIRD = {"image_size": None, "vision_encoder": None, "sliding_window_size": 512, **_POST_NORMS}
+_LARGER_THIRD = _THIRD | {"sliding_window_size": 1024}
 SHAPES = {
     "toy": _config("Gemma3Backbone", 2048, 2, 4, 1, 32, 64, 8, **_THIRD),
     "gemma3_270m": _config("Gemma3Backbone", 262144, 18, 4, 1, 640, 2048, 256, **_THIRD),
+    "gemma3_1b": _config("Gemma3Backbone", 262144, 26, 4, 1, 1152, 6912, 256, **_THIRD),
+    "gemma3_4b": _config("Gemma3Backbone", 262208, 34, 8, 4, 2560, 10240, 256, **_LARGER_THIRD),
+    "gemma3_12b": _config("Gemma3Backbone", 262208, 48, 16, 8, 3840, 15360, 256, **_LARGER_THIRD),
+    "gemma3_27b": _config(
+        "Gemma3Backbone", 262208, 62, 32, 16, 5376, 21504, 128, query_head_dim_normalize=False, **_LARGER_THIRD
+    ),
     "gemma_2b": _config("GemmaBackbone", 256000, 18, 8, 1, 2048, 32768, 256),
     "gemma2_2b": _config("GemmaBackbone", 256000, 26, 8, 4, 2304, 18432, 256, **_SECOND),
     "gemma2_9b": _config("GemmaBackbone", 256000, 42, 16, 8, 3584, 28672, 256, **_SECOND),

@@ -320,11 +320,22 @@ class InspectConfig(Settings):
 class PlanConfig(Settings):
     """The machine to plan for."""
 
+    device: str | None = setting(
+        None,
+        "The kind of device: t4, l4, a100, h100, tpu or cpu. For a GPU, plan uses XLA's GPU compiler, with no card.",
+        choices=("t4", "l4", "a100", "h100", "tpu", "cpu"),
+    )
     devices: int | None = setting(
-        None, "How many devices it has. Default: --mesh's, or this machine's.", at_least=1, at_most=_MOST_DEVICES
+        None,
+        "How many devices it has. Default: --mesh's, one with --device, or this machine's.",
+        at_least=1,
+        at_most=_MOST_DEVICES,
     )
     device_memory: float | None = setting(
-        None, "GiB on each device; plan then finds the largest batch that fits.", above=0, at_most=2**20
+        None,
+        "GiB on each device, taken as a GPU's unless --device says otherwise. Default: that of --device.",
+        above=0,
+        at_most=2**20,
     )
 
 

@@ -16,7 +16,8 @@ _HELP = {"-h", "-help", "--help", "--helpfull", "--helpshort"}
 _OUT_OF_MEMORY = (
     "Out of memory. To train, lower --batch_size and raise --accumulation_steps by the same factor, or try --remat, "
     "a lower --max_seq_len, --shard_weights or --quantize=int8; `gemma-keras plan` shows what fits. "
-    "To translate, lower --decode_batch_size."
+    "To translate, lower --decode_batch_size. On a GPU, --dtype=bfloat16 takes half the memory of float32, and JAX "
+    "uses only 75% of the card unless you set XLA_CLIENT_MEM_FRACTION, for example to 0.9."
 )
 _NCCL_ADVICE = (
     "NCCL needs more shared memory than a container has by default: pass --shm-size=1g to `docker run`. "

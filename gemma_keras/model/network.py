@@ -23,7 +23,7 @@ class Network(keras.Layer):
     """Made with shapes and layouts only, for the current `keras.distribution`. `load` then fills the weights.
 
     Whatever is trained is kept in float32; frozen weights are kept in `dtype`, in which the pass also computes.
-    With no `lora`, every weight is trained unless `frozen` is set.
+    With no `lora`, every weight is trained unless `frozen` is set. `backend` stands in for this machine's kernels.
     """
 
     def __init__(
@@ -36,9 +36,10 @@ class Network(keras.Layer):
         quantize: str | None = None,
         remat: bool = False,
         frozen: bool = False,
+        backend: kernels.Kernels | None = None,
     ) -> None:
         super().__init__(name="network", dtype="float32")
-        chosen = kernels.for_backend()
+        chosen = backend or kernels.for_backend()
         frozen = frozen or bool(lora)
         policy = dtype if frozen or dtype == "float32" else f"mixed_{dtype}"
         self.stored, self.lora, self.quantization = stored, lora, quantize

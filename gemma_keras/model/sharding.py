@@ -53,13 +53,14 @@ class Placement:
     def size(self, axis: str | None) -> int:
         return self.mesh.shape[axis] if self.mesh and axis else 1
 
-    def describe(self) -> str:
+    def describe(self, kind: str | None = None) -> str:
+        kind = kind or jax.default_backend()
         if self.mesh is None:
-            return f"one {jax.default_backend()} device"
+            return f"one {kind} device"
         mesh = f"--mesh={self.size(self.data)},{self.size(self.model)}"
         if self.shard_weights:
             mesh += " --shard_weights"
-        return f"{self.mesh.size} {jax.default_backend()} devices ({mesh})"
+        return f"{self.mesh.size} {kind} devices ({mesh})"
 
     def dividing(self, axis: str | None, size: int) -> str | None:
         """The axis, or None where it does not divide `size`: such a dimension is replicated."""

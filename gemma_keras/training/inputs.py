@@ -15,6 +15,7 @@ from gemma_keras.data.training_set import TrainingSet
 from gemma_keras.errors import UserError
 from gemma_keras.formats import loading
 from gemma_keras.model import trimming
+from gemma_keras.model.kernels import Kernels
 from gemma_keras.model.network import Network
 from gemma_keras.model.stored import StoredModel
 from gemma_keras.services import artifacts, tracking
@@ -43,10 +44,14 @@ def prepare(
     return stored, data
 
 
-def network_for(stored: StoredModel, template: Template, tuning: TuningConfig, dtype: str) -> Network:
+def network_for(
+    stored: StoredModel, template: Template, tuning: TuningConfig, dtype: str, backend: Kernels | None = None
+) -> Network:
     """The network to train, with no weights loaded yet."""
     lora = stored.choose_lora(tuning)
-    return Network(stored, template, dtype=dtype, lora=lora, quantize=tuning.quantize, remat=tuning.remat)
+    return Network(
+        stored, template, dtype=dtype, lora=lora, quantize=tuning.quantize, remat=tuning.remat, backend=backend
+    )
 
 
 def _ids_to_keep(stored: StoredModel, data: TrainingSet, kept: np.ndarray | None, weights: bool) -> np.ndarray:

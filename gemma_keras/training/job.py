@@ -64,10 +64,10 @@ class Job:
             if len(directions) > 1
         ]
 
-    def build_model(self) -> Trainer:
-        """The compiled model on its mesh, with no weights loaded yet."""
+    def build_model(self, backend: kernels.Kernels | None = None) -> Trainer:
+        """The compiled model on its mesh, with no weights loaded yet. `backend` replaces this machine's kernels."""
         self.mesh.activate()
-        network = inputs.network_for(self.stored, self.data.template, self.tuning, self.dtype)
+        network = inputs.network_for(self.stored, self.data.template, self.tuning, self.dtype, backend)
         network.decoder.placement.check_rows(self.batch_size)
         model = Trainer(network)
         model.compile(self.recipe, accumulation_steps=self.accumulation_steps)
@@ -80,14 +80,19 @@ def resolve(
     data: TrainingSet,
     earlier_flags: Mapping[str, Any],
     *,
-    accelerated: bool = False,
+    backend: kernels.Kernels | None = None,
     device_memory: float | None = None,
 ) -> Job:
     """Makes each choice that the settings leave open. A resumed run keeps its `earlier_flags` on another machine.
 
-    `accelerated` and `device_memory` describe a machine to plan for, in place of this one.
+    `backend` and `device_memory` describe a machine to plan for, in place of this one.
     """
-    training, monitor, template, backend = settings.training, settings.monitor, data.template, kernels.for_backend()
+    training, monitor, template, backend = (
+        settings.training,
+        settings.monitor,
+        data.template,
+        backend or kernels.for_backend(),
+    )
     if monitor.early_stopping and not data.validation_pairs:
         raise UserError(
             "--early_stopping needs validation data. Pass --validation_data, or text with a --validation_fraction."
@@ -97,7 +102,7 @@ def resolve(
     def rows_an_update(rows: int) -> int:
         replicas = settings.devices.shape[0] if settings.devices.shape else jax.device_count()
         default = devices.default_batch_size(
-            replicas, rows, accelerated=accelerated or backend.accelerated, may_shrink=bool(lora) and not training.steps
+            replicas, rows, accelerated=backend.accelerated, may_shrink=bool(lora) and not training.steps
         )
         batch_size = training.batch_size or earlier_flags.get("batch_size") or default
         return batch_size * training.accumulation_steps

@@ -10,6 +10,8 @@ import keras
 import numpy as np
 
 from gemma_keras import keras_internals
+from gemma_keras.model import cards
+from gemma_keras.model.network import Network
 from gemma_keras.training.optimizers import Span
 from gemma_keras.training.trainer import Trainer
 
@@ -35,26 +37,41 @@ class DeviceMemory:
         return self.weights + self.optimizer + self.activations
 
 
-def compile_step(model: Trainer, rows: int, length: int) -> jax.stages.Compiled:
-    """The step that `fit` runs, compiled from shapes alone."""
-    step, arguments = abstract_step(model, rows, length)
-    return step.lower(*arguments).compile()
+def move_mesh(network: Network, absent: Sequence[jax.Device]) -> None:
+    """Moves a network with no values to `Card.devices`. Keras cannot make one there, since they hold no arrays."""
+    placement = network.decoder.placement
+    if placement.mesh:
+        mesh = jax.sharding.Mesh(np.array(absent).reshape(placement.mesh.devices.shape), placement.mesh.axis_names)
+        placement = dataclasses.replace(placement, mesh=mesh)
+        network.decoder = dataclasses.replace(network.decoder, placement=placement)
+        network.head = dataclasses.replace(network.head, placement=placement)
 
 
-def abstract_step(model: Trainer, rows: int, length: int) -> tuple[Any, tuple[Any, ...]]:
-    """The jitted step, and the shapes and layouts of its arguments."""
+def compile_step(model: Trainer, rows: int, length: int, absent: jax.Device | None = None) -> jax.stages.Compiled:
+    """The step that `fit` runs, compiled from shapes alone. `absent` is the first of `Card.devices` to compile for."""
+    step, arguments = abstract_step(model, rows, length, absent)
+    return step.lower(*arguments).compile(cards.WITHOUT_A_CARD if absent else None)
+
+
+def abstract_step(
+    model: Trainer, rows: int, length: int, device: jax.Device | None = None
+) -> tuple[Any, tuple[Any, ...]]:
+    """The jitted step, and the shapes and layouts of its arguments: on the model's mesh, or else on `device`."""
     placement = model.network.decoder.placement
     _build_optimizer(model)
 
+    def placed(*axes: str | None) -> jax.sharding.Sharding | None:
+        return placement.sharding(*axes) or (device and jax.sharding.SingleDeviceSharding(device))
+
     def shapes(variables: Sequence[keras.Variable]) -> list[jax.ShapeDtypeStruct]:
-        layouts = (keras_internals.layout_of(variable) or placement.sharding() for variable in variables)
+        layouts = (keras_internals.layout_of(variable) for variable in variables)
         return [
-            jax.ShapeDtypeStruct(v.shape, v.dtype, sharding=layout)
+            jax.ShapeDtypeStruct(v.shape, v.dtype, sharding=placed(*layout.spec) if layout else placed())
             for v, layout in zip(variables, layouts, strict=True)
         ]
 
     def batch(dtype: Any) -> jax.ShapeDtypeStruct:
-        return jax.ShapeDtypeStruct((rows, length), dtype, sharding=placement.sharding(placement.data))
+        return jax.ShapeDtypeStruct((rows, length), dtype, sharding=placed(placement.data))
 
     groups = (
         model.trainable_variables,

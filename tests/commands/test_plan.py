@@ -1,11 +1,13 @@
 import re
 
 import jax.numpy as jnp
+import jaxlib
 import numpy as np
 import pytest
 
 from benchmarks import shapes
 from gemma_keras.commands import plan
+from gemma_keras.config import PlanConfig
 from gemma_keras.model import devices
 from tests.commands_run import SMALL, TWO_EPOCHS, finish, metrics, start
 
@@ -33,7 +35,7 @@ def test_plan_needs_no_weights_and_divides_them_over_simulated_devices(tmp_path)
     ).out
     assert 4 <= gibibytes(text, "weights") < 4.01
     assert 8 <= gibibytes(text, "optimizer") < 8.02
-    assert "does not fit in 8 GiB" in text
+    assert "does not fit in 6 GiB. That is the 75% of a GPU's 8 GiB that JAX may use" in text
     assert "No batch fits" in text
 
 
@@ -51,6 +53,33 @@ def test_int8_never_holds_float_copies_of_all_the_weights(cli, tmp_path):
     flags = (f"--model={tmp_path}", "--batch_size=1", "--max_seq_len=16", "--lora_targets=query")
     whole, small = (gibibytes(cli("plan", *flags, *more).out, "total") for more in ([], ["--quantize=int8"]))
     assert small < 0.4 * whole
+
+
+@pytest.mark.parametrize(
+    ("device", "setting", "gib"),
+    [
+        (None, None, 12),
+        ("t4", "XLA_CLIENT_MEM_FRACTION", 8),
+        ("t4", "XLA_PYTHON_CLIENT_MEM_FRACTION", 8),
+        ("tpu", "XLA_CLIENT_MEM_FRACTION", 16),
+        ("cpu", None, 16),
+    ],
+)
+def test_the_limit_is_the_share_of_a_gpu_that_jax_may_use(monkeypatch, device, setting, gib):
+    if setting:
+        monkeypatch.setenv(setting, ".5")
+    assert plan._limit(PlanConfig(device=device, device_memory=16), None).size == gib * 2**30
+
+
+def test_a_share_that_jax_would_refuse_is_named(cli, monkeypatch):
+    monkeypatch.setenv("XLA_CLIENT_MEM_FRACTION", "90%")
+    assert "=90% is not a share" in cli("plan", "--model=tiny", "--device_memory=16", status=1).err
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.9")
+    assert "Unset the second" in cli("plan", "--model=tiny", "--device_memory=16", status=1).err
+
+
+def test_a_card_without_the_plugin_says_what_to_install(cli):
+    assert f"jax-cuda12-plugin=={jaxlib.__version__} " in cli("plan", "--model=tiny", "--device=t4", status=1).err
 
 
 def test_the_largest_batch_is_found_exactly_with_few_compilations():
@@ -74,6 +103,7 @@ def test_running_out_of_memory_names_the_flags_and_shows_no_traceback(preset, tm
     *earlier, last = messages.splitlines()
     assert earlier[-1].startswith("Training ")  # So it was the step that failed, and no check of the flags.
     assert last.startswith("Error: Out of memory. To train, lower --batch_size")
+    assert "XLA_CLIENT_MEM_FRACTION" in last
     assert "Traceback" not in messages
 
 
