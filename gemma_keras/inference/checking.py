@@ -12,6 +12,11 @@ from gemma_keras.text.languages import Direction
 from gemma_keras.text.memory import Match
 from gemma_keras.text.segment import Checked, Problem
 
+# A piece has at most this many codes, and this many tokens unless its model was trained on longer ones.
+_MOST_CODES, _MOST_TOKENS = 48, 128
+# Only a run of one character makes longer tokens.
+_WIDEST_TOKEN = 32
+
 
 def has_codes_of(source: str, text: str, language: str) -> bool:
     """Whether a person's translation into `language` has the codes of its source.
@@ -30,6 +35,25 @@ class Checker:
     def __init__(self, generator: Generator) -> None:
         self._generator, self._model, self._template = generator, generator.model, generator.encoder.template
         self._mined: dict[Direction, dict[str, str]] = {}
+        # Half of a training row is its source. A prompt cannot be cut, so it may fill a whole row.
+        row = self._model.max_seq_len
+        self.most_tokens = max(_MOST_TOKENS, row // 2 if self._template.translates else row)
+        self.most_output_tokens = 3 * self.most_tokens + 32
+
+    def is_small(self, text: str) -> bool:
+        """Whether a text can be one piece. The cost of a search grows much faster than its source."""
+        return (
+            len(text) <= _WIDEST_TOKEN * self.most_tokens
+            and len(self._generator.encoder.vocabulary.encode(text)) <= self.most_tokens
+            and (not self._template.translates or len(codes.find(text)) <= _MOST_CODES)
+        )
+
+    def longest_request(self, pair: Pair) -> Request:
+        """A request as long as any that a piece in this pair's direction can make, with its matches and its terms."""
+        frame = len(self._generator.request(pair._replace(source="")).prompt)
+        shown = self._model.max_seq_len if self._template.terms else 0
+        cap = min(self._generator.config.max_new_tokens or 0, 2 * self.most_output_tokens)
+        return Request(prompt=[0] * (frame + max(self.most_tokens, shown)), cap=max(cap, self.most_output_tokens))
 
     def translates(self, pair: Pair) -> bool:
         return self._generator.translates(pair)

@@ -46,7 +46,7 @@ class Rules(NamedTuple):
     ends_early: Array
 
     @classmethod
-    def of(cls, request: Request) -> Self:
+    def of(cls, request: Request, least_nodes: int = NODES, least_phrases: int = PHRASES) -> Self:
         asked = request.constraints
         spellings = [asked.banned, *(phrase.alternatives for phrase in asked.required)]
         nodes = [
@@ -55,9 +55,10 @@ class Rules(NamedTuple):
             for spelling in alternatives
             for offset, token in enumerate(spelling)
         ]
-        token, phrase, offset, last = padded(np.array(nodes, np.int32).reshape(-1, 4), bucket(len(nodes), NODES), 4).T
+        room = bucket(len(nodes), least_nodes)
+        token, phrase, offset, last = padded(np.array(nodes, np.int32).reshape(-1, 4), room, 4).T
         _, firsts, inverse = np.unique(token, return_index=True, return_inverse=True)
-        phrases = bucket(len(spellings), PHRASES)
+        phrases = bucket(len(spellings), least_phrases)
         after, closes = np.zeros((2, phrases, phrases), bool)
         longest, once = np.zeros(phrases, np.int32), np.ones(phrases, bool)
         for index, (required, before) in enumerate(zip(asked.required, asked.predecessors(), strict=True), 1):

@@ -12,7 +12,7 @@ from gemma_keras.inference import kv_cache, logits, step
 from gemma_keras.inference.constraints import Rules
 from gemma_keras.inference.requests import Constraints, Request, Result
 from gemma_keras.inference.searches import Search
-from gemma_keras.inference.shapes import TOKENS, fitting, ladder, padded
+from gemma_keras.inference.shapes import MOST_NODES, MOST_PHRASES, NODES, PHRASES, TOKENS, fitting, ladder, padded
 from gemma_keras.inference.step import State
 from gemma_keras.model import fusing
 from gemma_keras.model.decoder import Decoder, Weights
@@ -54,7 +54,7 @@ class Engine:
         self._indices: dict[Request, int] = {}
         self._free = list(range(1, 2 * self._widths[-1] + 1))
         self._states = _States(len(self._free) + 1)
-        self._constrained = False
+        self._constrained, self._least_rules = False, (NODES, PHRASES)
 
     @property
     def pending(self) -> int:
@@ -65,6 +65,10 @@ class Engine:
     def width(self) -> int:
         """The most requests in a step."""
         return self._widths[-1]
+
+    def share_of_cache(self, request: Request) -> float:
+        """How much of the KV cache a pending request holds once it is admitted, from 0 to 1."""
+        return self._columns(request) / self._pool.size
 
     def submit(self, requests: Iterable[Request], *, ahead: bool = False) -> None:
         """Queues requests, in order. With `ahead`, they go before those that are waiting."""
@@ -102,8 +106,19 @@ class Engine:
                 self._restart_if_outgrown(request, length)
         return results
 
-    def warm_up(self, constraints: Constraints | None = None) -> None:
-        """Compiles an idle engine's programs now. Given any `constraints`, they are the programs that obey some."""
+    def warm_up(self, constraints: Constraints | None = None, longest: Request | None = None) -> None:
+        """Compiles an idle engine's programs now. Given any `constraints`, they are the programs that obey some.
+
+        Given the `longest` request that will come, no request needs another program, or a third of the cache.
+        """
+        lengths = [1, *self._decoder.kernels.decoding.spans[:-1]]
+        if longest:
+            self._least_rules = MOST_NODES, MOST_PHRASES
+            columns = len(longest.prompt) + self.search.rows * longest.cap
+            lengths += itertools.takewhile(lambda span: span < columns, (TOKENS * 4**n for n in itertools.count()))
+            if self._pool.size < 3 * columns:
+                del self._pool
+                self._pool = kv_cache.Pool(self._decoder, self._weights, 3 * columns)
 
         def request(length: int) -> Request:
             return Request(prompt=[0] * length, cap=1, constraints=constraints or Constraints())
@@ -115,7 +130,7 @@ class Engine:
             self._fill()
             self.cancel(filling)
         # A prompt as long as one span is stepped with the next.
-        for width, length in itertools.product(self._widths, [1, *self._decoder.kernels.decoding.spans[:-1]]):
+        for width, length in itertools.product(self._widths, lengths):
             self.submit(map(request, [length, *[1] * (width - 1)]))
             while self.pending:
                 self.step()
@@ -138,7 +153,7 @@ class Engine:
     def _admit(self) -> bool:
         """Gives the first waiting request its slots and its state, if the cache has room."""
         request = self._waiting[0]
-        columns = len(request.prompt) - 1 + self.search.rows * min(self._reserved[request], request.longest)
+        columns = self._columns(request)
         if columns > self._pool.size and not self._indices:
             del self._pool  # It has to go first, or both might not fit.
             self._pool = kv_cache.Pool(self._decoder, self._weights, 1 << (columns - 1).bit_length())
@@ -148,9 +163,12 @@ class Engine:
         if slots is None:
             return False
         index = self._indices[self._waiting.popleft()] = self._free.pop()
-        rules = Rules.of(request) if self._constrained else None
+        rules = Rules.of(request, *self._least_rules) if self._constrained else None
         self._states.insert(index, State.of(request, self.search, slots, rules, self._seed))
         return True
+
+    def _columns(self, request: Request) -> int:
+        return len(request.prompt) - 1 + self.search.rows * min(self._reserved[request], request.longest)
 
     def _restart_if_outgrown(self, request: Request, length: int) -> None:
         """Sends a request back to start again with more cache, if its next visit could run past what it has."""

@@ -3,17 +3,19 @@
 import collections.abc
 import dataclasses
 import functools
+import itertools
 
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.inference import phrases
 from gemma_keras.inference.checking import Checker
 from gemma_keras.inference.generator import Generator, Translation
-from gemma_keras.inference.requests import Constraints, Request
+from gemma_keras.inference.requests import Constraints, Phrase, Request
+from gemma_keras.inference.shapes import MOST_NODES, MOST_PHRASES
 from gemma_keras.text import codes, counts, degenerate, enclosures, mining, proofreading
 from gemma_keras.text.enclosures import Enclosure, Span
 from gemma_keras.text.memory import Match
 
-_MOST_CODES, _MOST_ENCLOSURES, _MOST_IDENTIFIERS = 64, 6, 6
+_MOST_ENCLOSURES, _MOST_IDENTIFIERS = 6, 6
 _NO_LOOPS = Constraints(repetition_penalty=1.2, no_repeat_ngram_size=4, prompt_repeats=False)
 
 # Each yields requests one at a time, and is sent each one's translation.
@@ -108,8 +110,8 @@ class Mender:
         """Requires codes, terms, counts and identifiers. Bans a new line, and the draft's loop or invented codes."""
         vocabulary, glossary = self.generator.encoder.vocabulary, self.checker.glossary(pair)
         source, translates = pair.source, self.checker.translates(pair)
-        with_codes = translates and len(codes.find(source)) <= _MOST_CODES
-        required = phrases.for_codes(source, vocabulary) if with_codes else []
+        for_codes = phrases.for_codes(source, vocabulary) if translates else []
+        required = []
         for term in reversed(glossary.find(pair.source)):
             used = glossary.form_used(term, draft.text)
             forms = [*term.targets, *filter(None, [used])]
@@ -127,6 +129,9 @@ class Mender:
         if translates and "\n" not in pair.source:
             # An untuned model ends its text with a line break.
             banned += [[token] for token in sorted(vocabulary.line_breaks - self.generator.stops)]
+        if not self.checker.is_small(source):
+            source = pair.source
+        required, banned = self._as_many_as_fit(for_codes, required, banned)
         guard = _NO_LOOPS if translates and degenerate.loops(draft.text, pair.source) else Constraints()
         request = self.checker.request(
             pair._replace(source=source), self.line, self.match, self.generator.config.beam_size
@@ -136,7 +141,27 @@ class Mender:
         )
         return dataclasses.replace(request, constraints=constraints)
 
+    def _as_many_as_fit(
+        self, for_codes: list[Phrase], others: list[Phrase], banned: list[list[int]]
+    ) -> tuple[list[Phrase], list[list[int]]]:
+        """The constraints that the engine has room for. Codes name each other, so they are taken all or none."""
+        required: list[Phrase] = []
+        for group in [for_codes, *([phrase] for phrase in others)]:
+            more = required + group
+            tokens = sum(max(map(len, phrase.alternatives)) for phrase in more)
+            if len(more) < MOST_PHRASES and _nodes(more) <= MOST_NODES and tokens < self.checker.most_output_tokens:
+                required = more
+        shortest = sorted(banned, key=len)
+        totals = itertools.accumulate(map(len, shortest))
+        return required, [
+            each for each, total in zip(shortest, totals, strict=True) if total <= MOST_NODES - _nodes(required)
+        ]
+
     def _best(self, pair: Pair, retried: Translation, draft: Translation) -> Translation:
         """The first of the later search's outputs, and then the earlier one's, that has the fewest faults."""
         others = (other._replace(alternatives=retried.alternatives) for other in retried.alternatives)
         return min([retried, *others, draft], key=functools.partial(self._faults, pair))
+
+
+def _nodes(required: list[Phrase]) -> int:
+    return sum(len(spelling) for phrase in required for spelling in phrase.alternatives)

@@ -4,6 +4,8 @@ import numpy as np
 
 # The least room for a request's tokens, for the nodes of its constraints and for its phrases. Few requests need more.
 TOKENS, NODES, PHRASES = 2048, 128, 16
+# The most that a translation's constraints take.
+MOST_NODES, MOST_PHRASES = 4 * NODES, 4 * PHRASES
 
 
 def bucket(size: int, least: int) -> int:

@@ -7,57 +7,24 @@ that does not is searched for again under constraints, and whatever is still wro
 import dataclasses
 import functools
 import itertools
-import math
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from gemma_keras.config import DecodeConfig
 from gemma_keras.corpus.pairs import Pair
 from gemma_keras.documents import messages
+from gemma_keras.errors import UserError
 from gemma_keras.inference.checking import Checker
+from gemma_keras.inference.engine import Engine
 from gemma_keras.inference.generator import LONGEST_SOURCE, Generator, Translation, longest_first
 from gemma_keras.inference.mending import Mender, Searches
 from gemma_keras.inference.requests import Constraints, Request
+from gemma_keras.inference.tasks import Source, Task, as_pair, confidence_of, ranked
 from gemma_keras.model.loaded import LoadedModel
-from gemma_keras.text import icu, segments, writing
+from gemma_keras.text import fragments, icu, segments
 from gemma_keras.text.languages import Direction
 from gemma_keras.text.memory import Match, most_like
 from gemma_keras.text.segment import Checked, Problem, Segment
-
-# A pair stands for its source, in its own direction and context.
-Source = str | Segment | Pair
-# About a token's width. It sets only the scale of the confidence, and not the order.
-_CHARACTERS_A_TOKEN = 4
-
-
-@dataclasses.dataclass(eq=False)
-class Task:
-    """A source on its way. A task that ends with an `error` has no `result`, and the others go on.
-
-    Attributes:
-        line: with the seed, fixes what is sampled.
-        earlier: the pieces of the segment's own match. Each piece is shown the one that is most like it.
-        message: for an ICU message, what is translated in its place, and the way back from that.
-        numbers: as in `Segment`.
-        is_verbatim: as in `Checked`.
-        sent: how many of the pieces have been submitted.
-        parts: the finished pieces, by index.
-        outputs: what the model wrote for them.
-    """
-
-    pair: Pair
-    line: int
-    split: segments.Pieces
-    n_best: int = 1
-    earlier: Sequence[Match] = ()
-    message: messages.Exchange | None = None
-    numbers: tuple[str, ...] = ()
-    is_verbatim: bool = False
-    sent: int = 0
-    parts: dict[int, Checked] = dataclasses.field(default_factory=dict)
-    outputs: list[Translation] = dataclasses.field(default_factory=list)
-    result: Checked | None = None
-    error: Exception | None = None
 
 
 class _Piece(NamedTuple):
@@ -159,15 +126,34 @@ class Pipeline:
         for piece in split.pieces:
             self._generator.check(piece, pair.origin or f"Line {line}")
         earlier = self._in_pieces(segment.match, pair) if segment.match else []
-        return Task(pair, line, split, n_best, earlier, message, numbers)
+        task = Task(pair, line, split, n_best, earlier, message, numbers)
+        if self._checker.translates(pair):
+            fits = functools.cache(
+                lambda text: self._checker.is_small(text) or bool(self._remembered(pair._replace(source=text)))
+            )
+            if not all(map(fits, split.pieces)):
+                task.split, task.is_fragmented = fragments.within(split, fits), True
+        return task
 
-    def submit(self, tasks: Sequence[Task], most: int | None = None) -> None:
-        """Queues the tasks' pieces, or only the next `most` of each. Pieces with the same prompt share a search."""
+    def check_size(self, task: Task) -> None:
+        """Refuses a prompt that is longer than `warm_up` allows for. Unlike a text to translate, it cannot be cut."""
+        if not (
+            self._checker.translates(task.pair)
+            or self._checker.is_small(task.pair.source)
+            or self._remembered(task.pair)
+        ):
+            raise UserError(f"The text is longer than this model's limit of {self._checker.most_tokens:,} tokens.")
+
+    def submit(self, tasks: Sequence[Task], most: int | None = None) -> list[Request]:
+        """Queues the tasks' pieces, or only the next `most` of each, and returns the searches that this starts.
+
+        Pieces with the same prompt share a search.
+        """
         new = []
         for task in tasks:
             if not task.split.pieces:
                 self._join(task)
-            for place, text in enumerate(task.split.pieces[task.sent :][:most], task.sent):
+            for place, text in enumerate(task.split.pieces[task.sent : most and task.sent + most], task.sent):
                 task.sent += 1
                 piece, pair = _Piece(task, place), task.pair._replace(source=text)
                 if found := self._remembered(pair):
@@ -183,6 +169,7 @@ class Pipeline:
                     new.append(next(searches))
                 self._by_key[key].waiting.append(piece)
         self._generator.engine.submit(longest_first(new))
+        return new
 
     @property
     def pending(self) -> int:
@@ -190,9 +177,9 @@ class Pipeline:
         return len(self._attempts) + len(self._finished)
 
     @property
-    def width(self) -> int:
-        """How many pieces a step works on."""
-        return self._generator.engine.width
+    def engine(self) -> Engine:
+        """That of the first searches."""
+        return self._generator.engine
 
     def step(self, *, retry: bool = True) -> list[Task]:
         """Runs each search once, and returns the tasks that are finished. Without `retry`, second searches wait."""
@@ -223,10 +210,15 @@ class Pipeline:
         self._finished = [task for task in self._finished if task not in tasks]
 
     def warm_up(self) -> None:
-        """Compiles the searches now, so that the first sources do not wait for that."""
-        self._stricter.engine.warm_up(Constraints(banned=[[0, 0]]))
+        """Compiles the searches and indexes the memory now, so that no source waits for that, whatever it is like."""
+        pairs = [as_pair("", direction) for direction in self.model.directions]
+        for pair in pairs:
+            self._checker.request(pair, 1, None, 1)
+        longest = max(map(self._checker.longest_request, pairs), key=lambda request: len(request.prompt))
+        self._stricter.engine.warm_up(Constraints(banned=[[0, 0]]), longest)
         if self._stricter is not self._generator:
-            self._generator.engine.warm_up()
+            guard = self._generator.request(pairs[0]).constraints
+            self._generator.engine.warm_up(guard, longest)
 
     def identity(self) -> str:
         """All that decides a translation, beside its source and the weights. The size of the batch does not."""
@@ -269,7 +261,7 @@ class Pipeline:
             self._retries.append(retry)
 
     def _finish(self, attempt: _Attempt, draft: Translation) -> None:
-        confidence = _confidence([draft])
+        confidence = confidence_of([draft])
         checked = self._checker.finished(attempt.pair, draft)
         checked = checked._replace(confidence=confidence, unsure=confidence < self.model.unsure_under)
         del self._by_key[attempt.key]
@@ -298,13 +290,15 @@ class Pipeline:
         terms = glossary.find(pair.source)
         missed = glossary.missed(terms, text)
         problems = {problem for part in parts for problem in part.problems}
+        if task.is_fragmented:
+            problems.add(Problem.TOO_LONG)
         if missed:
             problems.add(Problem.MISSED_TERMS)
         if task.message:
             best, *rest = (task.message.finished([Checked(each, made_by)]) for each in (text, *others))
             text, others = best.text, [each.text for each in rest]
             problems.update(best.problems)
-        confidence = _confidence(task.outputs)
+        confidence = confidence_of(task.outputs)
         task.result = Checked(
             text=text,
             made_by=made_by,
@@ -329,26 +323,3 @@ class Pipeline:
         if self.config.decoding != "greedy":
             return self._generator
         return Generator(self.model, dataclasses.replace(self.config, decoding="beam"))
-
-
-def as_pair(source: Source, direction: Direction) -> Pair:
-    """The source as a pair with no target. A pair keeps its own direction."""
-    if isinstance(source, Pair):
-        return source._replace(target="")
-    segment = Segment(source) if isinstance(source, str) else source
-    return Pair(segment.text, "", *direction, origin=segment.place, context=segment.context)
-
-
-def ranked(checked: Checked, rank: int) -> str:
-    """The translation for rank 0, and else its alternative of that rank if it has so many."""
-    return checked.alternatives[rank - 1] if 0 < rank <= len(checked.alternatives) else checked.text
-
-
-def _confidence(outputs: Sequence[Translation]) -> float:
-    """The model's mean probability for a few characters of its text.
-
-    A mean over tokens tells bad from good less well: docs/review.md has the figures.
-    """
-    width = max(sum(writing.width(output.text) for output in outputs), 1)
-    log_prob = min(math.fsum(output.log_prob for output in outputs), 0)  # Rounding can put a sure text just above 0.
-    return math.exp(_CHARACTERS_A_TOKEN * log_prob / width)

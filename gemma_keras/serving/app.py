@@ -1,6 +1,7 @@
 """LibreTranslate's routes. Their fields, status codes and errors are its own, so that its clients work unchanged."""
 
 import asyncio
+import itertools
 import logging
 import re
 from collections.abc import Awaitable, Callable, Sequence
@@ -18,7 +19,7 @@ from starlette.routing import Route
 from gemma_keras import documents
 from gemma_keras.config import ServeConfig
 from gemma_keras.errors import UserError
-from gemma_keras.inference.translation import Task, as_pair, ranked
+from gemma_keras.inference.tasks import Task, as_pair, ranked
 from gemma_keras.model.loaded import LoadedModel
 from gemma_keras.serving import corrections, details, language_codes, page
 from gemma_keras.serving.access import Guard
@@ -33,6 +34,7 @@ from gemma_keras.text.segments import Pieces
 
 logger = logging.getLogger(__name__)
 Handler = Callable[[Request], Awaitable[Any]]
+_Parsed = tuple[list[Segment], Callable[[list[str]], str]]
 
 # A line without the white space around it.
 _LINE = re.compile(r"\S(?:[^\r\n]*\S)?")
@@ -92,14 +94,18 @@ async def _refusal(_: Request, error: Any) -> Response:
     return JSONResponse({"error": error.detail}, error.status_code, error.headers)
 
 
+def _is_weblates_trial(fields: Fields) -> bool:
+    """Weblate installs a server only if it answers this request, whatever languages it lists."""
+    asked = {name: value for name, value in fields.items() if name != "api_key"}
+    return asked in [{"q": q, "source": "en", "target": "de"} for q in ("test", ["test"])]
+
+
 class _Api:
     def __init__(
         self, model: LoadedModel, worker: Worker, guard: Guard, config: ServeConfig, kept: Corrections | None
     ) -> None:
         self._model, self._worker, self._guard, self._config = model, worker, guard, config
         self._corrections = kept
-        for memory in model.resources.memories.values():
-            memory.matches("", model.network.template.matches)  # This builds its index.
 
     async def health(self, _: Request) -> Any:
         return {"status": "ok", "queued": self._worker.queued}
@@ -122,17 +128,20 @@ class _Api:
         }
 
     async def detect(self, request: Request) -> Any:
-        texts = (await self._fields(request)).texts("q")
+        texts = (await self._fields(request)).texts("q", self._config.max_queue)
         return language_codes.detect("\n".join(texts)[:_DETECTED_CHARACTERS])
 
     async def translate(self, request: Request) -> Any:
         fields = await self._fields(request)
-        texts, form, alternatives = fields.texts("q"), fields.get("format") or "text", fields.count("alternatives")
+        if _is_weblates_trial(fields) and not language_codes.serves(self._model.directions, "en", "de"):
+            return {"translatedText": ["Test"] if isinstance(fields["q"], list) else "Test"}  # That is the German.
+        texts, form = fields.texts("q", self._config.max_queue), fields.get("format") or "text"
+        alternatives = fields.count("alternatives")
         direction, detected = self._direction(fields, texts)
         if form not in ("text", "html"):
             raise HTTPException(400, f"{str(form)[:60]!a} format is not supported")
         n_best = 1 + min(alternatives, _MOST_ALTERNATIVES) if form == "text" else 1
-        parsed = await run_in_threadpool(lambda: [self._parse(text, form, direction) for text in texts])
+        parsed = await run_in_threadpool(self._parse_all, texts, form, direction)
         distinct = list(dict.fromkeys(segment for segments, _ in parsed for segment in segments))
         done = dict(zip(distinct, await self._translated(request, distinct, direction, n_best), strict=True))
 
@@ -205,7 +214,20 @@ class _Api:
             detected = language_codes.detect_source(directions, target, "\n".join(texts)[:_DETECTED_CHARACTERS])
         return language_codes.choose(directions, detected["language"] if detected else source, target), detected
 
-    def _parse(self, text: str, form: str, direction: Direction) -> tuple[list[Segment], Callable[[list[str]], str]]:
+    def _parse_all(self, texts: Sequence[str], form: str, direction: Direction) -> list[_Parsed]:
+        """Equal segments are translated once, but each counts toward the limit, since each has to be put back."""
+        parsed, count = [], 0
+        for text in texts:
+            segments, fill = self._parse(text, form, direction)
+            parsed.append((segments, fill))
+            count += len(segments)
+            if count > self._config.max_queue:
+                raise HTTPException(
+                    413, f"Invalid request: the limit is {self._config.max_queue:,} segments. Split it."
+                )
+        return parsed
+
+    def _parse(self, text: str, form: str, direction: Direction) -> _Parsed:
         """A text's segments, and the function that puts their translations back."""
         if form == "html":
             document = documents.parse(text.encode(), "q", direction, form="html", encoding="utf-8")
@@ -216,7 +238,7 @@ class _Api:
             left = iter(translations)
             return pattern.sub(lambda _: next(left), text)
 
-        return list(map(Segment, pattern.findall(text))), fill
+        return [Segment(line[0]) for line in itertools.islice(pattern.finditer(text), self._config.max_queue + 1)], fill
 
     async def _translated(
         self,
@@ -233,7 +255,7 @@ class _Api:
             return [Task(pair, 0, Pieces([], lambda _: "")) for pair in pairs]
         hung_up: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
         try:
-            submitted = self._worker.submit(pairs, n_best, lines, segments, on_progress)
+            submitted = await run_in_threadpool(self._worker.submit, pairs, n_best, lines, segments, on_progress)
             done: asyncio.Future[Any] = asyncio.wrap_future(submitted)
             await asyncio.wait([done, hung_up], return_when=asyncio.FIRST_COMPLETED)
             if done.cancel():

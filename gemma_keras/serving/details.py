@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gemma_keras.inference.translation import Task
+from gemma_keras.inference.tasks import Task
 from gemma_keras.model.loaded import LoadedModel
 from gemma_keras.review import advice
 from gemma_keras.text.glossary import Glossary

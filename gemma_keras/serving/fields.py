@@ -2,11 +2,15 @@
 
 import json
 from typing import Any
+from urllib.parse import parse_qsl
 
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import Message
+
+_MOST_FIELDS = 1000
 
 
 class Fields(dict[str, Any]):
@@ -15,9 +19,12 @@ class Fields(dict[str, Any]):
     @classmethod
     async def read(cls, request: Request, most_bytes: int) -> "Fields":
         body = await _body(request, most_bytes)
-        fields = cls(request.query_params)
-        if request.headers.get("content-type", "").partition(";")[0].strip().lower().endswith("json"):
+        fields = cls(_url_encoded(request.scope["query_string"]))
+        kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        if kind.endswith("json"):
             return cls(fields | _json_object(body))
+        if kind == "application/x-www-form-urlencoded":
+            return cls(fields | await run_in_threadpool(_url_encoded, body))
 
         async def replay() -> Message:
             return {"type": "http.request", "body": body}
@@ -38,9 +45,11 @@ class Fields(dict[str, Any]):
     def text(self, name: str) -> str:
         return _checked(self.required(name), name)
 
-    def texts(self, name: str) -> list[str]:
-        """A field that is a text or a list of them."""
+    def texts(self, name: str, most: int) -> list[str]:
+        """A field that is a text, or a list of up to `most` of them."""
         value = self.required(name)
+        if isinstance(value, list) and len(value) > most:
+            raise HTTPException(413, f"Invalid request: {name} has {len(value):,} texts, and the limit is {most:,}")
         return [_checked(each, name) for each in (value if isinstance(value, list) else [value])]
 
     def is_on(self, name: str) -> bool:
@@ -71,6 +80,16 @@ async def _body(request: Request, most_bytes: int) -> bytes:
         if len(body) > most_bytes:
             raise too_large
     return bytes(body)
+
+
+def _url_encoded(content: bytes) -> dict[str, str]:
+    """Starlette would read bytes that are not escaped as Latin-1, and `curl -d` escapes nothing."""
+    try:
+        return dict(parse_qsl(content.decode(), keep_blank_values=True, errors="strict", max_num_fields=_MOST_FIELDS))
+    except UnicodeDecodeError:
+        raise HTTPException(400, "Invalid request: a field is not UTF-8, or has a % that is not written %25") from None
+    except ValueError:
+        raise HTTPException(400, f"Invalid request: it has more than {_MOST_FIELDS:,} fields") from None
 
 
 def _json_object(body: bytes) -> dict[str, Any]:

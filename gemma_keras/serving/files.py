@@ -21,7 +21,7 @@ from gemma_keras import documents
 from gemma_keras.documents.filling import LanguageError
 from gemma_keras.errors import UserError
 from gemma_keras.inference.files import translate_files
-from gemma_keras.inference.translation import Task
+from gemma_keras.inference.tasks import Task
 from gemma_keras.review import forms
 from gemma_keras.serving import details
 from gemma_keras.serving.fields import Fields

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import langcodes
 from starlette.exceptions import HTTPException
 
 from gemma_keras.text import detection, languages
@@ -10,16 +11,18 @@ from gemma_keras.text.languages import Direction, script
 
 # LibreTranslate's own codes for two languages that ISO 639-1 lacks.
 _ALIASES = {"zt": "zh-Hant", "pb": "pt-BR"}
+# The codes that clients know these languages by, beside the standard ones.
+_OTHER_CODES = {"no": ["nb"], "fil": ["tl"]}
 
 
 def listing(directions: Sequence[Direction]) -> list[dict[str, Any]]:
-    """The answer to `/languages`. `pt-BR` is also listed as `pt`, since Weblate finds it only under that."""
+    """The answer to `/languages`. Each language is listed under every code that a client may look for."""
     tags = dict.fromkeys(tag for direction in directions for tag in direction)
-    codes = {tag: [tag] for tag in tags}
-    for tag in tags:
-        bare = "zt" if languages.fit("zh-Hant", tag) > 1 else tag.partition("-")[0]
-        if all(bare not in taken for taken in codes.values()):
-            codes[tag].append(bare)
+    wanted = {tag: _codes(tag) for tag in tags}
+    codes: dict[str, list[str]] = {tag: [] for tag in tags}
+    for code in dict.fromkeys(code for own in wanted.values() for code in own):
+        fits = {tag: (tag == code, _fit(_tag(code), tag)) for tag in tags if code in wanted[tag]}
+        codes[max(fits, key=fits.__getitem__)].append(code)
     return [
         {
             "code": code,
@@ -31,9 +34,36 @@ def listing(directions: Sequence[Direction]) -> list[dict[str, Any]]:
     ]
 
 
+def _codes(tag: str) -> list[str]:
+    """Weblate tries its own code for a language, and then ever shorter ones, as `pt-BR` and then `pt`.
+
+    A bare code is left out where it would draw callers who want another script. LibreTranslate too lists no `zh`.
+    """
+    own = langcodes.Language.get(tag)
+    bare, with_script = own.language or tag, f"{own.language}-{script(tag)}"
+    codes = [tag]
+    if bare == "zh" or script(bare) != script(tag):
+        codes += [f"{with_script}-{own.territory}", with_script] if own.territory else [with_script]
+        codes += ["zt"] if with_script == "zh-Hant" else []
+    else:
+        codes += [bare, *_OTHER_CODES.get(bare, ())]
+    return [code for code in codes if code != "zh"]
+
+
+def _tag(code: str) -> str:
+    return languages.parse(_ALIASES.get(code, code)) or ""
+
+
+def serves(directions: Sequence[Direction], source: str, target: str) -> bool:
+    try:
+        return choose(directions, source, target) in directions
+    except HTTPException:
+        return False
+
+
 def choose(directions: Sequence[Direction], source: str, target: str) -> Direction:
     """The direction that serves these codes best. One language on both sides is for a text that stays as it is."""
-    wanted = [languages.parse(_ALIASES.get(code, code)) or "" for code in (source, target)]
+    wanted = [_tag(source), _tag(target)]
     for code, tag in zip((source, target), wanted, strict=True):
         if not tag or not any(_fit(tag, own) for direction in directions for own in direction):
             raise HTTPException(400, f"{code[:60]} is not supported")
@@ -64,7 +94,7 @@ def detect(text: str) -> list[dict[str, Any]]:
 
 def detect_source(directions: Sequence[Direction], target: str, text: str) -> dict[str, Any]:
     """The language for `source=auto`. Guesses on short texts are often wrong, so the model's own sources go first."""
-    tag = languages.parse(_ALIASES.get(target, target)) or ""
+    tag = _tag(target)
     sources = [each.source_lang for each in directions if tag and _fit(tag, each.target_lang)]
     guesses = detection.guesses(text)
     possible = [source for source in sources if not detection.wrong_language(text, source)]

@@ -1,6 +1,7 @@
 """A glossary: finding its terms in a source, and telling whether a translation obeys them."""
 
 import collections
+import functools
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -66,7 +67,7 @@ class Glossary:
             phrase = _TermWords(source)
             if phrase.words and target:
                 if _fold(source) not in self.targets:
-                    self._by_first_word[self._key(phrase.words[0])].append(phrase)
+                    self._by_first_word[_key(phrase.words[0], direction.source_lang)].append(phrase)
                 self.targets[_fold(source)][target] = source == target
 
     def __len__(self) -> int:
@@ -78,7 +79,7 @@ class Glossary:
             return []
         text, found = _TermWords(codes.blank(source, codes.find(source))), []
         for first, word in enumerate(text.words):
-            for entry in self._by_first_word.get(self._key(word), ()):
+            for entry in self._by_first_word.get(_key(word, self.direction.source_lang), ()):
                 span = text.span_of(entry, first, self.direction.source_lang)
                 inflected = text.words[first : first + len(entry.words)] != entry.words
                 if span and self._is_meant(entry.text, source[slice(*span)], inflected):
@@ -94,13 +95,14 @@ class Glossary:
 
     def form_used(self, term: Term, translation: str) -> str | None:
         """The words with which a translation renders the term, inflected or not. None if it does not obey."""
-        visible, language = codes.blank(translation, codes.find(translation)), self.direction.target_lang
+        language = self.direction.target_lang
+        text, places = _indexed(translation, language)
+        visible = text.text
         if term.verbatim:
             return next((form for form in (*term.targets, term.source) if form in visible), None)
-        text = _TermWords(visible)
         for target in term.targets:
             entry = _TermWords(target)
-            for first in range(len(text.words)):
+            for first in places.get(_key(entry.words[0], language), ()) if entry.words else ():
                 if span := text.span_of(entry, first, language):
                     return translation[slice(*span)]
             anywhere = not entry.words or (languages.primary(language) in _COMPOUNDING and len(target) > 3)
@@ -118,9 +120,20 @@ class Glossary:
             return written == entry
         return not (verbatim and inflected)
 
-    def _key(self, word: str) -> str:
-        stem = words.stemmer(self.direction.source_lang)
-        return stem(word) if stem else word[:4]
+
+def _key(word: str, language: str) -> str:
+    """What all forms of a word share."""
+    stem = words.stemmer(language)
+    return stem(word) if stem else word[:4]
+
+
+@functools.lru_cache(maxsize=8)
+def _indexed(translation: str, language: str) -> tuple[_TermWords, dict[str, list[int]]]:
+    """The words outside the codes, and their places by key, so that each of many terms need not read them all."""
+    text, places = _TermWords(codes.blank(translation, codes.find(translation))), collections.defaultdict(list)
+    for place, word in enumerate(text.words):
+        places[_key(word, language)].append(place)
+    return text, places
 
 
 def _fold(text: str) -> str:

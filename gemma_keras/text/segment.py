@@ -79,8 +79,8 @@ _WORDINGS = {
     ),
     Problem.MISSED_TERMS: _Wording("misses a glossary term", "miss a term of the glossary"),
     Problem.TOO_LONG: _Wording(
-        "source longer than any in training",
-        "hold a sentence longer than any that the model was trained on; check them",
+        "a sentence too long for the model",
+        "hold a sentence that is too long for the model; check them",
     ),
     Problem.DISPUTED: _Wording(
         "the memory has other translations",

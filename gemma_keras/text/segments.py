@@ -21,6 +21,7 @@ _DOTTED_ORDINALS = frozenset(
 _OPENING_QUOTE, _CLOSING_QUOTE = regex.compile(r"(?<=\s)[\"'](?=\w)"), regex.compile(r"(?<=\S)[\"']\s")
 _QUOTE = regex.compile(r'["“”„«»「」]')
 _GAP = regex.compile(r"[ \t\r\n]+")
+_WINDOW = 5000
 
 Join = Callable[[Iterator[str]], str]
 
@@ -106,6 +107,11 @@ def _sentences(source: str, language: str, longest: int) -> Pieces:
         cuts[1:1] = sorted(starts - inside - {0, len(source)})
     parts = [source[start:end] for start, end in itertools.pairwise(cuts)]
     wanted = [has_letters(part) if cuts[2:] else bool(part.strip()) and has_words(part) for part in parts]
+    return of_parts(parts, wanted)
+
+
+def of_parts(parts: list[str], wanted: list[bool]) -> Pieces:
+    """The pieces of a text that was cut into `parts`. Those that are not `wanted` stay as they are."""
 
     def join(translations: Iterator[str]) -> str:
         text = ""
@@ -121,7 +127,16 @@ def _sentences(source: str, language: str, longest: int) -> Pieces:
 
 def _sentence_starts(source: str, language: str) -> set[int]:
     def starts(text: str) -> list[int]:
-        return [each["start_index"] for each in sentencex.get_sentence_boundaries(language, text)]
+        """sentencex can take quadratic time, so it reads a long text in windows that begin at sentences."""
+        found: list[int] = []
+        first = 0
+        while True:
+            window = sentencex.get_sentence_boundaries(language, text[first : first + _WINDOW])
+            own = [first + each["start_index"] for each in window]
+            found += own[1:] if first else own
+            if first + _WINDOW >= len(text):
+                return found
+            first = max((start for start in own if start > first), default=first + _WINDOW // 2)
 
     # sentencex can put a straight quotation mark on the wrong side of a cut.
     moved = {quote.end(): quote.start() for quote in _OPENING_QUOTE.finditer(source)}

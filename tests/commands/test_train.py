@@ -56,7 +56,7 @@ def test_a_moved_run_translates_a_line_for_a_line(cli, run, tmp_path):
     lines = (tmp_path / "out.txt").read_text().splitlines()
     assert lines == gemma_keras.load(run).translate(sources, max_new_tokens=24)
     assert [bool(line) for line in lines] == [True, False, True, True, True]
-    assert "1 of 5 lines hold a sentence longer than any that the model was trained on" in result.err
+    assert "1 of 5 lines hold a sentence that is too long for the model" in result.err
     assert (
         "4 of 5 lines hit the length cap"
         in cli("translate", f"--model={run}", f"--input={tmp_path}/in.txt", "--max_new_tokens=1").err

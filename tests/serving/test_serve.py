@@ -226,3 +226,11 @@ def test_with_auto_a_files_own_label_chooses_among_the_sources():
     content = b'<xliff><file source-language="de"><trans-unit><source>Ja</source></trans-unit></file></xliff>'
     direction, document = files._parse_in_any(content, "a.xlf", [Direction("en", "fr"), Direction("de", "fr")])
     assert (direction, document.sources) == (("de", "fr"), ["Ja"])
+
+
+def test_a_form_is_utf_8_whether_or_not_it_is_escaped(server):
+    form = {"Content-Type": "application/x-www-form-urlencoded"}
+    for q in ("café", "caf%C3%A9"):
+        answer = server.call("translate", data=f"q={q}&source=fr&target=fr".encode(), headers=form)
+        assert answer == {"translatedText": "café"}
+    assert "not UTF-8" in server.call("translate", 400, data=b"q=caf\xe9&source=fr&target=fr", headers=form)["error"]
