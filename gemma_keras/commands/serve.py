@@ -3,6 +3,7 @@
 import functools
 import logging
 import signal
+import sys
 
 import uvicorn
 
@@ -10,7 +11,7 @@ from gemma_keras.config import DecodeConfig, DeviceConfig, ModelConfig, PromptCo
 from gemma_keras.formats import loading
 from gemma_keras.inference.translation import Pipeline
 from gemma_keras.services import artifacts
-from gemma_keras.serving import access
+from gemma_keras.serving import access, shutdown
 from gemma_keras.serving.app import create_app
 from gemma_keras.serving.corrections import Corrections
 from gemma_keras.serving.worker import Worker
@@ -38,7 +39,9 @@ def serve(
         with Worker(functools.partial(Pipeline, loaded, decoding), config.max_queue) as worker:
             app = create_app(loaded, worker, guard, config, corrections)
             # Its access log would hold the texts and the keys that callers put in a query.
-            server = uvicorn.Server(uvicorn.Config(app, access_log=False, log_level="error", lifespan="off"))
+            server = shutdown.Server(uvicorn.Config(app, access_log=False, log_level="error", lifespan="off"))
+            # A thread that parses a large file would else keep the model's thread waiting, many times in each step.
+            sys.setswitchinterval(0.0005)
             socket.listen()
             # uvicorn finishes what is in flight, and then raises the signal again, which is no failure.
             signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
