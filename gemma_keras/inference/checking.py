@@ -42,6 +42,8 @@ class Checker:
 
     def is_small(self, text: str) -> bool:
         """Whether a text can be one piece. The cost of a search grows much faster than its source."""
+        if len(text.encode(errors="replace")) <= _MOST_CODES:  # Most texts need not be tokenised for this.
+            return True
         return (
             len(text) <= _WIDEST_TOKEN * self.most_tokens
             and len(self._generator.encoder.vocabulary.encode(text)) <= self.most_tokens

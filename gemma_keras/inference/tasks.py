@@ -28,7 +28,7 @@ class Task:
         message: for an ICU message, what is translated in its place, and the way back from that.
         numbers: as in `Segment`.
         is_verbatim: as in `Checked`.
-        is_fragmented: one of its sentences was too long, and had to be cut.
+        fragments: those of the pieces that were cut from a sentence that is too long.
         sent: how many of the pieces have been submitted.
         parts: the finished pieces, by index.
         outputs: what the model wrote for them.
@@ -42,7 +42,7 @@ class Task:
     message: messages.Exchange | None = None
     numbers: tuple[str, ...] = ()
     is_verbatim: bool = False
-    is_fragmented: bool = False
+    fragments: frozenset[str] = frozenset()
     sent: int = 0
     parts: dict[int, Checked] = dataclasses.field(default_factory=dict)
     outputs: list[Translation] = dataclasses.field(default_factory=list)

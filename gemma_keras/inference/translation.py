@@ -128,20 +128,14 @@ class Pipeline:
         earlier = self._in_pieces(segment.match, pair) if segment.match else []
         task = Task(pair, line, split, n_best, earlier, message, numbers)
         if self._checker.translates(pair):
-            fits = functools.cache(
-                lambda text: self._checker.is_small(text) or bool(self._remembered(pair._replace(source=text)))
-            )
-            if not all(map(fits, split.pieces)):
-                task.split, task.is_fragmented = fragments.within(split, fits), True
+            fits = functools.cache(functools.partial(self._can_be_a_piece, pair))
+            task.split = fragments.within(split, fits)
+            task.fragments = frozenset(task.split.pieces) - frozenset(split.pieces)
         return task
 
     def check_size(self, task: Task) -> None:
         """Refuses a prompt that is longer than `warm_up` allows for. Unlike a text to translate, it cannot be cut."""
-        if not (
-            self._checker.translates(task.pair)
-            or self._checker.is_small(task.pair.source)
-            or self._remembered(task.pair)
-        ):
+        if not (self._checker.translates(task.pair) or self._can_be_a_piece(task.pair, task.pair.source)):
             raise UserError(f"The text is longer than this model's limit of {self._checker.most_tokens:,} tokens.")
 
     def submit(self, tasks: Sequence[Task], most: int | None = None) -> list[Request]:
@@ -251,6 +245,9 @@ class Pipeline:
     def _remembered(self, pair: Pair) -> Checked | None:
         return self._checker.remembered(pair) if self._reuse else None
 
+    def _can_be_a_piece(self, pair: Pair, text: str) -> bool:
+        return self._checker.is_small(text) or self._remembered(pair._replace(source=text)) is not None
+
     def _receive(self, attempt: _Attempt, draft: Translation) -> None:
         try:
             retry = attempt.searches.send(draft)
@@ -267,7 +264,10 @@ class Pipeline:
         del self._by_key[attempt.key]
         for piece in attempt.waiting:
             piece.task.outputs.append(draft)
-            self._keep(piece, checked)
+            if attempt.pair.source in piece.task.fragments:
+                self._keep(piece, checked._replace(problems=list({*checked.problems, Problem.TOO_LONG})))
+            else:
+                self._keep(piece, checked)
 
     def _fail(self, attempt: _Attempt, error: Exception) -> None:
         self._by_key.pop(attempt.key, None)
@@ -290,8 +290,6 @@ class Pipeline:
         terms = glossary.find(pair.source)
         missed = glossary.missed(terms, text)
         problems = {problem for part in parts for problem in part.problems}
-        if task.is_fragmented:
-            problems.add(Problem.TOO_LONG)
         if missed:
             problems.add(Problem.MISSED_TERMS)
         if task.message:
