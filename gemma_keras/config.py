@@ -156,6 +156,8 @@ class ModelConfig(Settings):
     )
 
     def __post_init__(self) -> None:
+        if self.dtype == "int8":
+            raise UserError("int8 is not a --dtype. Use --decode_int8 to translate faster, or --quantize=int8 to train.")
         if self.dtype == "float16":
             raise UserError("Gemma overflows in float16. Use --dtype=bfloat16 or --dtype=float32.")
         super().__post_init__()
@@ -290,6 +292,7 @@ class DecodeConfig(Settings):
         None, "The longest output. Default: 3 x the source + 32 for translation.", at_least=1
     )
     decode_batch_size: int = setting(256, "The most rows decoded at once.", at_least=1)
+    decode_int8: bool = setting(False, "On a CPU, multiply in int8. That is faster, and words some lines differently.")
     seed: int = setting(0, "Fixes sampling.", at_least=0)
 
 

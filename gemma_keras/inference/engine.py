@@ -8,13 +8,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from gemma_keras.inference import kv_cache, logits, step
+from gemma_keras.inference import kv_cache, step
 from gemma_keras.inference.constraints import Rules
 from gemma_keras.inference.requests import Constraints, Request, Result
 from gemma_keras.inference.searches import Search
 from gemma_keras.inference.shapes import MOST_NODES, MOST_PHRASES, NODES, PHRASES, TOKENS, fitting, ladder, padded
 from gemma_keras.inference.step import State
-from gemma_keras.model import fusing
+from gemma_keras.inference.weights import prepared
 from gemma_keras.model.decoder import Decoder, Weights
 
 _FEWEST_ROWS, _SMALLEST_PACK = 4, 32
@@ -22,23 +22,38 @@ _FEWEST_ROWS, _SMALLEST_PACK = 4, 32
 _FIRST_STEPS = 256
 # A model with fewer weights runs so fast that a second shape would never repay its compiling.
 _SMALL_MODEL = 10**7
-# The shares of a device's memory for the KV cache, and for copies of weights.
-_CACHE_SHARE, _COPY_SHARE = 1 / 8, 1 / 16
+# The share of a device's memory for the KV cache.
+_CACHE_SHARE = 1 / 8
 
 
 class Engine:
     """Continues prompts with one search, up to `rows` hypotheses at a time. It is for one thread.
 
     `submit` adds requests at any time, and each `step` returns those that have finished. A result does not depend on
-    what else is in the batch.
+    what else is in the batch, except through rounding.
+
+    Args:
+        int8: whether the blocks multiply in int8.
+        beside: an engine for the same weights, whose copies of them this one shares.
     """
 
     def __init__(
-        self, decoder: Decoder, weights: Weights, search: Search, *, stops: Collection[int], rows: int, seed: int = 0
+        self,
+        decoder: Decoder,
+        weights: Weights,
+        search: Search,
+        *,
+        stops: Collection[int],
+        rows: int,
+        seed: int = 0,
+        int8: bool = False,
+        beside: "Engine | None" = None,
     ) -> None:
         sizes, small = decoder.kernels.decoding, sum(weight.size for weight in weights.values()) < _SMALL_MODEL
         self.search, self._decoder, self._seed = search, decoder, seed
-        self._weights = _prepared(decoder, weights, screens=sizes.screens and not small)
+        self._weights: Weights = (
+            beside._weights if beside else prepared(decoder, weights, screens=sizes.screens and not small, int8=int8)
+        )
         self._stops = np.isin(np.arange(len(weights["embedding"])), list(stops))
         rows = max(min(rows, sizes.rows), search.rows)
         fewest = rows if small else max(_FEWEST_ROWS, search.rows)
@@ -213,19 +228,6 @@ class _States:
     def put(self, indices: np.ndarray, states: State) -> None:
         for stack, values in zip(jax.tree.leaves(self._stack), jax.tree.leaves(states), strict=True):
             stack[indices, *map(slice, values.shape[1:])] = values
-
-
-def _prepared(decoder: Decoder, weights: Weights, *, screens: bool) -> Weights:
-    """The weights in the form that decodes fastest. That takes copies, so a large model is run as it is."""
-    if decoder.placement.mesh is not None:
-        return weights
-    room, prepared = _device_memory() * _COPY_SHARE, dict(weights)
-    quantised = any(name.endswith(".scale") for name in weights)
-    if not quantised and fusing.copied_bytes(weights, decoder.dtype) <= room:
-        prepared = fusing.fuse(weights, decoder.lora_scale, decoder.dtype)
-    if screens and weights["embedding"].size <= room:
-        prepared[logits.SCREEN] = logits.to_int8(weights["embedding"])
-    return prepared
 
 
 def _device_memory() -> int:

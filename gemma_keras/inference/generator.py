@@ -47,7 +47,10 @@ class Generator:
         config: DecodeConfig,
         *,
         stops: Collection[int] | None = None,
+        beside: Engine | None = None,
     ) -> None:
+        if config.decode_int8 and model.network.decoder.kernels.accelerated:
+            raise UserError("--decode_int8 is for a CPU. Leave it out on a GPU or a TPU.")
         self.model, self.config = model, model.with_own_search(config)
         self.encoder = model.network.encoder
         # The end of a line is the only end that an untuned model knows.
@@ -64,6 +67,8 @@ class Generator:
             stops=self.stops if stops is None else stops,
             rows=config.decode_batch_size,
             seed=config.seed,
+            int8=config.decode_int8,
+            beside=beside,
         )
 
     def continuations(self, prompts: Sequence[str], max_length: int) -> list[str]:

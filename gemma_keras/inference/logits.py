@@ -40,14 +40,6 @@ class Likeliest(NamedTuple):
     log_total: jax.Array
 
 
-@jax.jit
-def to_int8(rows: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Each row in int8, and the step that it is to be multiplied by."""
-    rows = rows.astype(jnp.float32)
-    step = jnp.maximum(jnp.abs(rows).max(axis=1), 1e-12) / 127
-    return jnp.rint(rows / step[:, None]).astype(jnp.int8), step
-
-
 def exact(decoder: Decoder, weights: Weights, hidden: jax.Array, ids: jax.Array) -> jax.Array:
     """`[batch, rows, hidden]` and `[batch, tokens]` ids to `[batch, rows, tokens]` logits."""
     rows = jnp.take(weights["embedding"], ids, axis=0, mode="clip").astype(hidden.dtype)
@@ -108,8 +100,7 @@ def _edited(logits: jax.Array, edits: Edits, normaliser: jax.Array) -> jax.Array
 def _all_logits(decoder: Decoder, weights: Weights, hidden: jax.Array) -> jax.Array:
     """`[vocabulary, rows]`: with few rows, XLA's product on a CPU is twice as fast this way round."""
     if SCREEN in weights:
-        (embedding, steps), (hidden, step) = weights[SCREEN], to_int8(hidden)
-        logits = jnp.einsum("vd,bd->vb", embedding, hidden, preferred_element_type=jnp.int32) * steps[:, None] * step
+        logits = weights[SCREEN].times(decoder.kernels, hidden)
     else:
         logits = decoder.kernels.vocabulary_product(weights["embedding"], hidden)
     return soft_cap(logits, decoder.architecture.logit_cap)

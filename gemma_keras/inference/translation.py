@@ -320,4 +320,4 @@ class Pipeline:
         """Greedy search cannot weigh where a phrase fits best, so it hands over to beam search."""
         if self.config.decoding != "greedy":
             return self._generator
-        return Generator(self.model, dataclasses.replace(self.config, decoding="beam"))
+        return Generator(self.model, dataclasses.replace(self.config, decoding="beam"), beside=self._generator.engine)

@@ -107,9 +107,13 @@ class Decoder:
 
     def project_all(self, weights: Weights, parts: tuple[str, ...], x: jax.Array) -> dict[str, jax.Array]:
         """The products of one input with each of the `parts` that the block has."""
-        if isinstance(weights[parts[0]], Fused):
-            return weights[parts[0]](self.kernels, x)
-        return {part: self.project(weights, part, x) for part in parts if part in weights}
+        results: dict[str, jax.Array] = {}
+        for part in parts:
+            if isinstance(weights.get(part), Fused):
+                results |= weights[part](self.kernels, x)
+            elif part in weights:
+                results[part] = self.project(weights, part, x)
+        return results
 
     def project(self, weights: Weights, part: str, x: jax.Array) -> jax.Array:
         if isinstance(weights[part], Fused):

@@ -14,6 +14,7 @@ from gemma_keras.inference.searches import Beam, Candidates, Greedy, MinimumBaye
 from gemma_keras.model import families
 from gemma_keras.model.decoder import Decoder
 from gemma_keras.model.kernels import Kernels
+from gemma_keras.model.int8 import Int8Rows
 from tests import tiny_models
 from tests.inference import plain
 
@@ -200,7 +201,7 @@ def test_the_head_finds_the_likeliest_tokens_in_groups_and_through_its_screen(sc
     for row, penalty in enumerate(edits.penalty):
         want[row, order[row, [0, 3]]] *= penalty
         want[row, order[row, 1]] = -np.inf
-    weights = {"embedding": embedding} | ({logits.SCREEN: logits.to_int8(embedding)} if screened else {})
+    weights = {"embedding": embedding} | ({logits.SCREEN: Int8Rows.of(embedding)} if screened else {})
     decoder = Decoder(architecture=families.architecture(model("gemma1")[0]))
     found = jax.jit(functools.partial(logits.likeliest, decoder, count=6, normalise=True))(weights, hidden, edits=edits)
     assert np.array_equal(found.ids, np.argsort(-want)[:, :6])

@@ -1,6 +1,7 @@
 """Kernels for XLA on a CPU. Each one steers a compiler that would otherwise choose a wasteful way."""
 
 import functools
+import os
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -9,6 +10,10 @@ import jax.numpy as jnp
 
 from gemma_keras.model.head import Tiles
 from gemma_keras.model.kernels.reference import DecodingSizes, Kernels, Work, kept, wide_product
+
+_FEW_TOKENS, _WEIGHTS_A_THREAD = 8, 2**20
+# More threads than these only wait for the memory.
+_MOST_THREADS = 8
 
 
 class CpuKernels(Kernels):
@@ -44,6 +49,17 @@ class CpuKernels(Kernels):
         """XLA repacks a product's right side each time, so the weights go on the left. The barrier keeps them there."""
         return jax.lax.optimization_barrier(self.product("oi,ti->ot", matrix, x)).T
 
+    def integer_product(self, matrix: jax.Array, x: jax.Array) -> jax.Array:
+        """For a few tokens, XLA's own product is far slower than the memory that it reads.
+
+        A reduction with one result for each token is not. Each such loop has one thread, so the rows are shared out.
+        """
+        if not 2 <= len(x) <= _FEW_TOKENS:
+            return super().integer_product(matrix, x)
+        wide = self.materialised(lambda: x.astype(jnp.int32), x)
+        threads = max(min(_cores(), matrix.size // _WEIGHTS_A_THREAD), 1)
+        return jnp.concatenate([_row_sums(rows, wide) for rows in jnp.array_split(matrix, threads)])
+
     def materialised(self, function: Callable[[], Any], unknown: jax.Array) -> Any:
         """XLA would redo cheap-looking work inside every loop that reads it, but it fuses nothing out of a branch."""
         return jax.lax.cond(unknown[(0,) * unknown.ndim] > 0, function, function)
@@ -54,6 +70,17 @@ class CpuKernels(Kernels):
 
 
 _product, _materialised = CpuKernels().product, CpuKernels().materialised
+
+
+def _cores() -> int:
+    return min(os.cpu_count() or 1, _MOST_THREADS)
+
+
+def _row_sums(matrix: jax.Array, x: jax.Array) -> jax.Array:
+    """`matrix @ x.T` in int32, as one loop that reads each weight once."""
+    terms = [matrix.astype(jnp.int32) * token for token in x]
+    sums = jax.lax.reduce(terms, [0] * len(terms), functools.partial(jax.tree.map, jnp.add), [1])
+    return jnp.stack(sums, axis=1)
 
 
 def _after(earlier: Any, x: jax.Array) -> jax.Array:

@@ -133,6 +133,10 @@ class Kernels:
         """`[out, in]` and `[tokens, in]` to `[tokens, out]`, for as few tokens as a decoding step has."""
         return x @ matrix.T
 
+    def integer_product(self, matrix: jax.Array, x: jax.Array) -> jax.Array:
+        """int8 `[out, in]` and `[tokens, in]` to int32 `[out, tokens]`."""
+        return jnp.einsum("oi,ti->ot", matrix, x, preferred_element_type=jnp.int32)
+
 
 def kept(array: jax.Array) -> jax.Array:
     """Marks an array that `Decoder.policy` keeps for the backward pass. The rest is cheaper to compute again."""
