@@ -50,10 +50,13 @@ class Engine:
         beside: "Engine | None" = None,
     ) -> None:
         sizes, small = decoder.kernels.decoding, sum(weight.size for weight in weights.values()) < _SMALL_MODEL
-        self.search, self._decoder, self._seed = search, decoder, seed
-        self._weights: Weights = (
-            beside._weights if beside else prepared(decoder, weights, screens=sizes.screens and not small, int8=int8)
-        )
+        if beside:
+            decoder, weights = beside._decoder, beside._weights
+        else:
+            decoder, weights = prepared(decoder, weights, screens=sizes.screens and not small, int8=int8)
+        self._decoder: Decoder = decoder
+        self._weights: Weights = weights
+        self.search, self._seed = search, seed
         self._stops = np.isin(np.arange(len(weights["embedding"])), list(stops))
         rows = max(min(rows, sizes.rows), search.rows)
         fewest = rows if small else max(_FEWEST_ROWS, search.rows)

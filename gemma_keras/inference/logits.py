@@ -55,7 +55,7 @@ def likeliest(
     count = min(count, len(logits))
     looked_at = count + _SECOND_LOOK if SCREEN in weights else count
     unedited, unedited_ids = _top(logits, looked_at)
-    log_total = _log_total(logits, unedited[:, 0])[:, None]
+    log_total = _log_total(logits, unedited.max(axis=1))[:, None]
     normaliser = log_total if normalise else jnp.zeros_like(log_total)
     rough, ids = _top(_edited(logits, edits, normaliser), looked_at) if edits else (unedited, unedited_ids)
     if SCREEN not in weights:

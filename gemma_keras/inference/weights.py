@@ -1,5 +1,7 @@
 """The weights in the form that decodes fastest. That takes copies, so each is made only if it fits."""
 
+import dataclasses
+
 import jax
 import psutil
 
@@ -13,21 +15,26 @@ _KEPT_FREE = 1 / 4
 _to_int8 = jax.jit(Int8Rows.of)
 
 
-def prepared(decoder: Decoder, weights: Weights, *, screens: bool, int8: bool = False) -> Weights:
-    """With `screens`, the head gets an int8 copy of the embedding. With `int8`, the blocks multiply in int8."""
+def prepared(decoder: Decoder, weights: Weights, *, screens: bool, int8: bool = False) -> tuple[Decoder, Weights]:
+    """The weights, and the decoder that is to run them.
+
+    With `screens`, the head gets an int8 copy of the embedding. With `int8`, the blocks multiply in int8.
+    """
     if jax.process_count() > 1:  # Hosts have to run the same program, and their free memory may differ.
-        return weights
+        return decoder, weights
     placement = decoder.placement
     room, result = room_for_copies(), dict(weights)
-    dtype = "int8" if int8 else decoder.dtype
+    fastest = decoder.kernels.decoding_dtype(decoder.dtype)
+    dtype = "int8" if int8 else fastest
     size = fusing.copied_bytes(weights, dtype)
     if int8 or size <= room:
         is_split = placement.shard_weights or placement.size(placement.model) > 1
         result = fusing.fuse(weights, decoder.lora_scale, dtype, joins=not is_split)
+        decoder = dataclasses.replace(decoder, dtype=fastest)
         room -= size
     if screens and placement.mesh is None and weights["embedding"].size <= room:
         result[logits.SCREEN] = _to_int8(weights["embedding"])
-    return result
+    return decoder, result
 
 
 def room_for_copies() -> float:

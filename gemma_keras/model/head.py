@@ -19,6 +19,8 @@ from jax.sharding import PartitionSpec
 from gemma_keras.model.families import soft_cap
 from gemma_keras.model.sharding import Placement
 
+# Each size of a last tile is compiled, so a large tile takes longer steps.
+_MOST_SIZES = 12
 _ROUNDING = 2**-20
 
 
@@ -131,7 +133,7 @@ def _softmax_sums(head: Head, targets: _Targets, embedding: jax.Array, tile: int
         sums = _walk_vocabulary(head, hidden[:size], embedding, start(size), functools.partial(visit, labels[:size]))
         return [jnp.concatenate(parts) for parts in zip(sums, start(tile - size), strict=True)]
 
-    step = head.tiles.step
+    step = head.tiles.step * -(-tile // (head.tiles.step * _MOST_SIZES))
     branches = [functools.partial(sums_of_first, min(size, tile)) for size in range(step, tile + step, step)]
 
     def next_tile(index: jax.Array, sums: list[jax.Array]) -> list[jax.Array]:

@@ -2,14 +2,18 @@
 
 import math
 
+import jax
+
 from gemma_keras.config import DEFAULT_LENGTH, TuningConfig
-from gemma_keras.model import matrices
+from gemma_keras.model import dtype_trial, matrices
 from gemma_keras.model.kernels import Kernels, Work
 from gemma_keras.model.stored import StoredModel
 
 # A trained weight comes with a gradient and AdamW's two moments, all in float32.
 BYTES_A_TRAINED_WEIGHT = 16
 _USUAL_TOKENS = 8 * DEFAULT_LENGTH
+# On a CPU, a model with fewer weights trains so fast that a trial of the dtypes would not repay its time.
+_FEWEST_WEIGHTS_FOR_A_TRIAL = 10**8
 
 
 def for_decoding(kernels: Kernels, stored: StoredModel, *, quantize: str | None = None, split: int = 1) -> str:
@@ -23,6 +27,9 @@ def for_training(
     kernels: Kernels, stored: StoredModel, tuning: TuningConfig, *, tokens: int = _USUAL_TOKENS, split: int = 1
 ) -> str:
     """`tokens` is how many a device has in one pass, and `split` the number of devices that share the weights."""
+    # Hosts have to agree, so only a single one may go by its own clock.
+    if not kernels.accelerated and jax.process_count() == 1 and _count(stored) >= _FEWEST_WEIGHTS_FOR_A_TRIAL:
+        return dtype_trial.faster_dtype()
     if stored.choose_lora(tuning):
         weights = _frozen_bytes(stored, tuning.quantize)
     else:

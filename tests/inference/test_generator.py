@@ -76,7 +76,7 @@ def test_merged_adapters_give_the_text_of_unmerged_ones(preset, monkeypatch):
     tuned, config = LoadedModel(network=network), DecodeConfig(max_new_tokens=6, decode_batch_size=8)
     merged = texts(Generator(tuned, config), SOURCES)
     assert merged != texts(Generator(dataclasses.replace(tuned, adapters=False), config), SOURCES)
-    monkeypatch.setattr(engine, "_COPY_SHARE", 0)
+    monkeypatch.setattr(weights, "room_for_copies", lambda: 0)
     assert merged == texts(Generator(tuned, config), SOURCES)
 
 

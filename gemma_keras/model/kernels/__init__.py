@@ -6,7 +6,7 @@ from gemma_keras.model.kernels.cpu import CpuKernels
 from gemma_keras.model.kernels.gpu import GpuKernels
 from gemma_keras.model.kernels.reference import KEPT, Kernels, Work, kept, wide_product
 
-__all__ = ["KEPT", "GpuKernels", "Kernels", "Work", "for_backend", "kept", "wide_product"]
+__all__ = ["KEPT", "CpuKernels", "GpuKernels", "Kernels", "Work", "for_backend", "kept", "wide_product"]
 
 
 def for_backend() -> Kernels:

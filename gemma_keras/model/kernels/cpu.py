@@ -18,13 +18,17 @@ _MOST_THREADS = 8
 
 class CpuKernels(Kernels):
     accelerated = False
-    head_tiles = Tiles(columns=1024, tokens=768, step=64)  # A block of logits and its embeddings stay in the cache.
+    head_tiles = Tiles(columns=1024, tokens=768, step=32)  # A block of logits and its embeddings stay in the cache.
     decoding = DecodingSizes(rows=64, pack=128, keys=32, slots_a_row=192, steps=1, screens=True)
     query_block = 128
     # The default schedule holds a third more memory, and is no faster.
     training_compiler_options: ClassVar = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
 
     def default_dtype(self, work: Work) -> str:
+        return "float32"
+
+    def decoding_dtype(self, dtype: str) -> str:
+        """With few rows, a step in bfloat16 is slower even on a processor that trains faster in it."""
         return "float32"
 
     def loops(self, depth: int, saves_memory: bool) -> bool:

@@ -66,6 +66,10 @@ class Kernels:
         """The dtype to use where neither the user nor a resumed run names one."""
         return "bfloat16"
 
+    def decoding_dtype(self, dtype: str) -> str:
+        """The dtype to decode weights of `dtype` in, where a copy of them fits."""
+        return dtype
+
     def keys_at_a_time(self, batch: int, length: int, keys: int) -> int:
         """How many of each row's cached `keys` attention reads in one go, for `[batch, length]` queries."""
         return min(max(self.decoding.keys, length), keys)
