@@ -1,5 +1,6 @@
 """From the command line to a command, and from its failures to messages."""
 
+import functools
 import importlib
 import os
 import signal
@@ -44,11 +45,12 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except UserError as error:
         _fail(str(error), 2)
 
-    if command.compiles:
-        process.prepare_to_compile()
-    elif command.may_compile:
-        settings.append(process.prepare_to_compile)
+    prepare_to_compile = functools.partial(process.prepare_to_compile, only_decodes=command.only_decodes)
     try:
+        if command.compiles:
+            prepare_to_compile()
+        elif command.may_compile:
+            settings.append(prepare_to_compile)
         getattr(importlib.import_module(f"gemma_keras.commands.{name}"), name)(*settings)
         sys.stdout.flush()
     except KeyboardInterrupt:

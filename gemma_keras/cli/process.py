@@ -1,5 +1,6 @@
 """All that a command changes about its own process. A call from Python changes none of it."""
 
+import atexit
 import contextlib
 import ctypes
 import functools
@@ -14,6 +15,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from gemma_keras import runtime
 from gemma_keras.errors import UserError
 
 _HUGE_PAGES, _HUGE_PAGE_MODE = "glibc.malloc.hugetlb", Path("/sys/kernel/mm/transparent_hugepage/enabled")
@@ -36,11 +38,13 @@ def set_up(*, compiles: bool, only_decodes: bool = False) -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
-def prepare_to_compile() -> None:
+def prepare_to_compile(*, only_decodes: bool = False) -> None:
     """The slower part of setting up, which imports JAX and so waits until the flags are known to be good."""
     _cache_compiled_programs()
     if platform.libc_ver()[0] == "glibc":
         _tune_malloc()
+    if only_decodes and _is_our_program():
+        _import_keras_alone()
 
 
 class _Handler(logging.Handler):
@@ -77,6 +81,18 @@ def _start_quickly() -> None:
     modules.update(tensorflow=None, tensorflow_text=None)
     # Importing and tracing make millions of objects that live on, and the collector would walk them again and again.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+
+def _import_keras_alone() -> None:
+    """Keras and KerasHub import some libraries if they can, for work that decoding never gives them."""
+    modules: dict[str, Any] = sys.modules
+    hidden = [name for name in ("pandas", "matplotlib", "kagglehub", "huggingface_hub") if name not in modules]
+    modules.update(dict.fromkeys(hidden))
+    runtime.start()
+    importlib.import_module("keras_hub")
+    for name in hidden:
+        del modules[name]
 
 
 def _restart_with_huge_pages() -> None:

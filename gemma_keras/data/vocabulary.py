@@ -37,21 +37,8 @@ class Vocabulary:
     """
 
     def __init__(self, proto: bytes) -> None:
-        model = sentencepiece_model_pb2.ModelProto()
-        try:
-            model.ParseFromString(proto)
-        except DecodeError:
-            raise UserError("The model's tokenizer is not a SentencePiece file. Download the model again.") from None
         self.proto = proto
-        self.size = len(model.pieces)
-        self.special: dict[str, int] = {}
-        for index in [index for index, piece in enumerate(model.pieces) if piece.type != _NORMAL]:
-            piece = model.pieces[index]
-            if piece.type == _Piece.USER_DEFINED and _MARKER.fullmatch(piece.piece):
-                piece.type = _Piece.CONTROL  # SentencePiece never makes a control piece from text.
-            if piece.type == _Piece.CONTROL:
-                self.special[piece.piece] = index
-        self._text_proto = model.SerializeToString()
+        self.size, self.special, self._text_proto = _parse(proto)
         self.bos, self.eos, self.pad = (self.special_id(name) for name in ("<bos>", "<eos>", "<pad>"))
 
     @functools.cached_property
@@ -116,3 +103,21 @@ class Vocabulary:
     @functools.cached_property
     def _names(self) -> dict[int, str]:
         return {index: name for name, index in self.special.items()}
+
+
+@functools.lru_cache(maxsize=1)  # A run and its base have the same file.
+def _parse(proto: bytes) -> tuple[int, dict[str, int], bytes]:
+    """The number of pieces, the special tokens' ids, and the file with every marker made a control piece."""
+    model = sentencepiece_model_pb2.ModelProto()
+    try:
+        model.ParseFromString(proto)
+    except DecodeError:
+        raise UserError("The model's tokenizer is not a SentencePiece file. Download the model again.") from None
+    special = {}
+    for index in [index for index, piece in enumerate(model.pieces) if piece.type != _NORMAL]:
+        piece = model.pieces[index]
+        if piece.type == _Piece.USER_DEFINED and _MARKER.fullmatch(piece.piece):
+            piece.type = _Piece.CONTROL  # SentencePiece never makes a control piece from text.
+        if piece.type == _Piece.CONTROL:
+            special[piece.piece] = index
+    return len(model.pieces), special, model.SerializeToString()

@@ -117,7 +117,12 @@ def _values(file: h5py.File, key: str) -> np.ndarray:
     if stored.external or stored.is_virtual or stored.file != file:
         raise UserError(f"In {file.filename}, {key} points to another file. Keras never writes that: do not use it.")
     value = files.aligned_array(stored.shape, stored.dtype)
-    stored.read_direct(value)
+    if (offset := stored.id.get_offset()) is None:  # It is stored in chunks.
+        stored.read_direct(value)
+    else:  # h5py would let only one thread read at a time.
+        with open(file.filename, "rb") as raw:
+            raw.seek(offset)
+            raw.readinto(value.reshape(-1).view(np.uint8))
     # HDF5 has no bfloat16, so Keras stores it as two opaque bytes.
     return value.view(ml_dtypes.bfloat16) if value.dtype.kind == "V" else value
 

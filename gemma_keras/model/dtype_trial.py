@@ -15,6 +15,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
+from gemma_keras.errors import UserError
 from gemma_keras.model.decoder import Decoder
 from gemma_keras.model.families import Architecture, Block, Rope
 from gemma_keras.model.head import Head
@@ -37,7 +38,10 @@ def faster_dtype() -> str:
     processor = _processor()
     if not _INSTRUCTIONS.intersection(processor.split()):
         return "float32"
-    kept = cache_folder("dtypes", cache_key(f"{processor} {os.cpu_count()} {jax.__version__}"))
+    try:
+        kept = cache_folder("dtypes", cache_key(f"{processor} {os.cpu_count()} {jax.__version__}"))
+    except UserError:  # With nowhere to keep an answer, the next run might get another.
+        return "float32"
     if not any(kept.iterdir()):
         logger.info("Timing a step in bfloat16 and in float32. This is done once for a processor.")
         (kept / ("bfloat16" if bfloat16_gain() >= _LEAST_GAIN else "float32")).touch()

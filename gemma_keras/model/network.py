@@ -1,6 +1,7 @@
 """A KerasHub backbone with its adapters, vocabulary and template: what training and decoding run."""
 
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -17,6 +18,7 @@ from gemma_keras.model.lora import Lora, initial_value
 from gemma_keras.model.stored import StoredModel
 
 _NO_LORA = Lora()
+_READERS = 2
 
 
 class Network(keras.Layer):
@@ -87,17 +89,21 @@ class Network(keras.Layer):
         return {name: variable for name, variable in self.named().items() if not self.lora or ".lora_" in name}
 
     def load(self, seed: int = 0) -> None:
-        """Reads the stored model one weight at a time, and starts the adapters from `seed`."""
+        """Reads the stored model a few weights at a time, and starts the adapters from `seed`."""
         named = self.named()
-        for name, variable in named.items():
+
+        def read(name: str) -> dict[str, np.ndarray]:
             if ".lora_" in name:
-                skeleton.fill(variable, initial_value(name, variable.shape, seed))
-            elif f"{name}.scale" in named:
-                kernel, scale = matrices.quantise(name, self.stored.read(name))
-                skeleton.fill(variable, kernel)
-                skeleton.fill(named[f"{name}.scale"], scale)
-            elif not name.endswith(".scale"):
-                skeleton.fill(variable, self.stored.read(name))
+                return {name: initial_value(name, named[name].shape, seed)}
+            if f"{name}.scale" in named:
+                return dict(zip((name, f"{name}.scale"), matrices.quantise(name, self.stored.read(name)), strict=True))
+            return {name: self.stored.read(name).astype(named[name].dtype, copy=False)}
+
+        self.stored.read("final_norm")  # The first read may download the weights, which only one thread should.
+        with ThreadPoolExecutor(_READERS) as pool:
+            for values in pool.map(read, [name for name in named if not name.endswith(".scale")]):
+                for name, value in values.items():
+                    skeleton.fill(named[name], value)
 
     def assign(self, read: Callable[[str], np.ndarray]) -> None:
         """Fills the weights that a run stores, each from `read(name)`."""

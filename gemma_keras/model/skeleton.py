@@ -4,6 +4,7 @@ import functools
 import json
 from typing import Any
 
+import cachetools
 import keras
 import numpy as np
 
@@ -11,9 +12,14 @@ from gemma_keras import keras_internals
 from gemma_keras.model import families, sharding
 
 _INT8_LAYERS = r".*/(query|key|value|attention_output|ffw_gating|ffw_gating_2|ffw_linear)"
+_DESCRIBED = cachetools.LRUCache[str, keras.Model](16)
+_key = functools.partial(json.dumps, sort_keys=True)
 
 
 def backbone(config: dict[str, Any], policy: str = "float32", *, int8: bool = False) -> keras.Model:
+    """A backbone for the caller alone. Building one is slow, so it takes over a `described` one where that serves."""
+    if policy == "float32" and not int8 and (built := _DESCRIBED.pop(_key(config), None)) is not None:
+        return built
     dtype: Any = policy
     if int8:
         dtype = keras.dtype_policies.DTypePolicyMap(default_policy=policy)
@@ -22,14 +28,10 @@ def backbone(config: dict[str, Any], policy: str = "float32", *, int8: bool = Fa
         return families.BACKBONES[config["class_name"]](**config["config"], dtype=dtype)
 
 
+@cachetools.cached(_DESCRIBED, key=_key)
 def described(config: dict[str, Any]) -> keras.Model:
-    """A backbone to read shapes and settings from. Building one is slow, so callers share it and must not change it."""
-    return _shared_backbone(json.dumps(config, sort_keys=True))
-
-
-@functools.lru_cache(maxsize=16)
-def _shared_backbone(config: str) -> keras.Model:
-    return backbone(json.loads(config))
+    """A backbone to read shapes and settings from. Callers share it, and must not change it."""
+    return backbone(config)
 
 
 def fill(variable: keras.Variable, value: np.ndarray) -> None:

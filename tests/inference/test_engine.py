@@ -13,8 +13,8 @@ from gemma_keras.inference.requests import Constraints, Phrase, Request
 from gemma_keras.inference.searches import Beam, Candidates, Greedy, MinimumBayesRisk, Sample, Standing
 from gemma_keras.model import families
 from gemma_keras.model.decoder import Decoder
-from gemma_keras.model.kernels import Kernels
 from gemma_keras.model.int8 import Int8Rows
+from gemma_keras.model.kernels import Kernels
 from tests import tiny_models
 from tests.inference import plain
 

@@ -10,7 +10,7 @@ import gemma_keras
 from gemma_keras import runs
 from gemma_keras.config import DecodeConfig, ModelConfig, PromptConfig
 from gemma_keras.formats import loading
-from gemma_keras.inference import engine
+from gemma_keras.inference import weights
 from gemma_keras.inference.generator import Generator
 from gemma_keras.inference.requests import Constraints, Output, Request, Result
 from gemma_keras.inference.searches import SEARCHES
