@@ -122,7 +122,7 @@ def _values(file: h5py.File, key: str) -> np.ndarray:
     else:  # h5py would let only one thread read at a time.
         with open(file.filename, "rb") as raw:
             raw.seek(offset)
-            raw.readinto(value.reshape(-1).view(np.uint8))
+            raw.readinto(value.reshape(-1).view(np.uint8).data)
     # HDF5 has no bfloat16, so Keras stores it as two opaque bytes.
     return value.view(ml_dtypes.bfloat16) if value.dtype.kind == "V" else value
 

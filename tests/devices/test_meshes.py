@@ -10,6 +10,8 @@ import pytest
 
 import gemma_keras
 from gemma_keras.config import LORA_TARGETS
+from gemma_keras.inference.weights import prepared
+from gemma_keras.model import fusing
 from gemma_keras.model.head import Tiles
 from gemma_keras.model.sharding import Distribution
 from gemma_keras.training.memory import compile_step
@@ -82,6 +84,11 @@ def test_a_model_trains_translates_and_saves_sharded(preset, tmp_path, family, o
     assert share(named["blocks.0.key"]) == 1 / 2  # MODEL does not divide one or two heads.
     assert [share(v) for v in sharded.optimizer.momentums] == [share(v) for v in sharded.trainable_variables]
     assert min(map(share, sharded.trainable_variables)) <= 1 / 4
+    if sources:  # Decoding merged the adapters, into a copy that is split as the weights are.
+        values = sharded.network.values()
+        merged = prepared(sharded.network.decoder, values, screens=False)[1].values()
+        held = sum(each.matrix.addressable_shards[0].data.nbytes for each in merged if isinstance(each, fusing.Fused))
+        assert 0 < held <= fusing.copied_bytes(values, "float32")
     sharded.save(tmp_path / "run")
     keras.distribution.set_distribution(None)
     want = plain.network.trained_on_host()

@@ -1,6 +1,5 @@
 from types import SimpleNamespace
 
-import jax
 import pytest
 
 from gemma_keras.config import TuningConfig
@@ -17,10 +16,8 @@ def chosen(tmp_path, monkeypatch):
     def choose(flags, gain):
         (tmp_path / "cpuinfo").write_text(f"model name\t: Some processor\nflags\t\t: fpu avx2 {flags}\n" * 2)
         monkeypatch.setattr(dtype_trial, "bfloat16_gain", lambda: gain)
-        stored = SimpleNamespace(shapes={"embedding": (262144, 640)})
-        return precision.for_training(CpuKernels(), stored, TuningConfig()), precision.for_decoding(
-            CpuKernels(), stored
-        )
+        kernels, stored = CpuKernels(), SimpleNamespace(shapes={"embedding": (262144, 640)})
+        return precision.for_training(kernels, stored, TuningConfig()), precision.for_decoding(kernels, stored)
 
     return choose
 
@@ -47,6 +44,7 @@ def test_a_processor_keeps_its_first_answer_and_another_gets_its_own(chosen):
 def test_the_timed_step_is_a_gradient_through_products_in_the_dtype_asked_for(monkeypatch):
     for name in ("_VOCABULARY", "_HIDDEN", "_WIDE", "_HEAD_DIM", "_LENGTH"):
         monkeypatch.setattr(dtype_trial, name, 8)
-    traced = jax.make_jaxpr(dtype_trial._step("bfloat16"))()
+    step = dtype_trial._step("bfloat16")
+    traced = step.func.trace(*step.args).jaxpr
     assert len(traced.out_avals) == 4  # A and B of two blocks.
     assert "bf16[2,8,8] = " in str(traced)
