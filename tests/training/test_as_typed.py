@@ -3,9 +3,9 @@
 import itertools
 import json
 import os
-import re
 import subprocess
 import sys
+import types
 import zipfile
 
 import keras
@@ -353,9 +353,21 @@ def test_the_notebook_runs_on_tiny(tmp_path, monkeypatch, capsys):
     cells = json.loads((ROOT / "examples/opus_books.ipynb").read_text())["cells"]
     names = {}
     for cell in (cell for cell in cells if cell["cell_type"] == "code"):
-        exec(re.sub(r"(?m)^%.*", "", "".join(cell["source"])), names)
-        if "parameters" in cell["metadata"].get("tags", ()):
+        tags = cell["metadata"].get("tags", ())
+        if "install" not in tags:  # tests/colab runs it.
+            exec("".join(cell["source"]), names)
+        if "parameters" in tags:
             names |= {"MODEL": "tiny", "DATA": "demo", "PAIRS": 40, "EPOCHS": 1, "ROW": 48, "DECODING": QUICK}
     assert "tiny is a toy" in capsys.readouterr().out
     assert (tmp_path / "verdict/report.html").exists()
     assert b"opus_en_fr_model" in next(tmp_path.glob("wandb/offline-*/*.wandb")).read_bytes()
+
+
+def test_the_notebook_hands_colabs_secret_to_wandb(monkeypatch):
+    userdata = types.SimpleNamespace(get={"WANDB_API_KEY": "from-colab"}.get)
+    monkeypatch.setitem(sys.modules, "google.colab", types.SimpleNamespace(userdata=userdata))
+    monkeypatch.setattr(os, "environ", {"COLAB_RELEASE_TAG": "release-colab"})
+    cells = json.loads((ROOT / "examples/opus_books.ipynb").read_text())["cells"]
+    [cell] = [cell for cell in cells if "secrets" in cell["metadata"].get("tags", ())]
+    exec("".join(cell["source"]), {})
+    assert os.environ["WANDB_API_KEY"] == "from-colab"
