@@ -81,7 +81,7 @@ class Bench:
     def decoding(self, shape: str) -> None:
         common = {"folder": self.folder, "model": None, "shape": shape}
         count = self.options.sentences
-        self.call("prompts.write", sets=[("", count)], beams=[1], **common)
+        self.call("prompts.write_random", folder=self.folder, shape=shape, count=count)
         ours = self.call("jax_contestants.our_decoding", dtype=self.options.dtype, **common)
         theirs = self.call(
             "torch_contestants.transformers_decoding", dtype=self.options.dtype, batch_size=count, **common

@@ -1,80 +1,78 @@
-"""Decoding: ours beside other libraries, on the same weights and prompts. Loading and compiling are left out.
-
-With --model, a run is exported for the others. With --shape, the weights and prompts are random, the outputs run to
-their caps, and neither TensorFlow nor a download is needed.
-"""
+"""Decoding: ours beside other libraries, on a run's weights and prompts. Loading and compiling are left out."""
 
 import argparse
 import sys
 import tempfile
+from pathlib import Path
 from typing import Any
 
-from benchmarks import harness, prompts, shapes
+import sacrebleu
+import sentencepiece
 
-# Each rival's function, and the format that it reads.
-RIVALS = {
-    "ctranslate2": ("torch_contestants.ctranslate2_decoding", "hf"),
-    "transformers": ("torch_contestants.transformers_decoding", "hf"),
-    "keras_hub": ("jax_contestants.stock_decoding", "keras"),
-}
-# Ours again, with the programs that a batch gets when one of its requests has constraints.
-CONSTRAINED = "constrained"
+from benchmarks import harness, prompts
+
+CONTESTANTS = ("float32", "int8", "ctranslate2_float32", "ctranslate2_int8", "llama.cpp_q8_0")
+# `constrained` is ours with the programs that a batch gets when one of its requests has constraints.
+OTHERS = ("constrained", "transformers", "keras_hub")
 
 
-def _rival(name: str, options: argparse.Namespace, folder: str) -> list[Any]:
-    if name == CONSTRAINED:
-        common = {"folder": folder, "model": options.model, "shape": options.shape, "dtype": options.dtype}
-        return harness.call("jax_contestants.our_decoding", constrained=True, **common)["jobs"]
-    function, form = RIVALS[name]
-    arguments = {"folder": folder, "model": f"{folder}/{name}_model", "dtype": options.dtype}
-    if options.model:
-        export = f"--model={options.model}", f"--format={form}", f"--output={arguments['model']}"
-        harness.run(sys.executable, "-m", "gemma_keras", "export", *export)
+def _results(name: str, options: argparse.Namespace, folder: str) -> list[Any]:
+    def exported(form: str, *flags: str) -> str:
+        output = Path(folder, form)
+        if not output.exists():
+            export = f"--model={options.model}", f"--format={form}", f"--output={output}", *flags
+            harness.run(sys.executable, "-m", "gemma_keras", "export", *export)
+        return str(output)
+
+    def call(function: str, **arguments: Any) -> list[Any]:
+        return harness.call(function, folder=folder, **arguments)["jobs"]
+
+    if name in ("float32", "int8", "constrained"):
+        ways = {"int8": name == "int8", "constrained": name == "constrained"}
+        return call("jax_contestants.our_decoding", model=options.model, shape=None, dtype="float32", **ways)
+    size = options.batch_size
+    if name == "keras_hub":
+        return call("jax_contestants.stock_decoding", model=exported("keras"), dtype="float32", batch_size=size)
+    if name == "llama.cpp_q8_0":
+        model = f"{exported('gguf', '--precision=q8_0')}/model.gguf"
+        return call("llama_contestant.decoding", server=options.llama_server, model=model, batch_size=size)
+    common = {"python": options.peers_python, "model": exported("hf"), "batch_size": size}
     if name == "transformers":
-        arguments["shape"] = options.shape
-    python = options.peers_python if form == "hf" else sys.executable
-    return harness.call(function, python=python, batch_size=options.batch_size, **arguments)["jobs"]
+        return call("torch_contestants.transformers_decoding", shape=None, dtype="float32", **common)
+    return call("torch_contestants.ctranslate2_decoding", dtype=name.removeprefix("ctranslate2_"), **common)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    model = parser.add_mutually_exclusive_group(required=True)
-    model.add_argument("--model", help="a run folder")
-    model.add_argument("--shape", choices=shapes.SHAPES)
-    parser.add_argument("--data", nargs="+", default=[], help="sets of pairs, for --model")
-    parser.add_argument("--sentences", type=int, nargs="+", default=[300], help="how many to take of each set")
-    parser.add_argument("--beams", type=int, nargs="+", default=[1, 4], help="1 is greedy")
+    parser.add_argument("--model", required=True, help="a run folder")
+    parser.add_argument("--data", required=True, help="pairs")
     parser.add_argument(
-        "--against", nargs="*", choices=[*RIVALS, CONSTRAINED], help="default: ctranslate2, or transformers for --shape"
+        "--loads",
+        nargs="+",
+        default=["greedy:300", "beam:64", "greedy:20:alone", "beam:20:alone"],
+        help="SEARCH:SENTENCES, with :alone for one sentence at a time",
     )
-    parser.add_argument("--dtype", default="float32")
+    parser.add_argument("--contestants", nargs="+", choices=CONTESTANTS + OTHERS, default=CONTESTANTS)
     parser.add_argument("--batch_size", type=int, default=64, help="sentences in a batch, for the others")
     parser.add_argument("--peers_python", default=harness.PEERS_PYTHON)
+    parser.add_argument("--llama_server", default=".venv-llama/bin/llama-server")
     options = parser.parse_args()
-    if options.model and len(options.data) != len(options.sentences):
-        parser.error("--model needs --data, and a number in --sentences for each set.")
-    against = ["transformers" if options.shape else "ctranslate2"] if options.against is None else options.against
-    if options.shape and set(against) - {"transformers", CONSTRAINED}:
-        parser.error("Only transformers runs on random weights.")
 
     with tempfile.TemporaryDirectory() as folder:
-        common = {"folder": folder, "model": options.model, "shape": options.shape}
-        sets = list(zip(options.data or options.sentences, options.sentences, strict=True))
-        harness.call("prompts.write", sets=sets, beams=options.beams, **common)
-        results = {"gemma-keras": harness.call("jax_contestants.our_decoding", dtype=options.dtype, **common)["jobs"]}
-        results |= {name: _rival(name, options, folder) for name in against}
+        harness.call("prompts.write", folder=folder, model=options.model, data=options.data, loads=options.loads)
+        results = {name: _results(name, options, folder) for name in options.contestants}
         jobs = prompts.jobs_in(folder)
 
+    tokenizer = sentencepiece.SentencePieceProcessor(model_file=f"{options.model}/tokenizer.model")
     rows = []
-    for index, job in enumerate(jobs):
-        ours = results["gemma-keras"][index]
-        for name, result in ((name, each[index]) for name, each in results.items() if each[index]):
-            row = [job.name, job.beams, name, f"{sum(map(len, result['outputs'])):,}", f"{result['seconds']:.1f}"]
-            same = sum(own == theirs for own, theirs in zip(ours["outputs"], result["outputs"], strict=True))
-            ratio = f"{result['seconds'] / ours['seconds']:.2f}x"
-            same_text = "" if options.shape else f"{same} of {len(job.caps)}"
-            rows.append([*row, "", ""] if result is ours else [*row, ratio, same_text])
-    harness.table(["set", "beams", "", "new tokens", "seconds", "ours is", "same text"], *rows)
+    for index, (load, job) in enumerate(zip(options.loads, jobs, strict=True)):
+        done = {name: each[index] for name, each in results.items() if each[index]}
+        first = next(iter(done.values()))
+        for name, result in done.items():
+            same = sum(own == theirs for own, theirs in zip(first["outputs"], result["outputs"], strict=True))
+            chrf = sacrebleu.corpus_chrf(tokenizer.decode(result["outputs"]), [job.references]).score
+            rows.append([load, name, f"{result['seconds']:.1f}", f"{chrf:.2f}", f"{same} of {len(job.caps)}"])
+    harness.table(["load", "", "seconds", "chrF", "same text as the first"], *rows)
 
 
 if __name__ == "__main__":

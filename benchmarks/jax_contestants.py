@@ -37,6 +37,12 @@ def matrix_product(*, dtype: str, steps: int = 2, log: str | None = None) -> dic
     return {"flops_a_step": 20 * size**3, "best": 2 * size**3 / min(times), "device": device}
 
 
+def trial_gain() -> dict[str, Any]:
+    from gemma_keras.model import dtype_trial
+
+    return {"gain": dtype_trial.bfloat16_gain()}
+
+
 def our_model(shape: str, dtype: str, *, lora: str = "cpu", quantize: str | None = None) -> Any:
     """Compiled, with no weights yet."""
     from gemma_keras.config import PromptConfig, TrainConfig
@@ -164,7 +170,7 @@ def _timed_fit(
 
 
 def our_decoding(
-    *, folder: str, model: str | None, shape: str | None, dtype: str, constrained: bool = False
+    *, folder: str, model: str | None, shape: str | None, dtype: str, int8: bool = False, constrained: bool = False
 ) -> dict[str, Any]:
     from gemma_keras.cli import process
     from gemma_keras.config import DecodeConfig, ModelConfig, PromptConfig
@@ -185,16 +191,18 @@ def our_decoding(
     def prepare(job: prompts.Job) -> Callable[[], list[list[int]]]:
         config = DecodeConfig(decoding="beam" if job.beams > 1 else "greedy", beam_size=job.beams)
         search = SEARCHES[config.decoding](config)
-        engine = Engine(network.decoder, network.values(), search, stops=job.stops, rows=config.decode_batch_size)
+        rows = config.decode_batch_size
+        engine = Engine(network.decoder, network.values(), search, stops=job.stops, rows=rows, int8=int8)
         engine.warm_up(Constraints(banned=[[0, 0]]) if constrained else None)
 
         def run() -> list[list[int]]:
             pairs = zip(job.prompts, job.caps, strict=True)
             results = {}
             requests = [Request(prompt=prompt, cap=cap, shared=job.shared) for prompt, cap in pairs]
-            engine.submit(requests)
-            while engine.pending:
-                results.update(engine.step())
+            for batch in [[request] for request in requests] if job.alone else [requests]:
+                engine.submit(batch)
+                while engine.pending:
+                    results.update(engine.step())
             return [results[request][0].tokens for request in requests]
 
         return run

@@ -1,8 +1,11 @@
-"""What training costs besides its arithmetic: compiling the step, and the loop's work between steps."""
+"""What is not arithmetic: compiling the training step, the loop between steps, and starting to translate."""
 
 import argparse
 import os
 import statistics
+import subprocess
+import sys
+import tempfile
 import time
 from typing import Any
 
@@ -74,11 +77,40 @@ def loop(*, steps: int, rounds: int) -> dict[str, Any]:
     return {"milliseconds": {name: statistics.median(each) for name, each in times.items()}}
 
 
+def _seconds_to_first_line(arguments: list[str], cache: str) -> float:
+    environment = os.environ | {"KERAS_BACKEND": "jax", "GEMMA_KERAS_CACHE": cache}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    began = time.perf_counter()
+    with subprocess.Popen([sys.executable, *arguments], env=environment, text=True, **pipes) as process:
+        process.stdin.write("I like your dog very much.\n")
+        process.stdin.close()
+        if not process.stdout.readline():
+            sys.exit(f"{process.args} printed nothing.")
+        return time.perf_counter() - began
+
+
+def _starting(model: str, rounds: int) -> None:
+    translating = ["-m", "gemma_keras", "translate", f"--model={model}"]
+    importing = ["-c", "import keras, jax; print(flush=True)"]
+    with tempfile.TemporaryDirectory() as cache:
+        cold = _seconds_to_first_line(translating, cache)
+        times = [[_seconds_to_first_line(each, cache) for each in (translating, importing)] for _ in range(rounds)]
+    warm, imported = map(statistics.median, zip(*times, strict=True))
+    rows = {"importing Keras and JAX": imported, "the first line": warm, "the same with no compile cache": cold}
+    harness.table(
+        ["", "seconds", "times the import"], *([k, f"{v:.1f}", f"{v / imported:.1f}"] for k, v in rows.items())
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["compiling", "loop"])
+    parser.add_argument("what", choices=["compiling", "loop", "starting"])
+    parser.add_argument("--model", help="a run folder, for starting")
     parser.add_argument("--rounds", type=int, default=3, help="how often each is timed; times are medians")
     options = parser.parse_args()
+    if options.what == "starting":
+        _starting(options.model, options.rounds)
+        return
     if options.what == "loop":
         times = harness.call("overheads.loop", steps=500, rounds=options.rounds)["milliseconds"]
         harness.table(["", "ms a step"], *([name, f"{each:.2f}"] for name, each in times.items()))

@@ -15,20 +15,57 @@ Tokens = list[list[int]]
 
 
 class Job(NamedTuple):
-    """Prompts, the longest first, whose first `shared` tokens are the same. With one beam the search is greedy."""
+    """Prompts, the longest first, whose first `shared` tokens are the same.
 
-    name: str
-    beams: int
+    With one beam the search is greedy. With `alone`, each prompt waits until the last one is done.
+    """
+
     prompts: Tokens
     caps: list[int]
     shared: int
     stops: list[int]
+    references: list[str]
+    beams: int = 1
+    alone: bool = False
 
 
-def write(*, folder: str, model: str | None, shape: str | None, sets: list[tuple[str, int]], beams: list[int]) -> dict:
-    """A job for each search, on the first sentences of each set, or on random prompts for a `shape`."""
-    jobs = [_random(shape, count) for _, count in sets] if shape else _real(model, sets)
-    Path(folder, "jobs.json").write_text(json.dumps([job._replace(beams=size) for job in jobs for size in beams]))
+def write(*, folder: str, model: str, data: str, loads: list[str]) -> dict:
+    """A job for each load, such as `beam:20:alone`, on the first sentences of the data."""
+    import gemma_keras
+    from gemma_keras.config import DecodeConfig, ModelConfig, PromptConfig
+    from gemma_keras.formats import loading
+    from gemma_keras.inference.generator import Generator
+
+    generator = Generator(loading.load(ModelConfig(model=model), PromptConfig()), DecodeConfig())
+    jobs = []
+    for search, count, *marks in (load.split(":") for load in loads):
+        pairs = sorted(
+            gemma_keras.read_pairs(data)[: int(count)], key=lambda pair: -len(generator.request(pair).prompt)
+        )
+        requests = list(map(generator.request, pairs))
+        job = Job(
+            prompts=[list(request.prompt) for request in requests],
+            caps=[request.cap for request in requests],
+            shared=min(request.shared for request in requests),
+            stops=sorted(generator.stops),
+            references=[pair.target for pair in pairs],
+            beams={"greedy": 1, "beam": 4}[search],
+            alone="alone" in marks,
+        )
+        jobs.append(job)
+    Path(folder, "jobs.json").write_text(json.dumps(jobs))
+    return {}
+
+
+def write_random(*, folder: str, shape: str, count: int) -> dict:
+    """One greedy job: sources as long as book sentences behind a prefix of seven, with caps of about that length."""
+    random = np.random.default_rng(0)
+    size = shapes.SHAPES[shape]["config"]["vocabulary_size"]
+    prefix = random.integers(4, size, 7).tolist()
+    lengths = np.sort(random.gamma(3, 9, count).clip(2, 100))[::-1]
+    prompts = [prefix + random.integers(4, size, int(length)).tolist() for length in lengths]
+    caps = (lengths * random.uniform(0.8, 1.5, count)).astype(int).tolist()
+    Path(folder, "jobs.json").write_text(json.dumps([Job(prompts, caps, len(prefix), stops=[], references=[])]))
     return {}
 
 
@@ -57,7 +94,8 @@ def in_batches(
 
     def prepare(job: Job) -> Callable[[], Tokens]:
         def run() -> Tokens:
-            parts = (slice(start, start + size) for start in range(0, len(job.prompts), size))
+            count = 1 if job.alone else size
+            parts = (slice(start, start + count) for start in range(0, len(job.prompts), count))
             return [ids for part in parts for ids in generate(job, job.prompts[part], max(job.caps[part]))]
 
         if rehearse:
@@ -67,30 +105,3 @@ def in_batches(
         return run
 
     return prepare
-
-
-def _real(model: str | None, sets: list[tuple[str, int]]) -> list[Job]:
-    import gemma_keras
-    from gemma_keras.config import DecodeConfig, ModelConfig, PromptConfig
-    from gemma_keras.formats import loading
-    from gemma_keras.inference.generator import Generator
-
-    generator = Generator(loading.load(ModelConfig(model=model), PromptConfig()), DecodeConfig())
-    jobs = []
-    for data, count in sets:
-        requests = map(generator.request, gemma_keras.read_pairs(data, max_pairs=count))
-        prompts, caps, shared = zip(*((each.prompt, each.cap, each.shared) for each in requests), strict=True)
-        order = np.argsort([-len(prompt) for prompt in prompts], kind="stable")
-        prompts, caps = ([column[index] for index in order] for column in (prompts, caps))
-        jobs.append(Job(Path(data.split(",")[0]).name, 1, prompts, caps, min(shared), sorted(generator.stops)))
-    return jobs
-
-
-def _random(shape: str, count: int) -> Job:
-    """Sources as long as book sentences behind a prefix of seven, with outputs capped at about that length."""
-    random = np.random.default_rng(0)
-    size = shapes.SHAPES[shape]["config"]["vocabulary_size"]
-    prefix = random.integers(4, size, 7).tolist()
-    lengths = np.sort(random.gamma(3, 9, count).clip(2, 100))[::-1]
-    prompts = [prefix + random.integers(4, size, int(length)).tolist() for length in lengths]
-    return Job(shape, 1, prompts, (lengths * random.uniform(0.8, 1.5, count)).astype(int).tolist(), len(prefix), [])

@@ -110,7 +110,9 @@ def ctranslate2_decoding(*, folder: str, model: str, dtype: str, batch_size: int
     """With every core, and the prompts' shared start computed once."""
     import ctranslate2
 
-    converted = ctranslate2.converters.TransformersConverter(model).convert(f"{folder}/ctranslate2")
+    converted = f"{folder}/ctranslate2"
+    if not os.path.exists(converted):
+        ctranslate2.converters.TransformersConverter(model).convert(converted)
     pieces = json.loads(Path(converted, "vocabulary.json").read_text())
     generator = ctranslate2.Generator(converted, DEVICE, compute_type=dtype, intra_threads=os.cpu_count())
 

@@ -15,7 +15,9 @@ from pathlib import Path
 from benchmarks import harness
 from benchmarks.shapes import SHAPES
 
-NAMES = {"ours": "gemma-keras", "stock": "stock KerasHub", "peft": "transformers + PEFT"}
+# These are ours with one more flag.
+VARIANTS = {"bfloat16": "--dtype=bfloat16", "trimmed": "--trim_vocabulary"}
+NAMES = {"ours": "gemma-keras", "stock": "stock KerasHub", "peft": "transformers + PEFT"} | VARIANTS
 
 
 def main() -> None:
@@ -24,10 +26,10 @@ def main() -> None:
     parser.add_argument("--hf_model", help="the same model as a Hugging Face folder")
     parser.add_argument("--data", help="OPUS Books pairs, in any format")
     parser.add_argument("--shape", choices=SHAPES, help="random weights of this shape, in place of those three")
-    parser.add_argument("--dtype", default="float32")
+    parser.add_argument("--dtype", help="default: our own choice for train.py, and float32 for all others")
     parser.add_argument("--rows", type=int, default=4, help="rows of 256 tokens in an update")
     parser.add_argument("--steps", type=int, default=8, help="updates that are timed")
-    parser.add_argument("--contestants", default="ours,stock,peft")
+    parser.add_argument("--contestants", help=f"of {','.join(NAMES)}; default: all that apply")
     parser.add_argument("--rounds", type=int, default=3, help="how often each contestant runs; times are medians")
     parser.add_argument("--peers_python", default=harness.PEERS_PYTHON)
     parser.add_argument("flags", nargs="*", help="after --: more flags for train.py")
@@ -38,7 +40,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         common = {"folder": folder, "rows": options.rows, "steps": options.steps + 1}
         work = harness.call("workload.write", model=options.model, data=options.data, shape=options.shape, **common)
-        runs: dict[str, list[dict]] = {name: [] for name in ("limit", *options.contestants.split(","))}
+        usual = [name for name in NAMES if not (options.shape and name in VARIANTS)]
+        names = options.contestants.split(",") if options.contestants else usual
+        runs: dict[str, list[dict]] = {name: [] for name in ("limit", *names)}
         for turn, name in itertools.product(range(options.rounds), runs):
             log = Path(folder, f"{name}-{turn}", "metrics.jsonl")
             log.parent.mkdir()
@@ -65,25 +69,31 @@ def main() -> None:
             f"\nOurs does {useful / 1e9:,.0f} useful GFLOP/s: {useful / mean:.0%} of the matrix product's mean rate "
             f"({mean / 1e9:,.0f}), and {useful / best:.0%} of its best ({best / 1e9:,.0f})."
         )
+    if "bfloat16" in runs:
+        print(f"The trial of the dtypes gives bfloat16 {harness.call('jax_contestants.trial_gain')['gain']:.2f}x.")
 
 
 def _command(name: str, options: argparse.Namespace, log: Path, common: dict) -> list[str]:
+    dtype = options.dtype or "float32"
     if name == "limit":
-        return harness.command(
-            "jax_contestants.matrix_product", dtype=options.dtype, steps=common["steps"], log=str(log)
-        )
-    common = common | {"shape": options.shape, "dtype": options.dtype, "log": str(log)}
+        return harness.command("jax_contestants.matrix_product", dtype=dtype, steps=common["steps"], log=str(log))
+    common = common | {"shape": options.shape, "dtype": dtype, "log": str(log)}
     if name == "peft":
         return harness.command("torch_contestants.peft", python=options.peers_python, model=options.hf_model, **common)
     if name == "stock":
         return harness.command("jax_contestants.stock", model=options.model, **common)
     if options.shape:
         return harness.command("jax_contestants.ours", **common)
+    flags = list(options.flags)
+    if options.dtype:
+        flags.append(f"--dtype={options.dtype}")
+    if name in VARIANTS:
+        flags.append(VARIANTS[name])
     return [
         *(sys.executable, "train.py", f"--model={options.model}", f"--data={common['folder']}/pairs.jsonl"),
-        *(f"--output_dir={log.parent}", f"--dtype={options.dtype}", f"--batch_size={options.rows}"),
+        *(f"--output_dir={log.parent}", f"--batch_size={options.rows}"),
         *(f"--steps={common['steps']}", "--validation_fraction=0", "--lora_rank=8", "--lora_targets=query,value"),
-        *options.flags,
+        *flags,
     ]
 
 

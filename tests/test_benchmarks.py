@@ -9,7 +9,7 @@ from tests.commands_run import ROOT
 def test_the_modes_for_accelerators_and_the_translate_command_need_no_tensorflow(tmp_path):
     common = {"folder": str(tmp_path), "shape": "toy"}
     workload.write(model=None, data=None, rows=1, steps=2, **common)
-    prompts.write(model=None, sets=[("", 3)], beams=[1], **common)
+    prompts.write_random(count=3, **common)
     log = tmp_path / "log.jsonl"
     code = f"""
 import json, sys
