@@ -224,7 +224,8 @@ class Pipeline:
             (direction, list(model.resources.memory(direction).entries()), model.resources.glossary(direction).targets)
             for direction in model.directions
         ]
-        return repr((searching, limits, prompting, known, model.network.decoder.dtype, model.unsure_under))
+        arithmetic = model.network.decoder.dtype, config.decode_int8
+        return repr((searching, limits, prompting, known, arithmetic, model.unsure_under))
 
     def _key(self, pair: Pair, request: Request) -> Hashable:
         """Equal for pieces that would get the same translation."""

@@ -1,6 +1,8 @@
 """The weights in the form that decodes fastest. That takes copies, so each is made only if it fits."""
 
+import contextlib
 import dataclasses
+from pathlib import Path
 
 import jax
 import psutil
@@ -12,6 +14,8 @@ from gemma_keras.model.int8 import Int8Rows
 
 # The share of an accelerator's memory that copies leave free, for the KV caches and a step's own arrays.
 _KEPT_FREE = 1 / 4
+# A container's limit, under cgroup v2 and v1. psutil sees only the whole machine's memory.
+_CONTAINER_LIMITS = Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _to_int8 = jax.jit(Int8Rows.of)
 
 
@@ -42,4 +46,8 @@ def room_for_copies() -> float:
     stats = jax.local_devices()[0].memory_stats() or {}
     if "bytes_limit" in stats:
         return stats["bytes_limit"] * (1 - _KEPT_FREE) - stats["bytes_in_use"]
-    return psutil.virtual_memory().available / 2 / jax.local_device_count()
+    free = psutil.virtual_memory().available
+    for limit in _CONTAINER_LIMITS:
+        with contextlib.suppress(OSError, ValueError):  # There is no such file, or it says "max".
+            free = min(free, int(limit.read_text()) - psutil.Process().memory_info().rss)
+    return free / 2 / jax.local_device_count()

@@ -84,6 +84,15 @@ def test_the_copy_of_1b_fits_on_a_t4_and_an_l4_and_that_of_4b_on_an_h100(limit, 
     assert copy <= weights.room_for_copies() / GIB <= limit - held - limit / 8
 
 
+def test_copies_on_a_cpu_keep_within_a_containers_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(weights, "_CONTAINER_LIMITS", [tmp_path / "absent", tmp_path / "limit"])
+    monkeypatch.setattr(weights.psutil, "virtual_memory", lambda: SimpleNamespace(available=400 * GIB))
+    (tmp_path / "limit").write_text("max\n")
+    assert weights.room_for_copies() == 200 * GIB
+    (tmp_path / "limit").write_text(f"{40 * GIB}\n")
+    assert 10 * GIB < weights.room_for_copies() < 20 * GIB
+
+
 def test_the_second_search_shares_the_firsts_copy_in_int8(preset):
     model = LoadedModel(network=gemma_keras.load(preset("gemma1"), lora_rank=2).network)
     pipeline = Pipeline(model, DecodeConfig(decoding="greedy", decode_int8=True, decode_batch_size=8))
@@ -91,3 +100,4 @@ def test_the_second_search_shares_the_firsts_copy_in_int8(preset):
     assert first is not second
     assert first._weights is second._weights
     assert isinstance(first._weights["blocks.0.query"].matrix, Int8Projection)
+    assert pipeline.identity() != Pipeline(model, DecodeConfig(decoding="greedy", decode_batch_size=8)).identity()
