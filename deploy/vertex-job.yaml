@@ -12,6 +12,8 @@ workerPoolSpecs:
       args:
         - train
         - --flagfile=flags/tpu.flags
+        # Your data and languages, and any other flags of your own. They win over those above.
+        - --flagfile=/gcs/${BUCKET}/${JOB}.flags
       # Anyone who can see the job can read these, so they are the paths of files that hold the keys.
       env:
         - name: KAGGLE_API_TOKEN

@@ -29,6 +29,7 @@ trialJobSpec:
         args:
           - train
           - --flagfile=flags/tpu.flags
+          - --flagfile=/gcs/${BUCKET}/${JOB}.flags
           - --steps=300
           - --sample_pairs=0
         env:

@@ -4,6 +4,7 @@ import dataclasses
 import re
 import shlex
 import string
+import subprocess
 import tomllib
 from pathlib import Path
 
@@ -13,18 +14,20 @@ from google.cloud.aiplatform_v1 import types
 from google.protobuf import json_format
 
 from gemma_keras import config
+from gemma_keras.cli.commands import COMMANDS
+from gemma_keras.cli.flags import Flags
+from gemma_keras.errors import UserError
 
 ROOT = Path(__file__).parents[1]
 PAGE = (ROOT / "docs" / "cloud.md").read_text()
 GROUPS = [group for group in vars(config).values() if dataclasses.is_dataclass(group)]
 FIELDS = {field.name: field for group in GROUPS for field in dataclasses.fields(group)}
-SWITCHES = {f"--{no}{name}" for name, field in FIELDS.items() if "bool" in str(field.type) for no in ("", "no")}
+EXPORTED = dict(re.findall(r"([A-Z]+)=(\S+)", "\n".join(re.findall(r"^export .*", PAGE, re.MULTILINE))))
 
 
 def parse(kind, text):
     """Fails on a variable that the page does not export, which envsubst would leave empty."""
-    exported = dict(re.findall(r"([A-Z]+)=(\S+)", "\n".join(re.findall(r"^export .*", PAGE, re.MULTILINE))))
-    document = yaml.safe_load(string.Template(text).substitute(exported))
+    document = yaml.safe_load(string.Template(text).substitute(EXPORTED))
     return kind.wrap(json_format.ParseDict(document, kind.pb()(), ignore_unknown_fields=False))
 
 
@@ -36,20 +39,27 @@ def tuning():
     return parse(types.HyperparameterTuningJob, (ROOT / "deploy" / "vertex-tuning.yaml").read_text())
 
 
-def settings(arguments):
-    """The value of each flag, with flagfiles read. Fails on one that is no setting."""
-    values = {}
-    for argument in arguments:
-        name, has_value, value = argument.removeprefix("--").partition("=")
-        if name == "flagfile":
-            lines = map(str.strip, (ROOT / value).read_text().splitlines())
-            values |= settings(line for line in lines if line and not line.startswith("#"))
-        elif argument not in SWITCHES:
-            assert argument.startswith("--"), argument
-            assert name in FIELDS, argument
-            assert has_value, argument
-            values[name] = value
-    return values
+def settings(*arguments):
+    """What `train` makes of these flags."""
+    return Flags(arguments).config(config.TrainSettings)
+
+
+@pytest.fixture(autouse=True)
+def job_flags(tmp_path, monkeypatch):
+    """A working folder with the recipes, and the `job.flags` that the page writes."""
+    (tmp_path / "flags").symlink_to(ROOT / "flags")
+    (tmp_path / "job.flags").write_text(re.search(r"cat > job.flags <<END\n(.*?)END\n", PAGE, re.DOTALL)[1])
+    monkeypatch.chdir(tmp_path)
+
+
+def arguments_of(spec):
+    """The container's flags, with the page's `job.flags` where `submit` would have put it."""
+    command, *arguments = spec.worker_pool_specs[0].container_spec.args
+    uploaded = f"--flagfile=/gcs/{EXPORTED['BUCKET']}/{EXPORTED['JOB']}.flags"
+    assert command == "train"
+    assert "gs://$BUCKET/$JOB.flags" in PAGE
+    arguments[arguments.index(uploaded)] = "--flagfile=job.flags"
+    return arguments
 
 
 @pytest.fixture(params=["job", "trial"])
@@ -61,22 +71,20 @@ def test_a_misspelt_field_or_flag_is_caught():
     text = (ROOT / "deploy" / "vertex-job.yaml").read_text()
     with pytest.raises(json_format.ParseError, match="tpuTopologie"):
         parse(types.CustomJobSpec, text.replace("tpuTopology", "tpuTopologie"))
-    with pytest.raises(AssertionError, match="lora_rnak"):
-        settings(["--lora_rnak=4"])
+    with pytest.raises(UserError, match="lora_rnak"):
+        settings("--lora_rnak=4")
 
 
 def test_a_job_trains_on_a_mesh_that_is_its_machine(spec):
     [pool] = spec.worker_pool_specs
-    command, *arguments = pool.container_spec.args
-    given = settings(arguments)
-    data, model = config.DeviceConfig(mesh=given["mesh"]).shape
+    given = settings(*arguments_of(spec))
+    data, model = given.devices.shape
     width, height = map(int, pool.machine_spec.tpu_topology.split("x"))
 
-    assert command == "train"
     assert data * model == width * height
-    assert int(given["batch_size"]) % data == 0
+    assert given.training.batch_size % data == 0
     # A fixed folder would win over AIP_MODEL_DIR, and be lost with the machine or shared by all trials.
-    assert "output_dir" not in given
+    assert not given.output.output_dir
     assert spec.base_output_directory.output_uri_prefix.startswith("gs://")
 
 
@@ -106,15 +114,38 @@ def test_tuning_minimises_the_validation_loss_over_real_settings():
 
 @pytest.mark.parametrize("path", sorted((ROOT / "flags").glob("*.flags")), ids=lambda path: path.name)
 def test_every_flag_of_a_recipe_is_a_setting(path):
-    assert settings([f"--flagfile={path}"])
+    assert settings(f"--flagfile={path}").model.model
 
 
-def test_every_flag_of_the_pages_commands_is_a_setting():
-    commands = re.findall(r'/gemma-keras train ([^"\n]+)', PAGE.replace("\\\n", ""))
+def test_the_flags_of_the_pages_commands_parse():
+    page = PAGE.replace("\\\n", "").replace(" $* ", " ")
+    commands = re.findall(r"gemma-keras (\w+) (--[^>`\n]+)", page)
+    assert {name for name, _ in commands} == {"plan", "inspect", "train", "translate", "export"}
+    for name, arguments in commands:
+        Flags(shlex.split(arguments)).require(COMMANDS[name])
 
-    assert commands
-    for command in commands:
-        assert settings(shlex.split(command))["output_dir"].startswith("gs://")
+    more = re.findall(r"(?:submit|train_on_vm) [\w-]+ (--[^`\n]+)", page)
+    assert "--finish" in more
+    for arguments in more:
+        settings(*arguments_of(job()), *shlex.split(arguments))
+
+
+def test_the_pages_shell_code_parses():
+    blocks = re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)
+    subprocess.run(["bash", "-n"], input="".join(blocks), text=True, check=True)
+
+
+def test_the_trial_changes_the_model_and_keeps_the_data_and_the_devices():
+    real, trial = settings(*arguments_of(job())), settings(*arguments_of(job()), "--flagfile=flags/trial.flags")
+
+    assert (trial.model.model, trial.wandb.wandb_mode) == ("tiny", "disabled")
+    assert (trial.data.data, trial.devices) == (real.data.data, real.devices)
+    assert real.data.data in re.findall(r"gcloud storage cp \S+ (\S+)", PAGE)
+
+
+def test_the_page_has_the_reader_accept_the_licence_of_the_jobs_model():
+    family = settings(*arguments_of(job())).model.model.partition("_")[0]
+    assert f"(https://www.kaggle.com/models/keras/{family})" in PAGE
 
 
 def test_the_image_has_what_it_installs_and_runs():

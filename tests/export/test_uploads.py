@@ -71,10 +71,11 @@ def test_nothing_becomes_public_unless_that_is_asked_for(hub, run, caplog):
     assert hub.files() == before
 
     hub.public = False
-    exports.export(run, "hf", hub.handle, public=True)
+    exports.export(run, "keras", hub.handle, public=True)
     assert "is private, and stays so" in caplog.text
     assert hub.public is False
     assert "model.gguf" not in hub.files()
+    assert exports.open_model(hub.handle).fingerprint == exports.open_model(run).fingerprint
 
 
 def test_a_repository_that_turns_public_during_the_export_gets_nothing(hub, run, monkeypatch):
