@@ -15,7 +15,7 @@ import xxhash
 
 from gemma_keras import storage
 from gemma_keras.errors import UserError
-from gemma_keras.storage import bucket, outputs
+from gemma_keras.storage import bucket, disk, outputs
 
 logger = logging.getLogger(__name__)
 
@@ -38,13 +38,13 @@ class Checkpoint:
 
 def steps(folder: str) -> list[int]:
     """Numbered folders get deleted here, so one that is somebody else's is an error."""
-    numbers = _numbers(folder)
-    for location in (storage.join(folder, str(number)) for number in numbers):
+    numbers = [name for name in storage.list_names(folder) if name.isdecimal()]
+    for location in (storage.join(folder, number) for number in numbers):
         record = outputs.read_object(storage.join(location, _RECORD))
         # A record that is missing or does not parse may be a damaged one of ours.
         if "format_version" not in record and (record or storage.is_file(location) or _other_names(location)):
             raise UserError(f"{location} is not a checkpoint of gemma-keras. Use another folder for its checkpoints.")
-    return numbers
+    return sorted(map(int, numbers))
 
 
 def write(folder: str, checkpoint: Checkpoint, *, keep: int) -> None:
@@ -119,7 +119,7 @@ def _weights_of(folder: str, step: int) -> Checkpoint:
 
     location = storage.join(folder, str(step))
     with contextlib.ExitStack() as stack:
-        local = Path(location).absolute()
+        local = disk.path_of(location).absolute()
         if storage.is_remote(location):
             local = stack.enter_context(bucket.staging())
             storage.copy_to(location, local)
@@ -139,6 +139,7 @@ def _weights_of(folder: str, step: int) -> Checkpoint:
 
 
 def _numbers(folder: str) -> list[int]:
+    """As `steps`, but it opens no checkpoint, since training may delete any of them."""
     return sorted(int(name) for name in storage.list_names(folder) if name.isdecimal())
 
 

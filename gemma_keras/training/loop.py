@@ -35,11 +35,11 @@ def fit(job: Job, model: Trainer, run: OpenRun) -> None:
     start = _restore(job, model, run, checkpoints)
     if sharding.is_leader():
         run_state.write_start(run, job, model.network)
+    _announce(job, model, run, start)
     end = start if run.settings.monitor.finish else job.steps
     validation = Validation(job, run, checkpoints)
     ends_between_validations = start == end and job.data.validation_pairs and not validation.due(start)
     postponed = validation(model.network, start) if validation.pending or ends_between_validations else None
-    _announce(job, model, run, start)
     if job.data.validation_pairs and not start:
         validation.of_start(model.network)
 

@@ -83,6 +83,9 @@ def test_a_trimmed_run_continues_with_its_own_tokens_and_is_scored_and_exported(
 
     cli("export", f"--model={run}", "--format=hf", f"--output={tmp_path}/hf")
 
+    # From here on it is an unfinished run, whose checkpoint must give the model that was exported.
+    (run / "run.json").write_text((run / "run.json").read_text().replace('"finished": true', '"finished": false'))
+    (run / "weights.safetensors").unlink()
     model, exported = gemma_keras.load(run), gemma_keras.load(tmp_path / "hf")
     assert json.loads((tmp_path / "hf/config.json").read_text())["vocab_size"] == model.network.vocab_size
     assert model.network.vocab_size < tiny_models.vocabulary().size
