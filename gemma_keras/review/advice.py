@@ -9,8 +9,7 @@ from gemma_keras.text.segment import Checked, Problem
 
 _EXCERPT, _MOST_WORDS = 60, 10
 _WITH_A_BROKEN_CHARACTER = regex.compile(r"\w{0,20}\ufffd[\w\ufffd]{0,20}")
-_LOW_CONFIDENCE = "low_confidence"
-_WORDINGS: dict[str, tuple[str, str]] = {
+_WORDINGS: dict[Problem, tuple[str, str]] = {
     Problem.EMPTY: ("The model wrote nothing for", "Write the translation yourself."),
     Problem.LOOPING: ("The translation repeats over and over", "Rewrite it from where the repeats begin."),
     Problem.TOO_SHORT: ("The translation is far shorter than", "Add what it leaves out."),
@@ -27,12 +26,11 @@ _WORDINGS: dict[str, tuple[str, str]] = {
     Problem.ALTERED_IDENTIFIER: ("A name is altered or missing", "Spell it as the source does."),
     Problem.CHANGED_NUMBER: ("A number is changed or missing", "Give it as the source does."),
     Problem.UNBALANCED: ("A quote or a bracket lacks its partner", "Add the partner, or remove it."),
-    _LOW_CONFIDENCE: ("The model is unsure of", "Compare it with the source."),
 }
 
 
 class Advice(NamedTuple):
-    """It reads as "`finding`: `words`. `remedy`"."""
+    """It reads as "`finding`: `words`. `remedy`". A low confidence is that of the whole text, and has no words."""
 
     problem: str
     finding: str
@@ -42,18 +40,19 @@ class Advice(NamedTuple):
 
 def on(source: str, checked: Checked, target_lang: str) -> list[Advice]:
     """One for each problem. A translation with none gets one if its confidence is low."""
-    found = {str(problem): words_meant(problem, source, checked, target_lang) for problem in checked.problems}
-    if checked.unsure and not found:
-        found[_LOW_CONFIDENCE] = [_start_of(checked.text)]
+    if checked.unsure and not checked.problems:
+        remedy = "Compare it with the source, and correct what is wrong."
+        return [Advice("low_confidence", "The model is unsure of this whole sentence", [], remedy)]
     advice = []
-    for problem, words in found.items():
+    for problem in checked.problems:
         finding, remedy = _WORDINGS[problem]
-        advice.append(Advice(problem, finding, words or [_start_of(source)], remedy))
+        words = words_meant(problem, source, checked, target_lang) or [_start_of(source)]
+        advice.append(Advice(problem, finding, words, remedy))
     return advice
 
 
 def words_meant(problem: Problem, source: str, checked: Checked, target_lang: str) -> list[str]:
-    """The words of the source or the translation that have this problem. None if it is that of the whole text."""
+    """The words of the source or the translation that have this problem. Empty if it is that of the whole text."""
     text, words = checked.text, []
     match problem:
         case Problem.LOOPING | Problem.REPEATED:

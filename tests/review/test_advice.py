@@ -43,4 +43,4 @@ def test_every_problem_has_words_and_a_remedy_with_no_flag():
 def test_a_low_confidence_alone_is_a_warning():
     assert advice.on("A cat.", Checked("Un chat."), "fr") == []
     [found] = advice.on("A cat.", Checked("Un chat.", unsure=True), "fr")
-    assert (found.problem, found.words) == ("low_confidence", ["Un chat."])
+    assert (found.problem, found.words) == ("low_confidence", [])

@@ -27,7 +27,7 @@ export function fitToText(fields) {
   for (const field of fields) field.style.height = "auto";
   const heights = fields.map((field) => field.scrollHeight + field.offsetHeight - field.clientHeight);
   fields.forEach((field, index) => (field.style.height = `${heights[index]}px`));
-  scrollTo({top});
+  if (scrollY !== top) scrollTo({top});
 }
 
 export function reveal(node) {
@@ -36,9 +36,10 @@ export function reveal(node) {
 
 // Makes a change that may let the node grow. The page scrolls only if the node was in view before.
 export function keepingInView(node, change) {
-  const {top, bottom} = node.getBoundingClientRect();
+  const {top, bottom, height} = node.getBoundingClientRect();
   change();
-  if (top >= 0 && bottom <= innerHeight + 1) reveal(node);
+  const wasInView = top >= 0 && bottom <= innerHeight + 1;
+  if (wasInView && node.getBoundingClientRect().height > height) reveal(node);
 }
 
 // Gives whether it worked. Browsers have the clipboard API only on https and on localhost.

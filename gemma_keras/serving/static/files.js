@@ -2,7 +2,7 @@
 // to a server, and a text must not wait for one.
 
 import {$, counted, element, fromTemplate, keepingInView, reveal, say} from "./dom.js";
-import {accepted, chosenDirection, explained, linesOf, post} from "./server.js";
+import {chosenDirection, explained, get, linesOf, post} from "./server.js";
 
 const unfinished = new Set();
 let queue = Promise.resolve();
@@ -53,9 +53,9 @@ class FileJob {
   async run() {
     const {signal} = this.#stop;
     if (signal.aborted) return;
-    if (!(await isReadable(this.#file))) return this.#end("This cannot be read. If it is a folder, give its files.", true);
     this.#say("Translating…");
     keepingInView(this.node, () => (this.#part(".progress").hidden = false));
+    if (!(await isReadable(this.#file))) return this.#fail("This cannot be read. If it is a folder, give its files.");
     try {
       const fields = {file: this.#file, ...this.#direction, details: 1, progress: 1};
       for await (const line of linesOf(await post("translate_file", fields, signal))) {
@@ -64,7 +64,7 @@ class FileJob {
       }
       throw new Error("The answer ended too soon.");
     } catch (error) {
-      if (!signal.aborted) this.#end(this.#withItsLine(explained(error)), true);
+      if (!signal.aborted) this.#fail(this.#withItsLine(explained(error)));
     }
   }
 
@@ -72,8 +72,8 @@ class FileJob {
     return this.node.querySelector(selector);
   }
 
-  #say(text, bad = false) {
-    say(this.#part("[role=status]"), text, {bad});
+  #say(text, options) {
+    say(this.#part("[role=status]"), text, options);
   }
 
   #showProgress({done, total}) {
@@ -92,16 +92,16 @@ class FileJob {
     const left = Object.entries(details.left).map(([reason, count]) => `Left as they are: ${reason} (${count}).`);
     const showLeft = () => this.#part(".left").append(...left.map((text) => element("li", {}, text)));
     if (!details.segments) {
-      const reason = "It holds no text, or every entry has a translation already. Check that it is the source file.";
-      return this.#end(`Nothing was translated. ${left.length ? "Its entries were left as they are." : reason}`, true, showLeft);
+      const reason = left.length ? "" : " It holds no text, or every entry has a translation already.";
+      return this.#fail(`Nothing was translated.${reason} Check that it is the right file.`, showLeft);
     }
     // The page holds the file itself, which the server would forget while its owner is away.
-    const content = await (await accepted(await fetch(ownUrl(translatedFileUrl), {signal: this.#stop.signal}))).blob();
+    const content = await (await get(ownUrl(translatedFileUrl))).blob();
     const looks = details.needALook ? ` ${counted(details.needALook, "needs", "need")} a look.` : "";
-    this.#end(`Translated ${counted(details.segments, "segment")}.${looks}`, false, () => {
+    this.#end(`Translated ${counted(details.segments, "segment")}.${looks}`, () => {
       showLeft();
-      const link = {href: URL.createObjectURL(content), download: details.name, textContent: `Download ${details.name}`};
-      Object.assign(this.#part("a.main"), link);
+      Object.assign(this.#part("a.main"), {href: URL.createObjectURL(content), download: details.name});
+      this.#part("a.main bdi").textContent = details.name;
       this.#part(".downloads").hidden = false;
       this.#part(".review").hidden = !details.review.html;
       for (const [form, url] of Object.entries(details.review)) this.#part(`[data-form=${form}]`).href = ownUrl(url);
@@ -113,14 +113,18 @@ class FileJob {
     this.#end("Cancelled.");
   }
 
-  #end(text, bad = false, showMore = () => {}) {
+  #fail(text, showMore) {
+    this.#end(text, showMore, {bad: true});
+  }
+
+  #end(text, showMore, options) {
     if (!unfinished.delete(this)) return;
     keepingInView(this.node, () => {
-      this.#say(text, bad);
+      this.#say(text, options);
       this.#part(".progress").hidden = true;
       const hadFocus = document.activeElement === this.#part("button");
       this.#part("button").remove();
-      showMore();
+      showMore?.();
       if (hadFocus) Object.assign(this.node, {tabIndex: -1}).focus();
     });
   }

@@ -7,10 +7,13 @@ import {chosenDirection, get, settings} from "./server.js";
 import {hasUnsavedEdits, setUpText} from "./text.js";
 
 async function start() {
-  const [languages, own] = await Promise.all([get("languages"), get("frontend/settings")]);
+  const read = async (route) => (await get(route)).json();
+  const [languages, own] = await Promise.all([read("languages"), read("frontend/settings")]);
   Object.assign(settings, own);
   const nameOf = (tag) => languages.find(({code}) => code === tag)?.name ?? tag;
-  $("direction").append(...settings.directions.map((sides) => new Option(sides.map(nameOf).join(" → "), sides.join(":"))));
+  for (const sides of settings.directions) {
+    $("direction").add(new Option(sides.map(nameOf).join(" → "), sides.join(":")));
+  }
   $("direction").onchange = () => Object.assign($("source"), writtenIn(chosenDirection().source));
   $("direction").onchange();
   $("keyed").hidden = !settings.keyRequired;
@@ -23,4 +26,6 @@ $("form").onsubmit = (event) => event.preventDefault();
 addEventListener("beforeunload", (event) => {
   if (hasUnsavedEdits() || hasUnfinishedFiles()) event.preventDefault();
 });
-start().catch(() => say($("status"), "The server did not answer. Check that it is running, and reload the page.", {bad: true}));
+start().catch(() => {
+  say($("status"), "The server did not answer. Check that it is running, and reload the page.", {bad: true});
+});

@@ -107,5 +107,6 @@ export class Sentence {
 
 function warningItem({finding, words, remedy}) {
   const quoted = words.flatMap((each) => [", ", element("q", {}, element("bdi", {}, each))]).slice(1);
-  return element("li", {}, element("strong", {}, "Check. "), `${finding}: `, ...quoted, element("p", {}, remedy));
+  const found = words.length ? [`${finding}: `, ...quoted] : [`${finding}.`];
+  return element("li", {}, element("strong", {}, "Check. "), ...found, element("p", {}, remedy));
 }

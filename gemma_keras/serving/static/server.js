@@ -8,7 +8,7 @@ export const settings = {};
 class Refusal extends Error {}
 
 export async function get(route) {
-  return (await accepted(await fetch(route))).json();
+  return accepted(await fetch(route));
 }
 
 export function chosenDirection() {
@@ -48,10 +48,11 @@ export async function* linesOf(response) {
 }
 
 export function explained(error) {
-  return error instanceof Refusal ? error.message : "The server did not answer. Check that it is running, and try again.";
+  if (error instanceof Refusal) return error.message;
+  return "The server did not answer. Check that it is running, and try again.";
 }
 
-export async function accepted(response) {
+async function accepted(response) {
   if (response.ok) return response;
   // A proxy's refusal is no JSON.
   const {error} = await response.json().catch(() => ({}));

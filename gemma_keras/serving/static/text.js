@@ -39,9 +39,9 @@ async function translate() {
     $("source").focus();
     return tell("There is no text to translate. Type or paste one first.", {bad: true});
   }
-  const edits = counted(unsaved().length, "sentence");
-  const verb = settings.suggestions ? "saved" : "copied";
-  if (hasUnsavedEdits() && !confirm(`You have edited ${edits} and not ${verb} that. Discard it, and translate?`)) return;
+  const edits = `Your edits to ${counted(unsaved().length, "sentence")}`;
+  const question = `${edits} are not ${settings.suggestions ? "saved" : "copied"}. Discard them, and translate?`;
+  if (hasUnsavedEdits() && !confirm(question)) return;
 
   running.abort();
   running = new AbortController();

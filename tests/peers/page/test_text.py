@@ -83,7 +83,7 @@ def test_doubtful_sentences_are_marked_and_each_warning_names_its_words_and_a_re
         [
             "",
             "Check. A number is changed or missing: 12 Give it as the source does.",
-            "Check. The model is unsure of: Arbre bas. Compare it with the source.",
+            "Check. The model is unsure of this whole sentence. Compare it with the source, and correct what is wrong.",
             "Check. A term of the glossary is missing: cat → matou Put it in.",
         ],
         use_inner_text=True,
@@ -231,10 +231,10 @@ def test_on_a_phone_each_status_is_in_view_and_nothing_is_wider_than_the_screen(
 
 def test_markup_in_a_text_a_translation_or_a_name_stays_text(serve, visit):
     server, markup = serve(), '<img src="x" onerror="alert(1)">'
-    server.answers[f"{markup} The bed."] = f"?{markup} Le lit."
+    server.answers[f"{markup} The bed."] = f"Le lit.\n{markup}"
     page = visit(server.url)
     translate(page, f"Hello\n{markup} The bed.")
-    expect(sentence(page, 2)).to_have_value(f"{markup} Le lit.")
+    expect(sentence(page, 2)).to_have_value(f"Le lit.\n{markup}")
     expect(row(page, 2).locator(".warnings")).to_contain_text(markup)
     expect(page.locator("#matches")).to_have_text("Hello → Salut 100%")
     expect(choose(page, "<img src=x>.txt", "Hello")).to_contain_text("Download <img src=x>.fr.txt")
