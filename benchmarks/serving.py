@@ -57,7 +57,7 @@ def _awkward_texts(sources: list[str]) -> dict[str, str | list[str]]:
         "placeholders": " ".join(f"{next(words)} {{{number}}}" for number in range(20)),
         "sentence": " ".join(itertools.islice(words, 2000)),
         "word": "".join(itertools.islice(words, 1000)),
-        "list": [f"{' '.join(itertools.islice(words, 60))} {number}" for number in range(10_000)],
+        "list": [f"{' '.join(itertools.islice(words, 60))} {number}" for number in range(9000)],
     }
 
 

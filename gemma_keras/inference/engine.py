@@ -129,11 +129,13 @@ class Engine:
 
         Given the `longest` request that will come, no request needs another program, or a third of the cache.
         """
-        lengths = [1, *self._decoder.kernels.decoding.spans[:-1]]
+        spans = self._decoder.kernels.decoding.spans
+        lengths = [1, *spans[:-1]]
         if longest:
             self._least_rules = MOST_NODES, MOST_PHRASES
             columns = len(longest.prompt) + self.search.rows * longest.cap
-            lengths += itertools.takewhile(lambda span: span < columns, (TOKENS * 4**n for n in itertools.count()))
+            larger = itertools.chain(spans[-1:], (TOKENS * 4**power for power in itertools.count()))
+            lengths += itertools.takewhile(lambda span: span < columns, larger)
             if self._pool.size < 3 * columns:
                 del self._pool
                 self._pool = kv_cache.Pool(self._decoder, self._weights, 3 * columns)

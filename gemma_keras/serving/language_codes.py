@@ -12,7 +12,7 @@ from gemma_keras.text.languages import Direction, script
 # LibreTranslate's own codes for two languages that ISO 639-1 lacks.
 _ALIASES = {"zt": "zh-Hant", "pb": "pt-BR"}
 # The codes that clients know these languages by, beside the standard ones.
-_OTHER_CODES = {"no": ["nb"], "fil": ["tl"]}
+_OTHER_CODES = {"no": ["nb"], "fil": ["tl"], "ku": ["kmr"]}
 
 
 def listing(directions: Sequence[Direction]) -> list[dict[str, Any]]:

@@ -21,7 +21,7 @@ from gemma_keras.text.segment import Segment
 
 logger = logging.getLogger(__name__)
 
-# Joining and checking a segment's translation holds up every caller, for a time that grows with its length.
+# Every caller waits while a segment's translation is joined and checked, so its length has a limit.
 _LONGEST_SEGMENT, _LONGEST_ICU_MESSAGE, _CHARACTERS_A_STEP = 100_000, 10_000, 5_000
 # What the callers share of the KV cache. The rest is for whoever comes next.
 _SHARED_CACHE = 0.6

@@ -104,3 +104,24 @@ def test_sigterm_does_not_wait_for_a_caller_who_stops_sending_or_reading(serving
         server.process.terminate()
         assert server.process.wait(timeout=100) == 0
         assert uploading.recv(1) == b""
+
+
+def test_a_search_with_many_rows_is_warm_for_an_output_that_runs_to_its_cap(preset):
+    import gemma_keras
+    from gemma_keras.config import DecodeConfig
+    from gemma_keras.inference import shapes, step
+    from gemma_keras.inference.requests import Request
+    from gemma_keras.inference.translation import Pipeline
+
+    model = gemma_keras.load(preset("gemma1"))._loaded()
+    pipeline = Pipeline(model, DecodeConfig(decoding="mbr", mbr_samples=8, decode_batch_size=8))
+    pipeline.warm_up()
+    programs = [program.jitted(model.network.decoder.kernels) for program in (step.step, step.prefill)]
+    before = [program._cache_size() for program in programs]
+    longest = Request(prompt=[5] * 128, cap=3 * 128 + 32)
+    pipeline.engine.submit([longest])
+    assert pipeline.engine.share_of_cache(longest) <= 1 / 3
+    pipeline.engine.step()
+    assert pipeline.engine._states.span > shapes.TOKENS
+    pipeline.translate(["the dog sleeps, " * 10])
+    assert [program._cache_size() for program in programs] == before
