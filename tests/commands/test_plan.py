@@ -97,7 +97,8 @@ def test_the_largest_batch_is_found_exactly_with_few_compilations():
 
 
 def test_running_out_of_memory_names_the_flags_and_shows_no_traceback(preset, tmp_path):
-    terabyte = ("--max_seq_len=4194304", "--lora_rank=65536", "--batch_size=1")  # In one adapter's activations.
+    # In one adapter's activations. At powers of two this large, the compiler of JAX 0.12 divides by zero.
+    terabyte = ("--max_seq_len=4000000", "--lora_rank=60000", "--batch_size=1")
     flags = (*terabyte, "--validation_fraction=0", f"--output_dir={tmp_path}")
     messages = finish(start("train", *SMALL, f"--model={preset('gemma1')}", "--lora_targets=query", *flags), 1).err
     *earlier, last = messages.splitlines()
