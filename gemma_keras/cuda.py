@@ -34,13 +34,18 @@ def check() -> None:
 
     With only one of the two, it warns. It starts JAX, so it must come after `jax.distributed.initialize`.
     """
-    import jax
-
-    platforms = jax.config.jax_platforms
+    platforms = _chosen_platforms()
     if platforms and not {"cuda", "gpu"} & set(platforms.split(",")):
         return
     if cause := _other_version() or _start():
         raise UserError(f"JAX cannot use an NVIDIA GPU: {cause}\n{_advice()}")
+
+
+def _chosen_platforms() -> str | None:
+    """JAX_PLATFORMS, or what the program has set in its place."""
+    import jax
+
+    return jax.config.values["jax_platforms"]
 
 
 def _other_version() -> str | None:
@@ -59,7 +64,7 @@ def _start() -> str | None:
     import jax
 
     has_plugin, has_card = bool(plugins()), any(map(glob.glob, _SIGNS_OF_A_CARD))
-    if not (has_plugin or has_card or jax.config.jax_platforms):
+    if not (has_plugin or has_card or _chosen_platforms()):
         return None
     with _jax_warnings_held_back() as warnings:
         try:
@@ -67,9 +72,9 @@ def _start() -> str | None:
         except RuntimeError as error:
             return "\n".join([*_exceptions(warnings), str(error)])
         except AssertionError:  # JAX skips CUDA where it sees no card, and was allowed nothing else.
-            return f"JAX_PLATFORMS is {jax.config.jax_platforms}, but this machine shows no card."
+            return f"JAX_PLATFORMS is {_chosen_platforms()}, but this machine shows no card."
     if backend != "cpu":
-        for record in warnings:
+        for record in warnings:  # With a working card, they are no longer noise.
             logging.getLogger(record.name).handle(record)
         return None
     if os.environ.get("CUDA_VISIBLE_DEVICES") in _NO_CARDS:

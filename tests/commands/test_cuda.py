@@ -1,6 +1,9 @@
 """A machine that shows an NVIDIA card, with a stand-in for JAX's plugin that fails as the real one does."""
 
 import logging
+import os
+import subprocess
+import sys
 from unittest import mock
 
 import jax
@@ -10,6 +13,7 @@ import pytest
 import gemma_keras
 from gemma_keras import cuda
 from tests.commands_run import SMALL
+from tests.forked import ROOT
 
 REASON = "Unable to load cuDNN. Is it installed?"
 PLUGIN = {"cuda12": jaxlib.__version__}
@@ -119,9 +123,13 @@ def test_cards_that_were_hidden_are_not_missed(machine, monkeypatch, caplog):
     assert not caplog.messages
 
 
-def test_only_an_installed_plugin_counts(tmp_path, monkeypatch):
+def test_only_an_installed_plugin_counts_and_it_lets_native_errors_through(tmp_path, monkeypatch):
     for folder in ("jax_cuda12_plugin", "jax_cuda13_plugin", "jax_cuda13_plugin-1.2.3.dist-info"):
         (tmp_path / folder).mkdir()
     (tmp_path / "jax_cuda13_plugin-1.2.3.dist-info/METADATA").write_text("Version: 1.2.3\n")
     monkeypatch.setattr("sys.path", [str(tmp_path)])
     assert cuda.plugins() == {"cuda13": "1.2.3"}
+
+    program = "import os, gemma_keras; print(os.environ['TF_CPP_MIN_LOG_LEVEL'])"
+    environment = {"PYTHONPATH": f"{tmp_path}{os.pathsep}{ROOT}"}
+    assert subprocess.check_output([sys.executable, "-c", program], env=environment, text=True) == "2\n"
