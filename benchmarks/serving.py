@@ -1,4 +1,4 @@
-"""The server under load: its rate and its waits for some numbers of callers, and one caller's waits beside an awkward one."""
+"""The server under load: its rate and waits for some numbers of callers, and the waits beside an awkward one."""
 
 import argparse
 import asyncio

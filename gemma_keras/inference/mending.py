@@ -153,9 +153,8 @@ class Mender:
                 required = more
         shortest = sorted(banned, key=len)
         totals = itertools.accumulate(map(len, shortest))
-        return required, [
-            each for each, total in zip(shortest, totals, strict=True) if total <= MOST_NODES - _nodes(required)
-        ]
+        room = MOST_NODES - _nodes(required)
+        return required, [each for each, total in zip(shortest, totals, strict=True) if total <= room]
 
     def _best(self, pair: Pair, retried: Translation, draft: Translation) -> Translation:
         """The first of the later search's outputs, and then the earlier one's, that has the fewest faults."""

@@ -34,7 +34,8 @@ def _cut(sentence: str, fits: Fits) -> Pieces:
     found = codes.find(sentence)
     apart = _kept_apart(sentence, found, fits)
     visible, parts, wanted, done = _without_wholes(sentence, found, apart), [], [], 0
-    for code in [*(found[index] for index in sorted(apart)), codes.Code("", len(sentence), "", "")]:
+    at_the_end = codes.Code("", len(sentence), "", "")
+    for code in [*(found[index] for index in sorted(apart)), at_the_end]:
         run = _halved(sentence[done : code.start], visible[done : code.start], fits)
         parts += [*run, code.text]
         wanted += [*(segments.has_letters(each) and fits(each.strip()) for each in run), False]
