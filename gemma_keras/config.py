@@ -157,9 +157,7 @@ class ModelConfig(Settings):
 
     def __post_init__(self) -> None:
         if self.dtype == "int8":
-            raise UserError(
-                "int8 is not a --dtype. Use --decode_int8 to translate, or --quantize=int8 to train."
-            )
+            raise UserError("int8 is not a --dtype. Use --decode_int8 to translate, or --quantize=int8 to train.")
         if self.dtype == "float16":
             raise UserError("Gemma overflows in float16. Use --dtype=bfloat16 or --dtype=float32.")
         super().__post_init__()

@@ -36,7 +36,7 @@ def serve(
         if corrections:
             loaded = corrections.attached_to(loaded)
         logger.info("Compiling the searches.")
-        with Worker(functools.partial(Pipeline, loaded, decoding), config.max_queue) as worker:
+        with Worker(functools.partial(Pipeline, loaded, decoding, bounded=True), config.max_queue) as worker:
             app = create_app(loaded, worker, guard, config, corrections)
             # Its access log would hold the texts and the keys that callers put in a query.
             server = shutdown.Server(uvicorn.Config(app, access_log=False, log_level="error", lifespan="off"))

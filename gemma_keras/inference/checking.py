@@ -3,7 +3,7 @@
 import dataclasses
 
 from gemma_keras.corpus.pairs import Pair
-from gemma_keras.inference.generator import Generator, Translation
+from gemma_keras.inference.generator import LONGEST_SOURCE, Generator, Translation
 from gemma_keras.inference.requests import Request
 from gemma_keras.text import codes, degenerate, enclosures, icu, icu_plurals, mining, proofreading
 from gemma_keras.text.enclosures import Enclosure
@@ -12,7 +12,7 @@ from gemma_keras.text.languages import Direction
 from gemma_keras.text.memory import Match
 from gemma_keras.text.segment import Checked, Problem
 
-# A piece has at most this many codes, and this many tokens unless its model was trained on longer ones.
+# A piece has at most this many codes. A bounded one has at most this many tokens, unless its model learnt longer ones.
 _MOST_CODES, _MOST_TOKENS = 48, 128
 # Only a run of one character makes longer tokens.
 _WIDEST_TOKEN = 32
@@ -32,12 +32,13 @@ def has_codes_of(source: str, text: str, language: str) -> bool:
 class Checker:
     """Makes the requests for pieces of text, and judges what comes back. Each piece is the source of a pair."""
 
-    def __init__(self, generator: Generator) -> None:
+    def __init__(self, generator: Generator, *, bounded: bool = False) -> None:
         self._generator, self._model, self._template = generator, generator.model, generator.encoder.template
         self._mined: dict[Direction, dict[str, str]] = {}
         # Half of a training row is its source. A prompt cannot be cut, so it may fill a whole row.
         row = self._model.max_seq_len
-        self.most_tokens = max(_MOST_TOKENS, row // 2 if self._template.translates else row)
+        trained_on = row // 2 if self._template.translates else row
+        self.most_tokens = max(_MOST_TOKENS, trained_on) if bounded else max(LONGEST_SOURCE, row)
         self.most_output_tokens = 3 * self.most_tokens + 32
 
     def is_small(self, text: str) -> bool:

@@ -50,6 +50,7 @@ class Pipeline:
 
     Args:
         reuse: whether an exact match from the memory is returned as it is.
+        bounded: whether a long sentence is cut, so that no search holds up the others. That can cost some quality.
         on_step: is called before each step, and may raise.
     """
 
@@ -59,12 +60,13 @@ class Pipeline:
         config: DecodeConfig,
         *,
         reuse: bool = True,
+        bounded: bool = False,
         on_step: Callable[[], None] = lambda: None,
     ) -> None:
         self.model, self._reuse, self._on_step = model, reuse, on_step
         self._generator = Generator(model, config)
         self.config = self._generator.config
-        self._checker = Checker(self._generator)
+        self._checker = Checker(self._generator, bounded=bounded)
         self._attempts: dict[Request, _Attempt] = {}
         self._by_key: dict[Hashable, _Attempt] = {}
         self._retries: list[Request] = []
@@ -204,7 +206,7 @@ class Pipeline:
         self._finished = [task for task in self._finished if task not in tasks]
 
     def warm_up(self) -> None:
-        """Compiles the searches and indexes the memory now, so that no source waits for that, whatever it is like."""
+        """Compiles the searches and indexes the memory now, so that no source of a `bounded` pipeline waits."""
         pairs = [as_pair("", direction) for direction in self.model.directions]
         for pair in pairs:
             self._checker.request(pair, 1, None, 1)

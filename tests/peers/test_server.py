@@ -114,7 +114,7 @@ def test_a_search_with_many_rows_is_warm_for_an_output_that_runs_to_its_cap(pres
     from gemma_keras.inference.translation import Pipeline
 
     model = gemma_keras.load(preset("gemma1"))._loaded()
-    pipeline = Pipeline(model, DecodeConfig(decoding="mbr", mbr_samples=8, decode_batch_size=8))
+    pipeline = Pipeline(model, DecodeConfig(decoding="mbr", mbr_samples=8, decode_batch_size=8), bounded=True)
     pipeline.warm_up()
     programs = [program.jitted(model.network.decoder.kernels) for program in (step.step, step.prefill)]
     before = [program._cache_size() for program in programs]

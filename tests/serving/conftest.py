@@ -104,7 +104,9 @@ def scripted_server(two_way_model, monkeypatch):
         monkeypatch.setattr(Pipeline, "warm_up", lambda _: None)
         corrections = Corrections(config.suggestions) if config.suggestions else None
         model = corrections.attached_to(two_way_model) if corrections else two_way_model
-        with Worker(lambda: Pipeline(model, DecodeConfig(decode_batch_size=8)), config.max_queue) as worker:
+        with Worker(
+            lambda: Pipeline(model, DecodeConfig(decode_batch_size=8), bounded=True), config.max_queue
+        ) as worker:
             app = create_app(model, worker, Guard(config.api_key or "", local=True), config, corrections)
             with ScriptedClient(app, "http://localhost") as client:
                 client.prompts = prompts

@@ -123,7 +123,7 @@ def test_the_worker_outlives_an_engine_that_fails_and_cannot_be_made_again_at_on
     )
     broken = Pipeline(model, config)
     broken.warm_up, broken.step = lambda: None, lambda: 1 / 0
-    makers = iter([lambda: broken, lambda: 1 / 0, lambda: Pipeline(model, config)])
+    makers = iter([lambda: broken, lambda: 1 / 0, lambda: Pipeline(model, config, bounded=True)])
     with Worker(lambda: next(makers)(), 10) as worker:
         failures = [type(worker.submit([gemma_keras.Pair("A cat.", "")]).exception(100)) for _ in range(3)]
     assert failures == [ZeroDivisionError, ZeroDivisionError, type(None)]
@@ -131,7 +131,7 @@ def test_the_worker_outlives_an_engine_that_fails_and_cannot_be_made_again_at_on
 
 def test_a_text_that_fails_while_it_is_checked_spares_the_rest_of_its_batch(preset, monkeypatch):
     config = DecodeConfig(decoding="beam", beam_size=2, decode_batch_size=8, max_new_tokens=6)
-    pipeline, finished = Pipeline(gemma_keras.load(preset("gemma1"))._loaded(), config), Checker.finished
+    pipeline, finished = Pipeline(gemma_keras.load(preset("gemma1"))._loaded(), config, bounded=True), Checker.finished
     monkeypatch.setattr(Checker, "finished", lambda *given: 1 / 0 if "dog" in given[1].source else finished(*given))
     worker = Worker(lambda: pipeline, 10)
     futures = [worker.submit([gemma_keras.Pair(text, "")]) for text in ("A cat.", "A dog.", "A cow.")]

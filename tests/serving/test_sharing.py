@@ -33,7 +33,9 @@ AWKWARD = {
 def test_an_awkward_segment_needs_only_the_shapes_that_are_warm_and_keeps_its_codes(two_way_model, monkeypatch, source):
     resources = two_way_model.resources.extended(Direction(), glossary=TERMS)
     requests = answer_with(monkeypatch, lambda _: "Non.")
-    pipeline = Pipeline(dataclasses.replace(two_way_model, resources=resources), DecodeConfig(decode_batch_size=8))
+    pipeline = Pipeline(
+        dataclasses.replace(two_way_model, resources=resources), DecodeConfig(decode_batch_size=8), bounded=True
+    )
     [result] = pipeline.translate([source])
     assert codes.are_kept(source, result.text)
     assert "too_long" in result.problems
@@ -42,6 +44,12 @@ def test_an_awkward_segment_needs_only_the_shapes_that_are_warm_and_keeps_its_co
         assert len(request.prompt) + 4 * request.longest < shapes.TOKENS
         assert len(rules.token) <= shapes.MOST_NODES
         assert len(rules.once) <= shapes.MOST_PHRASES
+
+
+def test_outside_the_server_only_a_sentence_with_too_many_codes_is_cut(two_way_model):
+    pipeline = Pipeline(two_way_model, DecodeConfig(decode_batch_size=8))
+    assert pipeline.prepare(AWKWARD["sentence"], 1).split.pieces == [AWKWARD["sentence"].strip()]
+    assert len(pipeline.prepare(AWKWARD["tags"], 1).split.pieces) > 1
 
 
 def test_fragments_fit_and_lose_nothing():
@@ -65,7 +73,7 @@ def test_a_sentence_is_cut_at_a_comma_and_not_within_a_pair_that_fits():
 
 @pytest.mark.parametrize("words", [1, 12], ids=["rows", "cache"])
 def test_a_large_request_leaves_a_row_and_some_cache_for_the_next_caller(two_way_model, monkeypatch, words):
-    pipeline = Pipeline(two_way_model, DecodeConfig(decode_batch_size=8))
+    pipeline = Pipeline(two_way_model, DecodeConfig(decode_batch_size=8), bounded=True)
     monkeypatch.setattr(pipeline, "step", list)  # No search ever ends.
     worker, engine = Worker(lambda: pipeline, 1000), pipeline.engine
     worker.submit([Pair(f"{'the dog ' * words}{number}", "") for number in range(1000)])
@@ -76,7 +84,7 @@ def test_a_large_request_leaves_a_row_and_some_cache_for_the_next_caller(two_way
 
 
 def test_a_step_takes_on_only_a_few_segments_that_need_no_search(two_way_model):
-    pipeline = Pipeline(two_way_model, DecodeConfig(decode_batch_size=8))
+    pipeline = Pipeline(two_way_model, DecodeConfig(decode_batch_size=8), bounded=True)
     worker = Worker(lambda: pipeline, 1000)
     worker.submit([Pair("Hello", "")] * 1000)
     worker._step(list(worker._submissions))
@@ -95,7 +103,7 @@ def test_a_request_that_fills_the_queue_does_not_turn_small_ones_away():
 
 
 def test_a_prompt_cannot_be_cut_so_a_long_one_is_refused(two_way_model):
-    pipeline = Pipeline(two_way_model, DecodeConfig(decode_batch_size=8))
+    pipeline = Pipeline(two_way_model, DecodeConfig(decode_batch_size=8), bounded=True)
     worker = Worker(lambda: pipeline, 10)
     refused = worker.submit([Pair("the dog " * 200, "", whole_prompt=True)])
     worker._step(list(worker._submissions))
@@ -119,7 +127,9 @@ def test_what_would_be_slow_to_take_apart_is_refused(scripted_server, q, message
 
 def test_a_warm_pipeline_compiles_nothing_for_an_awkward_segment(preset):
     model = gemma_keras.load(preset("gemma1"))._loaded()
-    pipeline = Pipeline(model, DecodeConfig(decoding="beam", beam_size=2, decode_batch_size=8, max_new_tokens=6))
+    pipeline = Pipeline(
+        model, DecodeConfig(decoding="beam", beam_size=2, decode_batch_size=8, max_new_tokens=6), bounded=True
+    )
     pipeline.warm_up()
     programs = [program.jitted(model.network.decoder.kernels) for program in (step.step, step.prefill)]
     before = [program._cache_size() for program in programs]

@@ -129,7 +129,9 @@ def serve(model, monkeypatch):
         served = corrections.attached_to(model) if corrections else model
         socket = stack.enter_context(access.bind(config))
         decoding = DecodeConfig(decoding="greedy", decode_batch_size=8)
-        stand_in.worker = stack.enter_context(Worker(lambda: Pipeline(served, decoding), config.max_queue))
+        stand_in.worker = stack.enter_context(
+            Worker(lambda: Pipeline(served, decoding, bounded=True), config.max_queue)
+        )
         app = create_app(served, stand_in.worker, access.Guard.of(config, socket), config, corrections)
         server = uvicorn.Server(uvicorn.Config(app, access_log=False, log_level="error", lifespan="off"))
         socket.listen()
