@@ -10,7 +10,7 @@ from gemma_keras.errors import UserError
 from gemma_keras.formats import card, destination, files, gguf_file, keras_preset, loading, peft_adapter
 from gemma_keras.formats.exported import ExportedModel
 from gemma_keras.formats.hf import folder as hf
-from gemma_keras.formats.uploading import Upload
+from gemma_keras.formats.uploading import RepositoryOutput
 from gemma_keras.secrets import redact
 from gemma_keras.services import artifacts, models
 from gemma_keras.storage import outputs
@@ -26,11 +26,11 @@ class Export:
     def __init__(self, model: ModelConfig, config: ExportConfig) -> None:
         self._form, self._location = str(config.format), _location(config)
         self._precision = config.precision or ("f16" if self._form == "gguf" else "float32")
-        self._output: outputs.OwnedFiles | Upload
+        self._output: outputs.OwnedFiles | RepositoryOutput
         self._one_file: outputs.OwnedFiles | None = None
         self._folder: outputs.OwnedFiles | None = None
         if models.is_on_a_hub(self._location):
-            self._output = Upload(self._location, config)
+            self._output = RepositoryOutput(self._location, config)
         elif self._location.endswith(".gguf"):
             self._output = self._one_file = destination.single_file(self._location, overwrite=config.overwrite)
         else:

@@ -24,8 +24,8 @@ _RECEIPT = receipts.name_of(destination.KIND)
 _LARGEST_COMPARED = 2**20
 
 
-class Upload:
-    """The constructor checks the name, the credentials and what the repository holds."""
+class RepositoryOutput:
+    """A repository as the place of an export. The constructor checks the name, the credentials and its files."""
 
     def __init__(self, handle: str, config: ExportConfig) -> None:
         scheme, _, name = handle.partition("://")
