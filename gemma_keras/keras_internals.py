@@ -27,7 +27,7 @@ def set_layout(variable: keras.Variable, layout: jax.sharding.Sharding | None) -
     variable._layout = layout
 
 
-def layout_of(variable: keras.Variable) -> jax.sharding.Sharding | None:
+def layout_of(variable: keras.Variable) -> jax.sharding.NamedSharding | None:
     return getattr(variable._layout, "backend_layout", variable._layout)
 
 

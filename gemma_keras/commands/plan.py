@@ -48,9 +48,9 @@ class Plan:
         self._absent = self.card.devices(jax.device_count()) if self.card else []
         self.limit = _limit(config, self.card)
         target = self._target(settings, config)
-        self.job = resolve(
-            settings, *_inputs(settings), {}, backend=target, device_memory=self.limit and self.limit.size
-        )
+        stored, data = _inputs(settings)
+        usable = self.limit.size if self.limit else None
+        self.job = resolve(settings, stored, data, {}, backend=target, device_memory=usable)
         self.model = self.job.build_model(target if self.card else None)
         if self._absent:
             memory.move_mesh(self.model.network, self._absent)
@@ -105,8 +105,10 @@ def plan(settings: TrainSettings, config: PlanConfig) -> None:
     verdict = "fits" if needed.total <= limit.size else "does not fit"
     print(f"\nIt {verdict} in {limit.size / GIB:.3g} GiB. {limit.reason}".rstrip(), flush=True)
     if most := _largest(lambda count: planned.needed(count).total, limit.size, own):
-        size = planned.needed(most).total
-        print(f"The largest batch that fits is --batch_size={most * job.mesh.data} ({size / GIB:.3f} GiB).")
+        flags = f"--batch_size={most * job.mesh.data}"
+        if job.dtype == "float32" and planned.model.network.decoder.kernels.accelerated:
+            flags += " --dtype=float32"  # With a larger batch, the default might be another.
+        print(f"The largest batch that fits is {flags} ({planned.needed(most).total / GIB:.3f} GiB).")
     else:
         print("No batch fits. Try --remat, a lower --max_seq_len, --quantize=int8, or more devices.")
 

@@ -102,7 +102,8 @@ def _all_logits(decoder: Decoder, weights: Weights, hidden: jax.Array) -> jax.Ar
     if SCREEN in weights:
         logits = weights[SCREEN].times(decoder.kernels, hidden)
     else:
-        logits = decoder.kernels.vocabulary_product(weights["embedding"], hidden)
+        is_split = decoder.placement.size(decoder.placement.model) > 1
+        logits = decoder.kernels.vocabulary_product(weights["embedding"], hidden, is_split=is_split)
     return soft_cap(logits, decoder.architecture.logit_cap)
 
 

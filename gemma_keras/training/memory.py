@@ -61,7 +61,9 @@ def abstract_step(
     _build_optimizer(model)
 
     def placed(*axes: str | None) -> jax.sharding.Sharding | None:
-        return placement.sharding(*axes) or (device and jax.sharding.SingleDeviceSharding(device))
+        if device and placement.mesh is None:
+            return jax.sharding.SingleDeviceSharding(device)
+        return placement.sharding(*axes)
 
     def shapes(variables: Sequence[keras.Variable]) -> list[jax.ShapeDtypeStruct]:
         layouts = (keras_internals.layout_of(variable) for variable in variables)

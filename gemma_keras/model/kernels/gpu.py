@@ -51,9 +51,7 @@ class GpuKernels(Kernels):
         if work.float32_bytes <= self.memory:
             logger.warning("Using float32, since this GPU has no bfloat16 arithmetic. --dtype=bfloat16 saves memory.")
             return "float32"
-        logger.warning(
-            "Using bfloat16, since float32 may not fit. This GPU has no bfloat16 arithmetic, so it is slower."
-        )
+        logger.warning("Using bfloat16, since float32 may not fit. This GPU has to convert it, which is slower.")
         return "bfloat16"
 
     def product_by_head(self, x: jax.Array, kernel: jax.Array) -> jax.Array:
@@ -63,10 +61,13 @@ class GpuKernels(Kernels):
             return super().product_by_head(x, kernel)
         return self.product("nbtd,ndh->btnh", jnp.broadcast_to(x, (heads, *x.shape)), kernel)
 
-    def vocabulary_product(self, embedding: jax.Array, hidden: jax.Array) -> jax.Array:
-        """In parts where bfloat16 has to be converted, so that there is no float32 copy of the whole embedding."""
+    def vocabulary_product(self, embedding: jax.Array, hidden: jax.Array, *, is_split: bool = False) -> jax.Array:
+        """In parts where bfloat16 has to be converted, so that there is no float32 copy of the whole embedding.
+
+        A vocabulary that is split over devices is in parts already, and cutting it anew would move it between them.
+        """
         product = super().vocabulary_product
-        if self.has_bfloat16 or embedding.dtype != jnp.bfloat16:
+        if self.has_bfloat16 or is_split or embedding.dtype != jnp.bfloat16:
             return product(embedding, hidden)
         return jnp.concatenate([product(part, hidden) for part in jnp.array_split(embedding, _PARTS_OF_A_VOCABULARY)])
 

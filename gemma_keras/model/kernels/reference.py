@@ -93,8 +93,11 @@ class Kernels:
         """`[batch, length, in]` and `[heads, in, head_dim]` to `[batch, length, heads, head_dim]`."""
         return self.product("btd,ndh->btnh", x, kernel)
 
-    def vocabulary_product(self, embedding: jax.Array, hidden: jax.Array) -> jax.Array:
-        """`[vocabulary, hidden]` and `[rows, hidden]` to float32 `[vocabulary, rows]`, for a decoding step."""
+    def vocabulary_product(self, embedding: jax.Array, hidden: jax.Array, *, is_split: bool = False) -> jax.Array:
+        """`[vocabulary, hidden]` and `[rows, hidden]` to float32 `[vocabulary, rows]`, for a decoding step.
+
+        `is_split` says that the vocabulary is split over devices.
+        """
         return jnp.einsum("vd,bd->vb", embedding.astype(hidden.dtype), hidden, preferred_element_type=jnp.float32)
 
     def by_query_blocks(self, attend: Callable[..., jax.Array], *queries: jax.Array) -> jax.Array:
