@@ -9,6 +9,7 @@ WEBLATE := .venv-weblate/.installed
 NEWEST := .venv-newest/.installed
 # From conda-forge, or without micromamba from PATH.
 CONDA_PYTHON := $(if $(shell command -v micromamba),.venv-python/bin/python3.13)
+CUDA_PLUGIN := .venv-cuda/.installed
 
 .PHONY: install demo test test-one-device test-meshes test-peers test-newest test-notebook lint lock
 
@@ -49,6 +50,14 @@ $(NEWEST): requirements-newest.txt pyproject.toml | $(CONDA_PYTHON)
 	.venv-newest/bin/python -m pip install --quiet --no-compile --constraint requirements-newest.txt -e '.[dev]'
 	touch $@
 
+# XLA's GPU compiler, at jaxlib's version. It stays out of .venv, where JAX would look for a card at every start.
+$(CUDA_PLUGIN): $(INSTALLED)
+	rm -rf $(@D)
+	version=$$($(BIN)/python -c "import jaxlib; print(jaxlib.__version__)") && \
+		$(BIN)/python -m pip install --quiet --no-deps --target $(@D) \
+		jax-cuda12-pjrt==$$version jax-cuda12-plugin==$$version nvidia-cuda-nvcc-cu12==12.9.86
+	touch $@
+
 demo: $(INSTALLED)
 	rm -rf runs/demo
 	$(BIN)/python preprocess.py --flagfile=flags/demo.flags --output_dir=prepared/demo
@@ -69,6 +78,7 @@ test-one-device: $(INSTALLED)
 test-meshes: $(INSTALLED)
 	JAX_NUM_CPU_DEVICES=8 $(BIN)/pytest -q tests/devices
 
+test-peers: $(if $(filter Linux,$(shell uname)),$(CUDA_PLUGIN))
 # Without micromamba, the tests take the llama-server and the hugo on PATH, or skip. So does Weblate's.
 test-peers: $(INSTALLED) $(PEERS) $(NODE_PEERS) $(if $(shell command -v micromamba),$(LLAMA) $(HUGO) $(WEBLATE))
 	$(BIN)/pytest -q -rs tests/peers

@@ -93,7 +93,7 @@ class Bench:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shapes", nargs="+", choices=shapes.SHAPES, default=["gemma3_270m", "gemma_2b"])
-    parser.add_argument("--dtype", default="bfloat16")
+    parser.add_argument("--dtype", default="bfloat16", help="on a T4, the product's default is float32")
     parser.add_argument("--rows", type=int, default=32, help="rows of 256 tokens in an update")
     parser.add_argument("--steps", type=int, default=10)
     parser.add_argument("--sentences", type=int, default=256)

@@ -193,7 +193,6 @@ def our_decoding(
         search = SEARCHES[config.decoding](config)
         rows = config.decode_batch_size
         engine = Engine(network.decoder, network.values(), search, stops=job.stops, rows=rows, int8=int8)
-        engine.warm_up(Constraints(banned=[[0, 0]]) if constrained else None)
 
         def run() -> list[list[int]]:
             pairs = zip(job.prompts, job.caps, strict=True)
@@ -205,6 +204,10 @@ def our_decoding(
                     results.update(engine.step())
             return [results[request][0].tokens for request in requests]
 
+        if network.decoder.kernels.accelerated and not constrained:
+            run()  # It compiles only the shapes that the job needs, which are far fewer there than all.
+        else:
+            engine.warm_up(Constraints(banned=[[0, 0]]) if constrained else None)
         return run
 
     return prompts.time_jobs(folder, prepare)
