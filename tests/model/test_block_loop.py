@@ -52,7 +52,7 @@ def test_a_deep_models_step_has_no_more_products_for_more_blocks():
 
 
 def test_remat_saves_memory_where_no_two_neighbours_can_share_a_loop():
-    sizes = {"num_layers": 8, "hidden_dim": 128, "intermediate_dim": 1024, "hidden_size_per_layer_input": 0}
+    sizes = {"num_layers": 10, "hidden_dim": 128, "intermediate_dim": 1024, "hidden_size_per_layer_input": 0}
 
     def activations(remat):
         return memory_of_a_step(weightless("gemma4", remat=remat, **sizes), 4, 128).activations
