@@ -1,14 +1,17 @@
 """A model from Python as a run folder, and the optimizer's state beside it."""
 
+import contextlib
 import dataclasses
+from collections.abc import Mapping
 
+import numpy as np
 from safetensors.numpy import load_file
 
 from gemma_keras import runs
 from gemma_keras.api.text_trainer import TextTrainer
 from gemma_keras.data.resources import Resources
 from gemma_keras.errors import UserError
-from gemma_keras.formats import keras_file, run_folder
+from gemma_keras.formats import keras_file, run_folder, unfinished
 from gemma_keras.model import sharding, skeleton
 
 
@@ -37,6 +40,11 @@ def write_run(model: TextTrainer, run: runs.Run, *, with_text: bool, overwrite: 
     steps = int(model.optimizer.iterations.value) if model.compiled and model.optimizer else 0
     if not sharding.is_leader():
         return
+    facts = {"step": steps}
+    if origin := _unchanged_from(model, weights):
+        facts, steps = {"step": int(origin.weights_facts()["step"])}, origin.record().steps
+        if unfinished.step_of(origin):
+            facts["unfinished"] = True
     if not run.exists():  # So that a save that is cut off leaves a folder that the next one knows as ours.
         run.write_record(record)
     run_folder.write_base_files(run, model.network, model._sample(), resources)
@@ -45,8 +53,17 @@ def write_run(model: TextTrainer, run: runs.Run, *, with_text: bool, overwrite: 
             run.write(name, earlier.read(name))
         if parent := earlier.parent():
             runs.Run(run.file(runs.PARENT)).copy_model(parent)
-    run.write_weights(runs.WEIGHTS, weights, step=steps)
+    run.write_weights(runs.WEIGHTS, weights, **facts)
     run.write_record(dataclasses.replace(record, steps=steps, finished=True))
+
+
+def _unchanged_from(model: TextTrainer, weights: Mapping[str, np.ndarray]) -> runs.Run | None:
+    """The run that the model was loaded from, if these are still its weights."""
+    if model._state.run and (run := model._state.run.run):
+        read = run.weight_reader()
+        with contextlib.suppress(UserError):  # The run may have been deleted or replaced since.
+            return run if all(np.array_equal(read(name), each) for name, each in weights.items()) else None
+    return None
 
 
 def bases_not_copied(model: TextTrainer) -> list[str]:
@@ -57,9 +74,11 @@ def bases_not_copied(model: TextTrainer) -> list[str]:
 
 
 def _continued(model: TextTrainer) -> runs.Run | None:
-    """The `.keras` file whose every weight this model goes on training. It cannot be a base, as a folder can."""
+    """The `.keras` file or unfinished run whose every weight this model goes on training. Neither can be a base."""
     run = model.network.stored.run
-    return run if run and model._state.run and not model.network.lora and keras_file.is_unpacked(run) else None
+    if not (run and model._state.run) or model.network.lora:
+        return None
+    return run if keras_file.is_unpacked(run) or isinstance(run, unfinished.Snapshot) else None
 
 
 def write_optimizer(model: TextTrainer, run: runs.Run) -> None:

@@ -68,10 +68,11 @@ def _never_trained(
 
 
 def step_of(run: runs.Run | None) -> int | None:
-    """The step whose weights are in use, if this is a run that had not finished."""
-    return int(run.weights_facts()["step"]) if isinstance(run, Snapshot) else None
+    """The step whose weights are in use, if this is a run that had not finished, or was saved from one."""
+    facts = run.weights_facts() if run else {}
+    return int(facts["step"]) if isinstance(run, Snapshot) or facts.get("unfinished") else None
 
 
 def note(run: runs.Run) -> str:
-    """What to tell whoever uses the weights of a `Snapshot`."""
+    """What to tell whoever uses the weights of a run that had not finished."""
     return f"The run had not finished. These are its weights of step {step_of(run):,} of {run.record().steps:,}."
