@@ -31,9 +31,9 @@ class MetricsFile:
         self._lines = LineLog(location)
 
     def rewind(self, step: int, added: StepMetrics | None = None) -> None:
-        """Drops the lines after `step`, which a resumed run will write again, and adds to that step's line."""
+        """Drops the lines after `step`, which a resumed run will write again. `added` joins its own step's line."""
         kept = [line for line in runs.read_metrics(self._location) if line["step"] <= step]
-        lines = (json.dumps(line | (added or {}) if line["step"] == step else line) + "\n" for line in kept)
+        lines = (json.dumps(line | added if added and line["step"] == added["step"] else line) + "\n" for line in kept)
         storage.write_bytes(self._location, "".join(lines).encode())
 
     def on_update(self, record: StepMetrics) -> None:

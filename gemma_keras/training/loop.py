@@ -36,20 +36,23 @@ def fit(job: Job, model: Trainer, run: OpenRun) -> None:
     if sharding.is_leader():
         run_state.write_start(run, job, model.network)
     _announce(job, model, run, start)
-    end = start if run.settings.monitor.finish else job.steps
+    finishing = run.settings.monitor.finish
+    end = start if finishing else job.steps
     validation = Validation(job, run, checkpoints)
-    ends_between_validations = start == end and job.data.validation_pairs and not validation.due(start)
-    postponed = validation(model.network, start) if validation.pending or ends_between_validations else None
+    validates_now = validation.pending or (finishing and job.data.validation_pairs)
+    postponed = {"step": start, **validation(model.network, start)} if validates_now else None
     if job.data.validation_pairs and not start:
         validation.of_start(model.network)
 
     with contextlib.ExitStack() as stack:
         listeners = []
         if sharding.is_leader():
-            metrics.rewind(start, postponed)
-            board = TensorBoardLog(vertex.tensorboard_dir() or run.folder.file(runs.TENSORBOARD), start)
+            # A killed run may have its best weights past its checkpoint, and finishing does not repeat those steps.
+            last_kept = max(start, int(run.folder.weights_facts().get("step", 0))) if finishing else start
+            metrics.rewind(last_kept, postponed)
+            board = TensorBoardLog(vertex.tensorboard_dir() or run.folder.file(runs.TENSORBOARD), last_kept)
             if postponed:
-                board.on_update({"step": start, **postponed})
+                board.on_update(postponed)
             checkpoints.before_saving = [metrics.flush, board.flush]
             for sink in (metrics, logs.TrainBar(start, job.steps), board):
                 stack.callback(sink.close)

@@ -65,6 +65,7 @@ def test_signals_save_the_step_that_they_arrive_in_even_during_a_validation(cli,
         process.resume()
         err, step = finish(process, 128 + number).err, len(metrics(tmp_path))
         assert f"Stopped at step {step}," in err
+        assert "add --finish" in err
         assert checkpoint_files.steps(f"{tmp_path}/checkpoints")[-1] == step in steps
 
     # The validation is given up, since a preempted machine has only seconds, and the resumed run makes up for it.

@@ -3,7 +3,6 @@
 import gc
 import json
 import shutil
-import signal
 
 import numpy as np
 import pytest
@@ -15,10 +14,11 @@ from gemma_keras.config import ModelConfig, PromptConfig
 from gemma_keras.corpus.demo import demo_pairs
 from gemma_keras.formats import checkpoint_files, loading
 from gemma_keras.storage.cache import cache_folder
-from tests.commands_run import ROOT, TWO_EPOCHS, UPDATE, finish, losses, metrics, snapshot, start, weights, write_tsv
+from tests.commands_run import ROOT, TWO_EPOCHS, metrics, snapshot, weights, write_tsv
 from tests.servers import bucket
 
 SAMPLES = ROOT / "tests/samples"
+FINISH = ("train", *TWO_EPOCHS, "--finish")
 
 
 @pytest.fixture
@@ -148,25 +148,54 @@ def test_an_evaluation_and_an_export_say_that_the_run_was_unfinished(cli, stoppe
     assert all(words in card for words in (note, "| steps | 20 of 24 |", "This run was not scored."))
 
 
-def test_a_run_is_tried_as_it_trains_and_then_ended(cli, unbroken, tmp_path):
-    run = tmp_path / "run"
-    command = ("train", *TWO_EPOCHS, f"--output_dir={run}")
-    assert "no saved run to finish" in cli(*command, "--finish", status=1).err
-    process = start(*command, pause=(UPDATE, 17))
-    process.wait_for_pause()
-    (tmp_path / "in.txt").write_text("The cat sees a dog.\n")
-    printed = cli("translate", f"--model={run}", f"--input={tmp_path}/in.txt", "--decoding=greedy")
-    assert "its weights of step 16 of 24" in printed.err
-    assert printed.out.count("\n") == 1
-    process.send_signal(signal.SIGINT)
-    process.resume()
-    assert "add --finish" in finish(process, 130).err
-    step = metrics(run)[-1]["step"]
-    assert losses(run) == losses(unbroken())[:step]
-    stopped_at = in_checkpoint(run, step, tmp_path)
+def test_a_card_from_python_names_the_step_for_as_long_as_the_weights_are_that_steps(stopped, unbroken, tmp_path):
+    def card(model):
+        model.export(tmp_path / "out", format="hf")
+        return (tmp_path / "out/README.md").read_text()
 
-    assert f"Finishing the run at the checkpoint of step {step}, of 24" in cli(*command, "--finish").err
-    assert (metrics(run)[-1]["step"], weights(run)) == (step, stopped_at)
-    assert metrics(run)[-1]["val_loss"] < metrics(run)[15]["val_loss"]
-    assert "finish" not in (run / "train.flags").read_text().replace(str(run), "")
-    assert "already finished" in cli(*command).err
+    model = gemma_keras.load(stopped)
+    model.save(tmp_path / "saved")
+    for text in (card(model), card(gemma_keras.load(tmp_path / "saved"))):
+        assert "had not finished. These are its weights of step 20 of 24." in text
+        assert "| steps | 20 of 24 |" in text
+    base = loading.open_base(runs.Run(str(tmp_path / "saved")))
+    assert base.fingerprint == runs.Run(str(stopped)).record().base_fingerprint
+
+    model.trainable_variables[0].assign_add(np.ones(model.trainable_variables[0].shape))
+    assert "20 of 24" not in card(model)
+    finished = card(gemma_keras.load(unbroken()))
+    assert "| steps | 24 |" in finished
+    assert "had not finished" not in finished
+
+
+def test_a_run_that_is_training_can_be_tried_but_not_ended(cli, stopped, tmp_path):
+    (tmp_path / "in.txt").write_text("The cat sees a dog.\n")
+    before = snapshot(stopped)
+    with storage.lock(str(stopped)):
+        printed = cli("translate", f"--model={stopped}", f"--input={tmp_path}/in.txt", "--decoding=greedy")
+        assert "in use by another run" in cli(*FINISH, f"--output_dir={stopped}", status=1).err
+    assert "its weights of step 20 of 24" in printed.err
+    assert printed.out.count("\n") == 1
+    assert snapshot(stopped) == before
+    assert "no saved run to finish" in cli(*FINISH, f"--output_dir={tmp_path}/new", status=1).err
+
+
+def test_finishing_validates_the_checkpoint_and_keeps_it_if_it_is_the_best(cli, stopped, tmp_path):
+    run, stopped_at = runs.Run(str(stopped)), in_checkpoint(stopped, 20, tmp_path)
+    run.write_weights(runs.WEIGHTS, {"worse": np.zeros(1)}, step=16, val_loss=metrics(stopped)[15]["val_loss"])
+
+    # By this flag step 20 was due for validation, but it had none.
+    printed = cli(*FINISH, f"--output_dir={stopped}", "--validate_every=10")
+
+    assert "Finishing the run at the checkpoint of step 20, of 24" in printed.err
+    assert (metrics(stopped)[-1]["step"], weights(stopped)) == (20, stopped_at)
+    assert metrics(stopped)[-1]["val_loss"] < metrics(stopped)[15]["val_loss"]
+    assert "finish" not in (stopped / "train.flags").read_text().replace(str(stopped), "")
+    assert run.record().finished
+
+
+def test_finishing_keeps_better_weights_from_past_the_checkpoint_with_their_curves(cli, stopped, unbroken):
+    shutil.copy(unbroken() / "weights.safetensors", stopped)
+    cli(*FINISH, f"--output_dir={stopped}")
+    assert weights(stopped) == weights(unbroken())
+    assert [line["step"] for line in metrics(stopped) if "val_loss" in line] == [8, 16, 20, 24]
