@@ -1,6 +1,7 @@
 """A variation of a model on Kaggle, to upload to through kagglehub."""
 
 import contextlib
+import logging
 import shutil
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -72,7 +73,7 @@ class KaggleRepository:
             if name not in stale and not (folder / name).exists():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(self.fetch(contents, name), folder / name)
-        with self._explained():
+        with self._explained(), _failing_if_a_file_is_given_up():
             kagglehub.model_upload(self._name, str(folder), version_notes="Export from gemma-keras")
 
     @contextlib.contextmanager
@@ -98,6 +99,32 @@ class KaggleRepository:
         except BackendError as error:
             reason = secrets.redact(str(error))[:300].rstrip(".")
             raise UserError(f"Kaggle refused the upload to kaggle://{self._name}: {reason}.") from error
+
+
+@contextlib.contextmanager
+def _failing_if_a_file_is_given_up() -> Iterator[None]:
+    """After its last retry of a file, kagglehub goes on and makes a version without it. Only its log tells."""
+    import requests
+    from kagglehub import gcs_upload
+
+    log, failures = gcs_upload.logger, 0
+
+    def watch(record: logging.LogRecord) -> bool:
+        nonlocal failures
+        if record.getMessage().startswith("Starting upload"):
+            failures = 0
+        elif record.getMessage().startswith("Network issue:"):
+            failures += 1
+        if failures == gcs_upload.MAX_RETRIES:
+            raise requests.ConnectionError("The connection was lost too often.")
+        return False
+
+    with contextlib.ExitStack() as stack:
+        stack.callback(log.setLevel, log.level)
+        stack.callback(log.removeFilter, watch)
+        log.setLevel(logging.INFO)
+        log.addFilter(watch)
+        yield
 
 
 @contextlib.contextmanager

@@ -1,7 +1,11 @@
 """The tests of uploading, on kaggle:// and through kagglehub."""
 
+from unittest import mock
+
 import pytest
 
+from gemma_keras import UserError
+from tests.export import exports
 from tests.export.conftest import tuned  # noqa: F401
 from tests.export.test_uploads import (  # noqa: F401
     no_weights_written,
@@ -20,3 +24,16 @@ from tests.servers import uploads
 def hub(tmp_path):
     with uploads.serve("kaggle", tmp_path / "home") as server:
         yield server
+
+
+def test_a_lost_connection_is_retried_and_never_leaves_a_version_that_lacks_a_file(hub, run, monkeypatch):  # noqa: F811
+    monkeypatch.setattr("kagglehub.gcs_upload.time", mock.Mock())
+    hub.drops = 4
+    exports.export(run, "hf", hub.handle)
+    whole = hub.files()
+    assert whole["model.safetensors"]
+
+    hub.drops = 5
+    with pytest.raises(UserError, match=r"lost the connection.*\nThe export is kept in"):
+        exports.export(run, "hf", hub.handle)
+    assert (hub.version, hub.files()) == (1, whole)

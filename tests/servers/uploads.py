@@ -1,6 +1,7 @@
 """Stand-ins for Hugging Face and Kaggle that take uploads from the real clients, and serve them back."""
 
 import base64
+import collections
 import contextlib
 import hashlib
 import json
@@ -108,16 +109,24 @@ class WritableKaggle(OneRepository, kaggle_server.KaggleServer):
     """A version holds only the files that were uploaded with it."""
 
     scheme = "kaggle"
+    # How many times the connection is lost for each file.
+    drops = 0
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
         self.version, self.names, self.blobs = 0, [], {}
+        self.tries = collections.Counter()
 
     def answer(self, request):
         call = request.path.rpartition("/")[2]
         if self.down:
             return None
         if request.method == "PUT":
+            if request.headers.get("Content-Range", "").startswith("bytes */"):  # The client asks how much has arrived.
+                return Reply(status=308)
+            self.tries[call] += 1
+            if self.tries[call] <= self.drops:
+                return None
             self.blobs[call] = request.body
             return Reply()
         if request.headers.get("Authorization") != f"Bearer {kaggle_server.TOKEN}":
@@ -138,6 +147,7 @@ class WritableKaggle(OneRepository, kaggle_server.KaggleServer):
         if call == "StartBlobUpload":
             token = str(len(self.names))
             self.names.append(asked["name"])
+            self.blobs[token] = b""
             return Reply({"token": token, "createUrl": f"http://127.0.0.1:{kaggle_server.PORT}/blob/{token}"})
         if call == "CreateModelInstance" and self.version:
             return Reply({"error": "It exists", "errorCode": 409})
