@@ -9,11 +9,8 @@ workerPoolSpecs:
       bootDiskSizeGb: 200
     containerSpec:
       imageUri: ${IMAGE}
-      args:
-        - train
-        - --flagfile=flags/tpu.flags
-        # Your data and languages, and any other flags of your own. They win over those above.
-        - --flagfile=/gcs/${BUCKET}/${JOB}.flags
+      # The last names the file with your own flags, which win over the others. It may be empty.
+      args: [train, --flagfile=flags/tpu.flags, ${OWN_FLAGS}]
       # Anyone who can see the job can read these, so they are the paths of files that hold the keys.
       env:
         - name: KAGGLE_API_TOKEN

@@ -26,12 +26,7 @@ trialJobSpec:
         bootDiskSizeGb: 200
       containerSpec:
         imageUri: ${IMAGE}
-        args:
-          - train
-          - --flagfile=flags/tpu.flags
-          - --flagfile=/gcs/${BUCKET}/${JOB}.flags
-          - --steps=300
-          - --sample_pairs=0
+        args: [train, --flagfile=flags/tpu.flags, --steps=300, --sample_pairs=0, ${OWN_FLAGS}]
         env:
           - name: KAGGLE_API_TOKEN
             value: /gcs/${KEYS}/kaggle_token

@@ -22,12 +22,12 @@ ROOT = Path(__file__).parents[1]
 PAGE = (ROOT / "docs" / "cloud.md").read_text()
 GROUPS = [group for group in vars(config).values() if dataclasses.is_dataclass(group)]
 FIELDS = {field.name: field for group in GROUPS for field in dataclasses.fields(group)}
-EXPORTED = dict(re.findall(r"([A-Z]+)=(\S+)", "\n".join(re.findall(r"^export .*", PAGE, re.MULTILINE))))
+EXPORTED = dict(re.findall(r"([A-Z_]+)=(\S+)", "\n".join(re.findall(r"^ *export .*", PAGE, re.MULTILINE))))
 
 
-def parse(kind, text):
+def parse(kind, text, own_flags="--flagfile=job.flags"):
     """Fails on a variable that the page does not export, which envsubst would leave empty."""
-    document = yaml.safe_load(string.Template(text).substitute(EXPORTED))
+    document = yaml.safe_load(string.Template(text).substitute(EXPORTED, OWN_FLAGS=own_flags))
     return kind.wrap(json_format.ParseDict(document, kind.pb()(), ignore_unknown_fields=False))
 
 
@@ -53,12 +53,8 @@ def job_flags(tmp_path, monkeypatch):
 
 
 def arguments_of(spec):
-    """The container's flags, with the page's `job.flags` where `submit` would have put it."""
     command, *arguments = spec.worker_pool_specs[0].container_spec.args
-    uploaded = f"--flagfile=/gcs/{EXPORTED['BUCKET']}/{EXPORTED['JOB']}.flags"
     assert command == "train"
-    assert "gs://$BUCKET/$JOB.flags" in PAGE
-    arguments[arguments.index(uploaded)] = "--flagfile=job.flags"
     return arguments
 
 
@@ -73,6 +69,24 @@ def test_a_misspelt_field_or_flag_is_caught():
         parse(types.CustomJobSpec, text.replace("tpuTopology", "tpuTopologie"))
     with pytest.raises(UserError, match="lora_rnak"):
         settings("--lora_rnak=4")
+
+
+@pytest.mark.parametrize(("kind", "name"), [(types.CustomJobSpec, "job"), (types.HyperparameterTuningJob, "tuning")])
+def test_a_spec_needs_no_flags_of_ones_own(kind, name):
+    parsed = parse(kind, (ROOT / "deploy" / f"vertex-{name}.yaml").read_text(), own_flags="")
+    assert "opus_books" in settings(*arguments_of(getattr(parsed, "trial_job_spec", parsed))).data.data
+
+
+def test_a_later_job_leaves_the_flags_of_an_earlier_one_alone(tmp_path):
+    """Vertex reads them again whenever it restarts a job."""
+    stand_in = 'gcloud() { cat > "${4#gs://runs/}"; }; BUCKET=runs\n'
+    function = re.search(r"^store_flags\(\) .*?^}\n", PAGE, re.DOTALL | re.MULTILINE)[0]
+    calls = "store_flags first; echo $OWN_FLAGS; store_flags first --finish; echo $OWN_FLAGS"
+    printed = subprocess.run(["bash", "-c", stand_in + function + calls], capture_output=True, text=True, check=True)
+
+    first, second = printed.stdout.replace("/gcs/runs", str(tmp_path)).split()
+    assert (settings(first).monitor.finish, settings(second).monitor.finish) == (False, True)
+    assert settings(first).data == settings(second).data == settings("--flagfile=job.flags").data
 
 
 def test_a_job_trains_on_a_mesh_that_is_its_machine(spec):
