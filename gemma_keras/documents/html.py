@@ -11,6 +11,7 @@ from typing import NamedTuple
 from gemma_keras.documents import front_matter, templates
 from gemma_keras.documents.filling import Filler, spliced, written
 from gemma_keras.documents.marked import Marked, Markup
+from gemma_keras.errors import UserError
 from gemma_keras.file_formats import HTML_CHARSET
 from gemma_keras.text import writing
 
@@ -30,13 +31,14 @@ _VOID = _set("area base br col embed hr img input link meta source track wbr")
 # The end tags of these may be left out before the next of their kind.
 _SIBLINGS = {"p": BLOCKS - {"button", "script", "select"}, "li": {"li"}, "option": {"option"}}
 _SIBLINGS |= {"dd": {"dd", "dt"}, "dt": {"dd", "dt"}, "td": {"td", "th", "tr"}, "th": {"td", "th", "tr"}}
-_PROSE = _set("alt title placeholder aria-label")
+PROSE = _set("alt title placeholder aria-label")
 _DESCRIPTION = re.compile(r"(\w+:)?(description|title)")
 _ATTRIBUTE = re.compile(r"""(?<=[\s"'])([^\s"'<>/=]+)\s*=\s*("[^"]*"|'[^']*'|\{[^{}]*\}|[^\s>]+)""")
 _NAME = re.compile(r"<(/?)([A-Za-z][^\s/>]*)")
 # The blocks that lay out prose, and so have a direction.
 _DIRECTED = BLOCKS - VERBATIM - _VOID - _set("head iframe noscript template title")
 _SPACE = re.compile(r"[ \t\n\r\f]+")
+_MOST_READ_AGAIN = 10_000_000
 
 
 class Token(NamedTuple):
@@ -50,7 +52,7 @@ def rewrite(text: str, fill: Filler) -> str:
     source, target = map(writing.direction_of, fill.direction)
     head, body = front_matter.split(text)
     head = front_matter.rewrite(head, fill)
-    result = head + fragment(_turned(body, target) if target and target != (source or "ltr") else body, fill)
+    result = head + fragment(_turned(body, target, fill) if target and target != (source or "ltr") else body, fill)
     # A browser reads a page that names no encoding as Latin-1, so one in ASCII stays in ASCII.
     if text.isascii() and re.search(r"(?i)<(html|head)\b", text) and not re.search(HTML_CHARSET, text):
         return result.encode("ascii", "xmlcharrefreplace").decode()
@@ -120,7 +122,7 @@ def _value(raw: str) -> str:
 
 def _with_attributes(raw: str, name: str, fill: Filler) -> str:
     attributes, edits = attributes_of(raw), []
-    prose = set() if is_untranslated(attributes) else set(_PROSE)
+    prose = set() if is_untranslated(attributes) else set(PROSE)
     if name == "meta" and _DESCRIPTION.fullmatch(attributes.get("name") or attributes.get("property", "")):
         prose.add("content")
     if name == "input" and attributes.get("type") in ("button", "reset", "submit"):
@@ -152,10 +154,10 @@ def _escape_quotes(text: str) -> str:
     return templates.escape(html.escape(text))
 
 
-def _turned(text: str, direction: str) -> str:
+def _turned(text: str, direction: str, fill: Filler) -> str:
     """A page or a fragment that is laid out in `direction`, and was in the other."""
     parts = []
-    for event in _Scanner(text).events():
+    for event in _Scanner(text, fill.file.name).events():
         found = None if event.is_text else _NAME.match(templates.masked(event.raw))
         name, raw = (found[2].lower() if found and not found[1] else ""), event.raw
         if name in _DIRECTED and not event.hidden:
@@ -179,7 +181,7 @@ def _in_direction(raw: str, direction: str, *, is_needed: bool) -> str:
 
 
 def _tokens(text: str, fill: Filler) -> Iterator[Token]:
-    for hidden, events in itertools.groupby(_Scanner(text).events(), key=lambda event: event.hidden):
+    for hidden, events in itertools.groupby(_Scanner(text, fill.file.name).events(), key=lambda event: event.hidden):
         tokens = [token for event in events for token in _event_tokens(event, fill)]
         if not hidden:
             yield from tokens
@@ -217,8 +219,9 @@ def _text_tokens(markup: str) -> list[Token]:
 class _Scanner(HTMLParser):
     """Cuts a page into events, and follows which elements are open."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, name: str) -> None:
         super().__init__()
+        self._name = name
         self._text, self._masked = text, templates.masked(text)
         self._line_starts = [0, *(found.end() for found in re.finditer("\n", self._masked))]
         self._marks = [(0, False, False, False)]
@@ -228,6 +231,9 @@ class _Scanner(HTMLParser):
 
     def events(self) -> Iterator[_HtmlEvent]:
         self.feed(self._masked)
+        # After a tag or a comment with no end, older Pythons read to the end of the text again from each "<".
+        if not self.cdata_elem and len(self.rawdata) * self.rawdata.count("<") > _MOST_READ_AGAIN:
+            raise UserError(f"{self._name}: the tag or comment that starts {self.rawdata[:40]!r} never ends. Close it.")
         self.close()
         for (start, *kind), (end, *_) in itertools.pairwise([*self._marks, (len(self._text),)]):
             if end > start:

@@ -18,6 +18,7 @@ from starlette.routing import Route
 
 from gemma_keras import documents
 from gemma_keras.config import ServeConfig
+from gemma_keras.documents import html_pairs
 from gemma_keras.errors import UserError
 from gemma_keras.inference.tasks import Task, as_pair, ranked
 from gemma_keras.model.loaded import LoadedModel
@@ -27,7 +28,7 @@ from gemma_keras.serving.corrections import Corrections
 from gemma_keras.serving.fields import Fields
 from gemma_keras.serving.files import FileRoutes
 from gemma_keras.serving.worker import Busy, Worker, log_failure
-from gemma_keras.text import icu, writing
+from gemma_keras.text import icu, languages, writing
 from gemma_keras.text.languages import Direction
 from gemma_keras.text.segment import Segment
 from gemma_keras.text.segments import Pieces
@@ -100,6 +101,13 @@ def _is_weblates_trial(fields: Fields) -> bool:
     return asked in [{"q": q, "source": "en", "target": "de"} for q in ("test", ["test"])]
 
 
+def _format(fields: Fields) -> str:
+    form = fields.get("format") or "text"
+    if form not in ("text", "html"):
+        raise HTTPException(400, f"{str(form)[:60]!a} format is not supported")
+    return form
+
+
 class _Api:
     def __init__(
         self, model: LoadedModel, worker: Worker, guard: Guard, config: ServeConfig, kept: Corrections | None
@@ -124,6 +132,7 @@ class _Api:
             "filesTranslation": True,
             "supportedFilesFormat": sorted(documents.SUFFIXES),
             "directions": [list(direction) for direction in self._model.directions],
+            "names": {tag: languages.english_name(tag) for tag in sorted(tags)},
             "rightToLeft": sorted(tag for tag in tags if writing.direction_of(tag) == "rtl"),
         }
 
@@ -135,11 +144,9 @@ class _Api:
         fields = await self._fields(request)
         if _is_weblates_trial(fields) and not language_codes.serves(self._model.directions, "en", "de"):
             return {"translatedText": ["Test"] if isinstance(fields["q"], list) else "Test"}  # That is the German.
-        texts, form = fields.texts("q", self._config.max_queue), fields.get("format") or "text"
+        texts, form = fields.texts("q", self._config.max_queue), _format(fields)
         alternatives = fields.count("alternatives")
         direction, detected = self._direction(fields, texts)
-        if form not in ("text", "html"):
-            raise HTTPException(400, f"{str(form)[:60]!a} format is not supported")
         n_best = 1 + min(alternatives, _MOST_ALTERNATIVES) if form == "text" else 1
         parsed = await run_in_threadpool(self._parse_all, texts, form, direction)
         distinct = list(dict.fromkeys(segment for segments, _ in parsed for segment in segments))
@@ -172,7 +179,7 @@ class _Api:
         direction, _ = self._direction(fields, [source])
         if direction not in self._model.directions:
             raise UserError("q is in the target language already, so there is no translation to correct.")
-        pairs = await run_in_threadpool(self._corrected_lines, source, target, direction)
+        pairs = await run_in_threadpool(self._corrected_segments, source, target, _format(fields), direction)
         try:
             await run_in_threadpool(self._corrections.add, pairs, direction)
         except UserError as error:
@@ -180,8 +187,18 @@ class _Api:
             raise HTTPException(500, "Cannot store the correction: the server's log says why") from None
         return {"success": True}
 
-    def _corrected_lines(self, source: str, target: str, direction: Direction) -> list[tuple[str, str]]:
-        """Each line with its correction, since each is translated and looked up alone."""
+    def _corrected_segments(self, source: str, target: str, form: str, direction: Direction) -> list[tuple[str, str]]:
+        """Each segment with its correction, since each is translated and looked up alone."""
+        pairs = html_pairs.aligned(source, target, direction) if form == "html" else self._lines(source, target)
+        if not pairs:
+            raise UserError("q has no text to translate")
+        if len(pairs) > self._config.max_queue:
+            raise HTTPException(413, f"Invalid request: the limit is {self._config.max_queue:,} segments. Split it.")
+        for pair in pairs:
+            corrections.check(*pair, self._model, direction)
+        return pairs
+
+    def _lines(self, source: str, target: str) -> list[tuple[str, str]]:
         sources, targets = map(self._segment_pattern(source).findall, (source, target))
         if not (sources and targets):
             raise UserError(f"missing {'s' if sources else 'q'} parameter")
@@ -190,12 +207,7 @@ class _Api:
                 f"the source and the correction have {len(sources):,} and {len(targets):,} lines. "
                 "Lines are translated one by one, so give each its own."
             )
-        if len(sources) > self._config.max_queue:
-            raise HTTPException(413, f"Invalid request: the limit is {self._config.max_queue:,} lines. Split it.")
-        pairs = list(zip(sources, targets, strict=True))
-        for pair in pairs:
-            corrections.check(*pair, self._model, direction)
-        return pairs
+        return list(zip(sources, targets, strict=True))
 
     def _segment_pattern(self, text: str) -> re.Pattern[str]:
         """Lines go one by one, as in `translate`, but not those of a prompt or of an ICU message."""
@@ -253,6 +265,8 @@ class _Api:
         pairs = [as_pair(segment, direction) for segment in segments]
         if direction not in self._model.directions:  # The text is in the target language already.
             return [Task(pair, 0, Pieces([], lambda _: "")) for pair in pairs]
+        if self._corrections:
+            await run_in_threadpool(self._corrections.refresh)
         hung_up: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
         try:
             submitted = await run_in_threadpool(self._worker.submit, pairs, n_best, lines, segments, on_progress)

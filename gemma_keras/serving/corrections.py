@@ -1,47 +1,73 @@
 """People's corrections: checked, stored, and then put in front of the model's memory."""
 
 import dataclasses
-import itertools
+import logging
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 
+from gemma_keras import storage
 from gemma_keras.config import DataConfig
 from gemma_keras.corpus.context import Reading, listing
 from gemma_keras.corpus.formats.corrections import latest_pairs
 from gemma_keras.errors import UserError
 from gemma_keras.inference.checking import has_codes_of
 from gemma_keras.model.loaded import LoadedModel
+from gemma_keras.serving.corrected_memory import CorrectedMemory
 from gemma_keras.storage import correction_log, disk
-from gemma_keras.text import codes, icu, segments
+from gemma_keras.text import codes, icu
 from gemma_keras.text.languages import Direction
-from gemma_keras.text.memory import ExactMatch, Match, Memory
 
+logger = logging.getLogger(__name__)
 _LONGEST = 10_000
+# A translation waits no longer than this for corrections that are being stored.
+_PATIENCE_SECONDS = 1
 
 
 class Corrections:
     """The corrections in one file. It is read when this is made, so that a wrong one fails before a model loads."""
 
     def __init__(self, location: str) -> None:
+        if storage.is_remote(location) or not location.endswith(".jsonl"):
+            raise UserError(
+                f"--suggestions names a .jsonl file on a local disk, such as corrections.jsonl, and not {location}."
+            )
         self._path = disk.path_of(location)
-        self._stored = correction_log.opened(self._path)
-        self._memories: dict[Direction, _CorrectedMemory] = {}
+        self._log = correction_log.append(self._path, [])
+        self._memories: dict[Direction, CorrectedMemory] = {}
         self._one_at_a_time = threading.Lock()
 
     def attached_to(self, model: LoadedModel) -> LoadedModel:
         """The model with memories that have every correction, also those that are added later."""
-        pairs = latest_pairs(self._stored, Reading(DataConfig(data=str(self._path)), *model.directions))
-        for direction in model.directions:
-            self._memories[direction] = _CorrectedMemory(model.resources.memory(direction), direction)
-            self._memories[direction].add((pair.source, pair.target) for pair in pairs if pair.direction == direction)
+        self._memories = {each: CorrectedMemory(model.resources.memory(each), each) for each in model.directions}
+        self._use(self._log)
         resources = dataclasses.replace(model.resources, memories={**model.resources.memories, **self._memories})
         return dataclasses.replace(model, resources=resources)
 
     def add(self, pairs: Sequence[tuple[str, str]], direction: Direction) -> None:
         """When it returns, the pairs are on the disk and in the memory."""
+        new = [correction_log.correction(*pair, *direction) for pair in pairs]
         with self._one_at_a_time:
-            correction_log.append(self._path, [correction_log.correction(*pair, *direction) for pair in pairs])
-            self._memories[direction].add(pairs)
+            self._use(correction_log.append(self._path, new))
+
+    def refresh(self) -> None:
+        """Takes in what another server or a person has done to the file. If it is damaged, the memory stays."""
+        version = correction_log.version(self._path)
+        if version == self._log.version or not self._one_at_a_time.acquire(timeout=_PATIENCE_SECONDS):
+            return
+        try:
+            if correction_log.version(self._path) != self._log.version:
+                self._use(correction_log.read(self._path))
+        except UserError as error:
+            logger.error("%s", error)
+            self._log = self._log._replace(version=version)
+        finally:
+            self._one_at_a_time.release()
+
+    def _use(self, log: correction_log.Log) -> None:
+        pairs = latest_pairs(log.corrections, Reading(DataConfig(data=str(self._path)), *self._memories))
+        for direction, memory in self._memories.items():
+            memory.correct([(pair.source, pair.target) for pair in pairs if pair.direction == direction])
+        self._log = log
 
 
 def check(source: str, target: str, model: LoadedModel, direction: Direction) -> None:
@@ -59,38 +85,3 @@ def check(source: str, target: str, model: LoadedModel, direction: Direction) ->
     if missed := glossary.missed(glossary.find(source), target):
         terms = listing(f"{term.source} → {' or '.join(term.targets)}" for term in missed)
         raise UserError(f"the correction lacks the glossary's terms: {terms}. Use them, or change the glossary.")
-
-
-class _CorrectedMemory(Memory):
-    """A memory with corrections in front of it. They have an index of their own, so a large one is never rebuilt."""
-
-    def __init__(self, base: Memory, direction: Direction) -> None:
-        self._base, self._direction = base, direction
-        self._corrected = Memory()
-        # A long text is translated by the sentence, so a correction's sentences are matches too. They are paired by
-        # their order alone, which is too unsure for an exact match.
-        self._similar = Memory()
-
-    def add(self, pairs: Iterable[tuple[str, str]]) -> None:
-        """Other threads see the old memories until the new ones are ready."""
-        whole = dict(pairs)
-        sentences = (each for pair in whole.items() for each in segments.aligned(*pair, self._direction, 0))
-        own = {source: target for source, target in sentences if not self._corrected.exact(source)} | whole
-        similar = self._similar.updated(own.items())
-        similar.matches("", 1)  # This builds its index.
-        self._corrected, self._similar = self._corrected.updated(whole.items()), similar
-
-    def __len__(self) -> int:
-        return len(self._base) + len(self._corrected)
-
-    def entries(self) -> Iterator[tuple[str, str, str]]:
-        return itertools.chain(self._base.entries(), self._corrected.entries())
-
-    def exact(self, source: str, context: str = "") -> ExactMatch | None:
-        return self._corrected.exact(source) or self._base.exact(source, context)
-
-    def matches(self, source: str, count: int, context: str = "", *, but_itself: bool = False) -> list[Match]:
-        found = self._similar.matches(source, count, but_itself=but_itself)
-        others = self._base.matches(source, count, context, but_itself=but_itself)
-        found += [match for match in others if not self._similar.exact(match.source)]
-        return sorted(found, key=lambda match: -match.similarity)[:count]

@@ -8,6 +8,7 @@ import gemma_keras
 from gemma_keras.data.resources import Resources
 from gemma_keras.errors import UserError
 from gemma_keras.serving.corrections import Corrections
+from gemma_keras.storage import correction_log
 from gemma_keras.text.languages import Direction
 
 FR, BACK = Direction("en", "fr"), Direction("fr", "en")
@@ -59,6 +60,63 @@ def test_a_correction_of_several_sentences_or_lines_comes_back_exactly_and_guide
         assert "Le chien 7 dort." in next(prompt for prompt in server.prompts if "number 7 sleeps well" in prompt)
 
 
+@pytest.mark.parametrize("fields", [{}, {"format": "html"}])
+def test_a_correction_of_html_comes_back_whether_or_not_it_names_its_format(scripted_server, path, fields):
+    source = '<p>A <b>red</b> <a href="x" title="Shop">car</a> &amp; a bus</p><p>Bye</p>'
+    target = '<p>Une <a href="x" title="Magasin">auto</a> <b>rouge</b> &amp; un bus</p><p>Adieu</p>'
+    if not fields:  # In plain text, a tag must stay as it is.
+        target = target.replace("Magasin", "Shop")
+    with scripted_server(suggestions=str(path)) as server:
+        server.suggest(source, target, **fields)
+        assert server.translate(source, format="html") == target
+    with scripted_server(suggestions=str(path)) as server:
+        assert server.translate(source, format="html") == target
+
+
+def test_a_correction_with_tags_or_several_lines_is_used_in_a_file(scripted_server, path):
+    def translated(name, content):
+        answer = server.post("translate_file", data={"source": "en", "target": "fr"}, files={"file": (name, content)})
+        return server.get(answer.json()["translatedFileUrl"]).text
+
+    with scripted_server(suggestions=str(path)) as server:
+        server.suggest("Go <b>now</b>", "Va <b>vite</b>")
+        server.suggest("Go\nback home", "Rentre\nchez toi")
+        strings = '<resources><string name="a">{}</string></resources>'
+        assert translated("strings.xml", strings.format("Go <b>now</b>")) == strings.format("Va <b>vite</b>")
+        assert translated("a.md", "Go **now**\n") == "Va **vite**\n"
+        assert translated("a.json", r'{"a": "Go\nback home"}') == r'{"a": "Rentre\nchez toi"}'
+
+
+def test_servers_on_one_file_follow_each_other_and_a_person_who_edits_it(scripted_server, path, caplog):
+    with scripted_server(suggestions=str(path)) as one, scripted_server(suggestions=str(path)) as other:
+        one.suggest("Hello", "Coucou")
+        first = path.read_bytes()
+        assert other.translate("Hello") == "Coucou"
+        path.write_bytes(first + first[:50])  # A third server was killed while it wrote.
+        other.suggest("Hello", "Bonjour")
+        assert one.translate("Hello") == "Bonjour"
+        path.write_bytes(first)
+        assert one.translate("Hello") == "Coucou"
+        path.write_bytes(first + b"<<<<<<<\n")
+        assert one.translate("Hello") == "Coucou"
+        one.suggest("Tea", "Thé", 500)
+        assert f"{path}:2" in caplog.text
+
+
+def test_a_correction_for_another_region_gives_way_and_one_in_another_script_does_not_count(path):
+    rows = [("Mail", "E-mail", "fr"), ("Mail", "Courriel", "fr-CA"), ("Tea", "Thé", "fr-CA"), ("Mail", "郵件", "zh-TW")]
+    rows.append(("Tea", "茶", "zh"))
+    correction_log.append(path, [correction_log.correction(source, target, "en", tag) for source, target, tag in rows])
+    assert pairs_in(path) == [("Mail", "E-mail"), ("Tea", "Thé")]
+    assert pairs_in(path, Direction("en", "zh")) == [("Tea", "茶")]
+
+
+def test_a_bucket_is_not_taken_for_a_local_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(UserError, match="on a local disk"):
+        Corrections("gs://bucket/corrections.jsonl")
+
+
 @pytest.mark.parametrize(
     ("source", "target", "fields", "message"),
     [
@@ -70,6 +128,9 @@ def test_a_correction_of_several_sentences_or_lines_comes_back_exactly_and_guide
         ("%s of %d", "%d de %s", {}, "in a valid order"),
         ("A cat.", "Un chat.", {}, "cat → matou"),
         ("Hi\nBye", "Salut", {}, "2 and 1 lines"),
+        ("<p>Hi</p><p>Bye</p>", "<p>Salut</p>", {"format": "html"}, "2 and 1 texts"),
+        ("Hi <b>you</b>", "Salut <i>toi</i>", {"format": "html"}, "must have the tags"),
+        ("<hr>", "<hr>", {"format": "html"}, "no text"),
         ("Hi", "Salut " * 2000, {}, "10,000 characters"),
     ],
     ids=lambda value: str(value)[:20],

@@ -125,6 +125,14 @@ def test_what_would_be_slow_to_take_apart_is_refused(scripted_server, q, message
         assert message in server.call("translate", 413, q=q)["error"]
 
 
+def test_html_that_would_be_read_again_from_each_unclosed_tag_is_refused(scripted_server):
+    with scripted_server() as server:
+        for unclosed in ("<a ", "<!--a>", "<a b='>' "):
+            assert "never ends" in server.call("translate", 400, q=unclosed * 3000, format="html")["error"]
+        script = "<script>" + "a<b;" * 3000
+        assert server.translate(script, format="html") == script
+
+
 def test_a_warm_pipeline_compiles_nothing_for_an_awkward_segment(preset):
     model = gemma_keras.load(preset("gemma1"))._loaded()
     pipeline = Pipeline(

@@ -7,10 +7,8 @@ import {chosenDirection, get, settings} from "./server.js";
 import {hasUnsavedEdits, setUpText} from "./text.js";
 
 async function start() {
-  const read = async (route) => (await get(route)).json();
-  const [languages, own] = await Promise.all([read("languages"), read("frontend/settings")]);
-  Object.assign(settings, own);
-  const nameOf = (tag) => languages.find(({code}) => code === tag)?.name ?? tag;
+  Object.assign(settings, await (await get("frontend/settings")).json());
+  const nameOf = (tag) => settings.names[tag];
   for (const sides of settings.directions) {
     $("direction").add(new Option(sides.map(nameOf).join(" → "), sides.join(":")));
   }
