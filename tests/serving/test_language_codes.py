@@ -52,6 +52,11 @@ def test_a_language_is_listed_under_the_codes_that_clients_look_for(own, listed)
     assert language_codes.listing([Direction("en", own)])[0]["targets"] == listed.split()
 
 
+def test_the_page_is_told_each_languages_name_since_not_every_tag_is_listed(scripted_server):
+    with scripted_server() as server:
+        assert server.get("frontend/settings").json()["names"] == {"en": "English", "fr": "French"}
+
+
 def test_only_weblates_own_trial_is_answered_in_a_language_that_is_not_served(scripted_server):
     with scripted_server(api_key="secret") as server:
         trial = {"q": ["test"], "target": "de", "api_key": "secret"}

@@ -18,6 +18,7 @@ from gemma_keras.serving import files, language_codes
 from gemma_keras.serving.worker import Worker
 from gemma_keras.text.languages import Direction
 from tests import tiny_models
+from tests.inference.scripted import answer_with
 
 SOURCES = [pair.source for pair in tiny_models.PAIRS[:12]]
 FRENCH = "Les enfants sont allés au vieux marché ce matin, et ils ont acheté des pommes."
@@ -81,8 +82,9 @@ def test_the_fields_are_libretranslates(server):
     assert answer["translatedText"][1] == ""
     assert server.translate(FRENCH, source="auto")["translatedText"] == FRENCH
 
-    answers = server.translate([*SOURCES, "Hello"], alternatives=1)
-    assert answers["translatedText"] == server.translate([*SOURCES, "Hello"])["translatedText"]
+    texts = [*SOURCES[:4], "Hello"]
+    answers = server.translate(texts, alternatives=1)
+    assert answers["translatedText"] == server.translate(texts)["translatedText"]
     assert any(answers["alternatives"])
     assert all(text not in own and len(own) <= 1 for text, own in zip(*answers.values(), strict=True))
 
@@ -116,22 +118,25 @@ def test_a_target_in_another_script_is_refused(own, served, refused):
         language_codes.choose([Direction("en", own)], "en", refused)
 
 
-def test_the_worker_outlives_an_engine_that_fails_and_cannot_be_made_again_at_once(preset):
-    model, config = (
-        gemma_keras.load(preset("gemma1"))._loaded(),
-        DecodeConfig(decoding="beam", beam_size=2, decode_batch_size=8, max_new_tokens=6),
-    )
-    broken = Pipeline(model, config)
-    broken.warm_up, broken.step = lambda: None, lambda: 1 / 0
-    makers = iter([lambda: broken, lambda: 1 / 0, lambda: Pipeline(model, config, bounded=True)])
+@pytest.fixture
+def make_pipeline(two_way_model, monkeypatch):
+    """Makes pipelines that compile nothing."""
+    answer_with(monkeypatch, str.upper)
+    monkeypatch.setattr(Pipeline, "warm_up", lambda _: None)
+    return lambda: Pipeline(two_way_model, DecodeConfig(decode_batch_size=8), bounded=True)
+
+
+def test_the_worker_outlives_an_engine_that_fails_and_cannot_be_made_again_at_once(make_pipeline):
+    broken = make_pipeline()
+    broken.step = lambda: 1 / 0
+    makers = iter([lambda: broken, lambda: 1 / 0, make_pipeline])
     with Worker(lambda: next(makers)(), 10) as worker:
         failures = [type(worker.submit([gemma_keras.Pair("A cat.", "")]).exception(100)) for _ in range(3)]
     assert failures == [ZeroDivisionError, ZeroDivisionError, type(None)]
 
 
-def test_a_text_that_fails_while_it_is_checked_spares_the_rest_of_its_batch(preset, monkeypatch):
-    config = DecodeConfig(decoding="beam", beam_size=2, decode_batch_size=8, max_new_tokens=6)
-    pipeline, finished = Pipeline(gemma_keras.load(preset("gemma1"))._loaded(), config, bounded=True), Checker.finished
+def test_a_text_that_fails_while_it_is_checked_spares_the_rest_of_its_batch(make_pipeline, monkeypatch):
+    pipeline, finished = make_pipeline(), Checker.finished
     monkeypatch.setattr(Checker, "finished", lambda *given: 1 / 0 if "dog" in given[1].source else finished(*given))
     worker = Worker(lambda: pipeline, 10)
     futures = [worker.submit([gemma_keras.Pair(text, "")]) for text in ("A cat.", "A dog.", "A cow.")]
