@@ -1,6 +1,7 @@
 """A KerasHub backbone with its adapters, vocabulary and template: what training and decoding run."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -19,6 +20,8 @@ from gemma_keras.model.stored import StoredModel
 
 _NO_LORA = Lora()
 _READERS = 2
+# The readers may be faster than the devices, and the host holds all that is between them. This many weights may be.
+_READ_AHEAD = 2**28
 
 
 class Network(keras.Layer):
@@ -101,9 +104,10 @@ class Network(keras.Layer):
 
         self.stored.read("final_norm")  # The first read may download the weights, which only one thread should.
         with ThreadPoolExecutor(_READERS) as pool:
-            for values in pool.map(read, [name for name in named if not name.endswith(".scale")]):
-                for name, value in values.items():
-                    skeleton.fill(named[name], value)
+            for names in _in_groups({name: each for name, each in named.items() if not name.endswith(".scale")}):
+                for values in pool.map(read, names):
+                    for name, value in values.items():
+                        skeleton.fill(named[name], value)
 
     def assign(self, read: Callable[[str], np.ndarray]) -> None:
         """Fills the weights that a run stores, each from `read(name)`."""
@@ -123,3 +127,15 @@ class Network(keras.Layer):
 
     def compute_output_spec(self, x: Mapping[str, keras.KerasTensor]) -> keras.KerasTensor:
         return keras.KerasTensor((*x["token_ids"].shape, self.vocab_size), "float32")
+
+
+def _in_groups(variables: Mapping[str, keras.Variable]) -> Iterator[list[str]]:
+    """The names, in order. A group ends once it has `_READ_AHEAD` weights."""
+    group, weights = [], 0
+    for name, variable in variables.items():
+        group.append(name)
+        weights += math.prod(variable.shape)
+        if weights >= _READ_AHEAD:
+            yield group
+            group, weights = [], 0
+    yield group
