@@ -22,8 +22,6 @@ _FEWEST_ROWS, _SMALLEST_PACK = 4, 32
 _FIRST_STEPS = 256
 # A model with fewer weights runs so fast that a second shape would never repay its compiling.
 _SMALL_MODEL = 10**7
-# The share of a device's memory for the KV cache.
-_CACHE_SHARE = 1 / 8
 
 
 class Engine:
@@ -62,7 +60,7 @@ class Engine:
         fewest = rows if small else max(_FEWEST_ROWS, search.rows)
         self._widths = sorted({size // search.rows for size in ladder(rows, fewest)})
         self._packs = ladder(sizes.pack, sizes.pack if small else _SMALLEST_PACK)
-        room = int(_device_memory() * _CACHE_SHARE) // kv_cache.bytes_a_slot(decoder)
+        room = kv_cache.room() // kv_cache.bytes_a_slot(decoder)
         self._pool = kv_cache.Pool(decoder, self._weights, min(rows * sizes.slots_a_row, room))
 
         self._waiting = collections.deque[Request]()
@@ -233,7 +231,3 @@ class _States:
     def put(self, indices: np.ndarray, states: State) -> None:
         for stack, values in zip(jax.tree.leaves(self._stack), jax.tree.leaves(states), strict=True):
             stack[indices, *map(slice, values.shape[1:])] = values
-
-
-def _device_memory() -> int:
-    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 16 << 30)

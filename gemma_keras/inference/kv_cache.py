@@ -16,6 +16,19 @@ from gemma_keras.inference.shapes import TOKENS, bucket, padded
 from gemma_keras.model.attention import CacheAccess
 from gemma_keras.model.decoder import Decoder, KvCache, Weights
 
+# The parts of a device's memory that a cache may take. They are few, since each size of a cache is compiled apart.
+_PARTS = (8, 16, 32, 64)
+
+
+def room() -> int:
+    """The bytes for a new cache. It leaves half of the free memory to the step's own arrays and to a second cache."""
+    stats = jax.local_devices()[0].memory_stats() or {}
+    limit = stats.get("bytes_limit", 16 << 30)
+    # Hosts have to run the same program, and their free memory may differ.
+    free = limit - stats.get("bytes_in_use", 0) if jax.process_count() == 1 else limit
+    sizes = [limit // part for part in _PARTS]
+    return next((size for size in sizes if size <= free / 2), min(sizes))
+
 
 def bytes_a_slot(decoder: Decoder) -> int:
     own = (block for block in decoder.architecture.blocks if block.keys_from is None)

@@ -43,9 +43,12 @@ def prepared(decoder: Decoder, weights: Weights, *, screens: bool, int8: bool = 
 
 def room_for_copies() -> float:
     """The bytes that copies may take on each device. On a CPU, other programs need memory too."""
-    stats = jax.local_devices()[0].memory_stats() or {}
+    device = jax.local_devices()[0]
+    stats = device.memory_stats() or {}
     if "bytes_limit" in stats:
         return stats["bytes_limit"] * (1 - _KEPT_FREE) - stats["bytes_in_use"]
+    if device.platform != "cpu":  # With XLA_PYTHON_CLIENT_ALLOCATOR=platform, a GPU gives no figures.
+        return 0
     free = psutil.virtual_memory().available
     for limit in _CONTAINER_LIMITS:
         with contextlib.suppress(OSError, ValueError):  # There is no such file, or it says "max".

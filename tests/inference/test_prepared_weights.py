@@ -9,10 +9,10 @@ import pytest
 
 import gemma_keras
 from gemma_keras.config import DecodeConfig
-from gemma_keras.inference import logits, weights
+from gemma_keras.inference import kv_cache, logits, weights
 from gemma_keras.inference.translation import Pipeline
 from gemma_keras.model.int8 import Int8Projection, Int8Rows
-from gemma_keras.model.kernels import CpuKernels, Kernels, cpu
+from gemma_keras.model.kernels import CpuKernels, GpuKernels, Kernels, Work, cpu
 from gemma_keras.model.loaded import LoadedModel
 
 GIB = 2**30
@@ -82,6 +82,29 @@ def test_the_copy_of_1b_fits_on_a_t4_and_an_l4_and_that_of_4b_on_an_h100(limit, 
     card = SimpleNamespace(memory_stats=lambda: {"bytes_limit": limit * GIB, "bytes_in_use": held * GIB})
     monkeypatch.setattr(jax, "local_devices", lambda: [card])
     assert copy <= weights.room_for_copies() / GIB <= limit - held - limit / 8
+
+
+@pytest.mark.parametrize(("limit", "held", "first_share"), [(10.9, 6.5, 1 / 8), (10.9, 7.6, 1 / 8), (16.5, 13, 1 / 16)])
+def test_both_searches_caches_leave_room_for_a_step_on_a_card_that_is_nearly_full(
+    limit, held, first_share, monkeypatch
+):
+    """1B with its copy on a T4, 4B on a T4, and 12B in int8 on an L4."""
+    stats = {"bytes_limit": int(limit * GIB), "bytes_in_use": int(held * GIB)}
+    monkeypatch.setattr(jax, "local_devices", lambda: [SimpleNamespace(memory_stats=lambda: stats)])
+    assert kv_cache.room() == int(stats["bytes_limit"] * first_share)
+    for _ in range(2):
+        stats["bytes_in_use"] += kv_cache.room()
+    assert stats["bytes_limit"] - stats["bytes_in_use"] > GIB
+
+    monkeypatch.setattr(jax, "process_count", lambda: 2)
+    assert kv_cache.room() == stats["bytes_limit"] // 8
+
+
+def test_a_card_that_does_not_report_its_memory_is_not_taken_to_have_plenty(monkeypatch):
+    card = SimpleNamespace(platform="gpu", compute_capability="7.5", memory_stats=lambda: None)
+    monkeypatch.setattr(jax, "local_devices", lambda: [card])
+    assert weights.room_for_copies() == 0
+    assert GpuKernels.of(card).default_dtype(Work(training=False, weights=10**9, float32_bytes=8 * GIB)) == "bfloat16"
 
 
 def test_copies_on_a_cpu_keep_within_a_containers_limit(tmp_path, monkeypatch):

@@ -24,7 +24,7 @@ class GpuKernels(Kernels):
 
     Attributes:
         has_bfloat16: whether it multiplies in bfloat16, as cards do from compute capability 8 on.
-        memory: the bytes of it that JAX may use.
+        memory: the bytes of it that JAX may use, or 0 if its allocator does not say.
     """
 
     has_bfloat16: bool = True
@@ -41,7 +41,7 @@ class GpuKernels(Kernels):
     @classmethod
     def of(cls, device: jax.Device) -> Self:
         major, _, _ = device.compute_capability.partition(".")  # An AMD card has a name here, such as gfx942.
-        memory = (device.memory_stats() or {}).get("bytes_limit", math.inf)
+        memory = (device.memory_stats() or {}).get("bytes_limit", 0)
         return cls.for_capability(int(major), memory) if major.isdigit() else cls(memory=memory)
 
     def default_dtype(self, work: Work) -> str:
