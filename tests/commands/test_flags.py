@@ -170,7 +170,7 @@ def test_a_shared_flag_is_described_as_the_command_at_hand_uses_it(cli):
     assert "--validation_fraction" in train
     assert "--validation_fraction" not in evaluate
     assert train.count("  --seed ") == evaluate.count("  --seed ") == 1
-    assert "--output is missing. The folder" in cli("export", "--model=m", "--format=hf", status=2).err
+    assert "--output is missing. A folder" in cli("export", "--model=m", "--format=hf", status=2).err
 
 
 @pytest.mark.parametrize("arguments", [["train", "--help"], ["inspect", "--data=demo", "--max_pairs=20"]])
