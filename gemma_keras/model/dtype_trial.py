@@ -7,10 +7,8 @@ have trained 1.4 and 0.7 times as fast. So a small real step is timed in both dt
 import functools
 import logging
 import os
-import re
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -19,12 +17,10 @@ from gemma_keras.errors import UserError
 from gemma_keras.model.decoder import Decoder
 from gemma_keras.model.families import Architecture, Block, Rope
 from gemma_keras.model.head import Head
-from gemma_keras.model.kernels import CpuKernels
+from gemma_keras.model.kernels import CpuKernels, processor
 from gemma_keras.storage.cache import cache_folder, cache_key
 
 logger = logging.getLogger(__name__)
-_CPU_INFO = Path("/proc/cpuinfo")
-_INSTRUCTIONS = {"amx_bf16", "avx512_bf16", "bf16"}
 # A smaller gain could be noise, and float32 is the more exact.
 _LEAST_GAIN = 1.2
 _ROUNDS = 5
@@ -35,11 +31,10 @@ _ROWS, _LENGTH = 2, 256
 
 def faster_dtype() -> str:
     """The dtype to train in. The answer is kept in the cache, so that every run on a machine gets the same."""
-    processor = _processor()
-    if not _INSTRUCTIONS.intersection(processor.split()):
+    if not processor.has_any("amx_bf16", "avx512_bf16", "bf16"):
         return "float32"
     try:
-        kept = cache_folder("dtypes", cache_key(f"{processor} {os.cpu_count()} {jax.__version__}"))
+        kept = cache_folder("dtypes", cache_key(f"{processor.description()} {os.cpu_count()} {jax.__version__}"))
     except UserError:  # With nowhere to keep an answer, the next run might get another.
         return "float32"
     if not any(kept.iterdir()):
@@ -53,13 +48,6 @@ def bfloat16_gain() -> float:
     steps = _step("float32"), _step("bfloat16")
     float32, bfloat16 = np.min([[_seconds(step) for step in steps] for _ in range(_ROUNDS)], axis=0)
     return float(float32 / bfloat16)
-
-
-def _processor() -> str:
-    """Its name and its instructions, as Linux gives them. Elsewhere, nothing."""
-    if not _CPU_INFO.exists():
-        return ""
-    return " ".join(sorted(set(re.findall(r"(?m)^(?:model name|flags|Features)\s*:(.*)", _CPU_INFO.read_text()))))
 
 
 def _seconds(step: Callable[[], jax.Array]) -> float:

@@ -12,7 +12,7 @@ from gemma_keras.config import DecodeConfig
 from gemma_keras.inference import kv_cache, logits, weights
 from gemma_keras.inference.translation import Pipeline
 from gemma_keras.model.int8 import Int8Projection, Int8Rows
-from gemma_keras.model.kernels import CpuKernels, GpuKernels, Kernels, Work, cpu
+from gemma_keras.model.kernels import CpuKernels, GpuKernels, Kernels, Work, cpu, processor
 from gemma_keras.model.loaded import LoadedModel
 
 GIB = 2**30
@@ -24,11 +24,21 @@ def error(got, want):
 
 @pytest.mark.parametrize("tokens", [1, 4, 9])
 def test_the_cpus_integer_product_is_exact_however_its_rows_are_shared_out(tokens, monkeypatch):
+    monkeypatch.setattr(processor, "description", lambda: "avx2")
     monkeypatch.setattr(cpu, "_WEIGHTS_A_THREAD", 100)
     monkeypatch.setattr(cpu.os, "cpu_count", lambda: 3)
     matrix, x = (np.random.default_rng(rows).integers(-127, 128, (rows, 40), np.int8) for rows in (50, tokens))
     got = jax.jit(CpuKernels().integer_product)(matrix, x)
     assert np.array_equal(got, matrix.astype(int) @ x.T)
+
+
+@pytest.mark.parametrize(
+    ("instructions", "is_xlas"), [("avx2", False), ("avx2 avx_vnni", True), ("avx2 avx512_vnni", True), ("asimd", True)]
+)
+def test_only_a_processor_without_int8_instructions_avoids_xlas_integer_product(instructions, is_xlas, monkeypatch):
+    monkeypatch.setattr(processor, "description", lambda: instructions)
+    traced = jax.make_jaxpr(CpuKernels().integer_product)(np.ones((50, 40), np.int8), np.ones((4, 40), np.int8))
+    assert ("dot_general" in str(traced)) == is_xlas
 
 
 def test_an_int8_projection_keeps_the_small_channels_beside_an_outlier():

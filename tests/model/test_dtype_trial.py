@@ -4,14 +4,14 @@ import pytest
 
 from gemma_keras.config import TuningConfig
 from gemma_keras.model import dtype_trial, precision
-from gemma_keras.model.kernels import CpuKernels
+from gemma_keras.model.kernels import CpuKernels, processor
 
 
 @pytest.fixture
 def chosen(tmp_path, monkeypatch):
     """The dtypes of a large model, for training and for decoding, on a processor where a trial shows this gain."""
     monkeypatch.setenv("GEMMA_KERAS_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(dtype_trial, "_CPU_INFO", tmp_path / "cpuinfo")
+    monkeypatch.setattr(processor, "_CPU_INFO", tmp_path / "cpuinfo")
 
     def choose(flags, gain):
         (tmp_path / "cpuinfo").write_text(f"model name\t: Some processor\nflags\t\t: fpu avx2 {flags}\n" * 2)

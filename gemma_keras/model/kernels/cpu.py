@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from gemma_keras.model.head import Tiles
+from gemma_keras.model.kernels import processor
 from gemma_keras.model.kernels.reference import DecodingSizes, Kernels, Work, kept, wide_product
 
 _FEW_TOKENS, _WEIGHTS_A_THREAD = 8, 2**20
@@ -54,11 +55,12 @@ class CpuKernels(Kernels):
         return jax.lax.optimization_barrier(self.product("oi,ti->ot", matrix, x)).T
 
     def integer_product(self, matrix: jax.Array, x: jax.Array) -> jax.Array:
-        """For a few tokens, XLA's own product is far slower than the memory that it reads.
+        """With AVX2 alone, XLA's own product for a few tokens is far slower than the memory that it reads.
 
         A reduction with one result for each token is not. Each such loop has one thread, so the rows are shared out.
+        Where the processor has VNNI's int8 instructions, XLA's product is the faster.
         """
-        if not 2 <= len(x) <= _FEW_TOKENS:
+        if not 2 <= len(x) <= _FEW_TOKENS or not _lacks_vnni():
             return super().integer_product(matrix, x)
         wide = self.materialised(lambda: x.astype(jnp.int32), x)
         threads = max(min(_cores(), matrix.size // _WEIGHTS_A_THREAD), 1)
@@ -74,6 +76,10 @@ class CpuKernels(Kernels):
 
 
 _product, _materialised = CpuKernels().product, CpuKernels().materialised
+
+
+def _lacks_vnni() -> bool:
+    return processor.has_any("avx2") and not processor.has_any("avx512_vnni", "avx_vnni")
 
 
 def _cores() -> int:
