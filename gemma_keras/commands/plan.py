@@ -19,6 +19,7 @@ from gemma_keras.formats import loading
 from gemma_keras.model import cards, kernels
 from gemma_keras.model.stored import StoredModel
 from gemma_keras.services import artifacts
+from gemma_keras.text.wording import counted
 from gemma_keras.training import inputs, memory
 from gemma_keras.training.job import resolve
 
@@ -89,7 +90,8 @@ def plan(settings: TrainSettings, config: PlanConfig) -> None:
     devices = planned.model.network.decoder.placement.describe(planned.card.name if planned.card else config.device)
     print(f"Model    {settings.model.model}: {total:,} weights, {trained:,} trained")
     print(f"Devices  {devices}, {job.dtype}, compiled for {'gpu' if planned.card else jax.default_backend()}")
-    print(f"Update   {job.accumulation_steps} x {job.batch_size} rows of {data.max_seq_len} tokens", flush=True)
+    rows = counted(job.batch_size, "row")
+    print(f"Update   {job.accumulation_steps} x {rows} of {data.max_seq_len} tokens", flush=True)
     if settings.data.data:
         print(f"Steps    {job.steps:,}, for {len(data.train):,} pairs in {job.batches.rows.plan.rows:,} rows an epoch")
         print(*(f"         {line}\n" for line in job.mixture()), sep="", end="")

@@ -16,6 +16,7 @@ from gemma_keras.evaluation.scores import Statistics, bleu_metric, measure
 from gemma_keras.evaluation.significance import MIN_DIFFERING, Difference, paired_bootstrap
 from gemma_keras.text.glossary import Term
 from gemma_keras.text.languages import Direction
+from gemma_keras.text.wording import counted
 
 METRIC_LABELS = {"chrf": "chrF", "bleu": "BLEU"}
 _CHANCE_SAMPLE = 500
@@ -140,7 +141,7 @@ class Comparison:
 
     def _finding(self) -> str:
         name, count = self.tuned.system.name, len(self.sources)
-        sample = f"on {count:,} sentence{'' if count == 1 else 's'}"
+        sample = f"on {counted(count, 'sentence')}"
         if fault := self.main_fault(self.tuned):
             both = "; ".join(f"{result.system.name} {result.score('chrf'):.1f}" for result in reversed(self.results))
             return f"{name} is not usable: {fault}. chrF {sample}: {both}."

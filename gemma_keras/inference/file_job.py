@@ -22,6 +22,7 @@ from gemma_keras.storage import disk, journal, outputs
 from gemma_keras.storage.receipts import Written
 from gemma_keras.text.languages import Direction
 from gemma_keras.text.segment import Checked, Segment
+from gemma_keras.text.wording import counted
 
 logger = logging.getLogger(__name__)
 
@@ -114,7 +115,7 @@ class FileJob:
                 self._note(self._text.input or "-", "", results, direction)
         tally.warn_by_number("line", start=1)
         if tally.remembered or tally.needing_a_look or not self._streams:  # A filter with nothing to say is silent.
-            logger.info(f"Translated {tally.total:,} lines: {tally.summary()}")
+            logger.info(f"Translated {counted(tally.total, 'line')}: {tally.summary()}")
         return tally
 
     def _read(self, stream: BinaryIO) -> Iterator[Segment]:
@@ -158,8 +159,8 @@ class FileJob:
         for reason, count in left.most_common():
             logger.warning("Left %s %s.", f"{count:,}", reason)
         tally.warn_by_place()
-        files = "1 file" if len(parsed) == 1 else f"{len(parsed):,} files"
-        logger.info(f"Translated {tally.total:,} segments in {files}: {tally.summary()}")
+        segments, files = counted(tally.total, "segment"), counted(len(parsed), "file")
+        logger.info(f"Translated {segments} in {files}: {tally.summary()}")
         return tally
 
     def _note(self, name: str, place: str, results: list[Checked], direction: Direction) -> None:

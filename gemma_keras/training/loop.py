@@ -14,6 +14,7 @@ from gemma_keras.model import sharding
 from gemma_keras.model.loaded import LoadedModel
 from gemma_keras.model.network import Network
 from gemma_keras.services import vertex
+from gemma_keras.text.wording import counted
 from gemma_keras.training import hosts, logs, run_state, scaling, verdict
 from gemma_keras.training.checkpoints import Checkpoints
 from gemma_keras.training.job import Job
@@ -142,7 +143,8 @@ def _announce(job: Job, model: Trainer, run: OpenRun, start: int) -> None:
         logger.info("There is no validation data, so this run will end without a verdict.")
     logger.info(
         f"Training {trained:,} weights in {job.dtype} on {model.network.decoder.placement.describe()}: "
-        f"{len(job.data.train):,} pairs, {job.steps:,} steps of {job.batches.rows_an_update} rows. "
+        f"{counted(len(job.data.train), 'pair')}, "
+        f"{counted(job.steps, 'step')} of {counted(job.batches.rows_an_update, 'row')}. "
         f"The run folder is {run.folder.location}."
     )
     for line in job.mixture():

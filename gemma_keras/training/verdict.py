@@ -34,6 +34,7 @@ from gemma_keras.model.stored import StoredModel
 from gemma_keras.services import tracking
 from gemma_keras.text.languages import Direction, spell_directions
 from gemma_keras.text.segment import Problem
+from gemma_keras.text.wording import counted
 
 logger = logging.getLogger(__name__)
 
@@ -102,7 +103,7 @@ class Trial:
         """
         borrowed = min(borrowed, *(len(pairs) // 2 for pairs in self.pairs.values()))
         if shots := borrowed or len(model.examples) // len(model.network.template.directions):
-            name += " (1 example)" if shots == 1 else f" ({shots} examples)"
+            name += f" ({counted(shots, 'example')})"
         encoder, systems = model.network.encoder, {}
         total = len(self.input_indices)
         with tqdm(total=total, desc=f"Translating with {name}", unit=" lines", disable=None, leave=False) as bar:

@@ -224,3 +224,8 @@ def test_bad_documents_are_refused_before_a_model_is_loaded(cli, docs, monkeypat
     before = snapshot(docs.parent)
     assert message in cli("translate", "--model=tiny", *flags, status=1).err
     assert snapshot(docs.parent) == before
+
+
+def test_the_closing_line_has_the_singular_for_one_line(translate, asked):
+    Path("in.txt").write_text("A cat\n")
+    assert "Translated 1 line: " in translate("--input=in.txt").err
