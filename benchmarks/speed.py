@@ -1,4 +1,4 @@
-"""Every speed figure of docs/benchmarks.md, in one run on one processor. It takes about half an hour on two cores."""
+"""Every speed figure of docs/benchmarks.md, in one run on one processor. It takes about an hour on two cores."""
 
 import argparse
 import os
@@ -14,7 +14,7 @@ def _sections(options: argparse.Namespace) -> dict[str, list[str]]:
     base, books = f"--model={options.model}", f"--data={options.books}"
     tuned = f"--model={options.run}", f"--data={options.sentences}"
     return {
-        "training": ["training", base, f"--hf_model={options.hf_model}", books, "--steps=5", "--rounds=1"],
+        "training": ["training", base, f"--hf_model={options.hf_model}", books, "--steps=3"],
         "compiling": ["overheads", "compiling", "--rounds=1"],
         "loop": ["overheads", "loop"],
         "decoding": ["decoding", *tuned],
