@@ -86,7 +86,7 @@ class Bench:
         theirs = self.call(
             "torch_contestants.transformers_decoding", dtype=self.options.dtype, batch_size=count, **common
         )
-        first, second = (f"{each['jobs'][0]['seconds']:.2f} s" if each else "not run" for each in (ours, theirs))
+        first, second = (f"{each['jobs'][0]['times'][0]:.2f} s" if each else "not run" for each in (ours, theirs))
         print(f"\nGreedy decoding of {count} sentences at {shape}: ours {first}, transformers {second}.", flush=True)
 
 

@@ -19,7 +19,7 @@ def decoding(*, folder: str, server: str, model: str, batch_size: int) -> dict[s
         port = free.getsockname()[1]
     longest = max(len(job.prompts[0]) + max(job.caps) for job in prompts.jobs_in(folder))
     options = f"--host 127.0.0.1 --port {port} --parallel {batch_size} --ctx-size {batch_size * longest}"
-    options += f" --threads {os.cpu_count()} --n-gpu-layers 0"
+    options += f" --threads {os.cpu_count()} --n-gpu-layers 0 --cache-ram 0 --slot-save-path {folder}"
     client = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=None, trust_env=False)
 
     def complete(prompt: list[int], cap: int) -> list[int]:
@@ -34,6 +34,8 @@ def decoding(*, folder: str, server: str, model: str, batch_size: int) -> dict[s
 
     def prepare(job: prompts.Job) -> Callable[[], prompts.Tokens]:
         def run() -> prompts.Tokens:
+            for slot in range(batch_size):  # They still hold whole prompts of the last round.
+                client.post(f"/slots/{slot}", params={"action": "erase"}).raise_for_status()
             with ThreadPoolExecutor(1 if job.alone else batch_size) as callers:
                 return list(callers.map(complete, job.prompts, job.caps))
 

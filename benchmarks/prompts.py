@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks import shapes
+from benchmarks import harness, shapes
 
 Tokens = list[list[int]]
 
@@ -17,7 +17,8 @@ Tokens = list[list[int]]
 class Job(NamedTuple):
     """Prompts, the longest first, whose first `shared` tokens are the same.
 
-    With one beam the search is greedy. With `alone`, each prompt waits until the last one is done.
+    With one beam the search is greedy. With `alone`, each prompt waits until the last one is done. With
+    `turns`, the job is timed so many times, in turn with the other contestants.
     """
 
     prompts: Tokens
@@ -27,9 +28,10 @@ class Job(NamedTuple):
     references: list[str]
     beams: int = 1
     alone: bool = False
+    turns: int = 0
 
 
-def write(*, folder: str, model: str, data: str, loads: list[str]) -> dict:
+def write(*, folder: str, model: str, data: str, loads: list[str], turns: int) -> dict:
     """A job for each load, such as `beam:20:alone`, on the first sentences of the data."""
     import gemma_keras
     from gemma_keras.config import DecodeConfig, ModelConfig, PromptConfig
@@ -51,6 +53,7 @@ def write(*, folder: str, model: str, data: str, loads: list[str]) -> dict:
             references=[pair.target for pair in pairs],
             beams={"greedy": 1, "beam": 4}[search],
             alone="alone" in marks,
+            turns=turns,
         )
         jobs.append(job)
     Path(folder, "jobs.json").write_text(json.dumps(jobs))
@@ -74,17 +77,26 @@ def jobs_in(folder: str) -> list[Job]:
 
 
 def time_jobs(folder: str, prepare: Callable[[Job], Callable[[], Tokens]], *, beams: bool = True) -> dict[str, Any]:
-    """For each job, the prepared call's seconds and outputs. Without `beams`, a job of beam search gives None."""
+    """For each job, the prepared call's times and outputs. Without `beams`, a job of beam search gives None."""
 
-    def timed(job: Job) -> dict[str, Any]:
-        run = prepare(job)
-        began = time.perf_counter()
-        outputs = zip(run(), job.caps, strict=True)
-        seconds = time.perf_counter() - began
-        texts = [list(itertools.takewhile(lambda token: token not in job.stops, ids[:cap])) for ids, cap in outputs]
-        return {"seconds": seconds, "outputs": texts}
+    def timed(job: Job) -> dict[str, Any] | None:
+        run = prepare(job) if beams or job.beams == 1 else None
+        times, outputs = [], []
+        for _ in range(job.turns or 1):
+            if job.turns:
+                harness.end_turn()
+            began = time.perf_counter()
+            outputs = run() if run else []
+            times.append(time.perf_counter() - began)
+        if job.turns:
+            harness.end_turn()  # Preparing the next job takes a turn of its own.
+        if not run:
+            return None
+        capped = (ids[:cap] for ids, cap in zip(outputs, job.caps, strict=True))
+        texts = [list(itertools.takewhile(lambda token: token not in job.stops, ids)) for ids in capped]
+        return {"times": times, "outputs": texts}
 
-    return {"jobs": [timed(job) if beams or job.beams == 1 else None for job in jobs_in(folder)]}
+    return {"jobs": list(map(timed, jobs_in(folder)))}
 
 
 def in_batches(

@@ -23,3 +23,20 @@ print(json.dumps(jax_contestants.our_decoding(model=None, dtype="bfloat16", **{c
     [decoded] = json.loads(subprocess.check_output([sys.executable, "-c", code], cwd=ROOT))["jobs"]
     assert [step["target_tokens"] > 0 for step in harness.steps_in(log)] == [True, True]
     assert list(map(len, decoded["outputs"])) == prompts.jobs_in(tmp_path)[0].caps
+
+
+def test_contestants_take_turns_and_their_results_keep_their_order(tmp_path):
+    def contestant(name, turns):
+        code = f"""
+from benchmarks import harness
+for _ in range({turns}):
+    with open({str(tmp_path / "order")!r}, "a") as file:
+        file.write({name!r})
+    harness.end_turn()
+print('{{"turns": {turns}}}')
+"""
+        return sys.executable, "-c", f"import sys; sys.path.insert(0, {str(ROOT)!r})\n{code}"
+
+    results = harness.in_turns(contestant("a", 3), contestant("b", 1), contestant("c", 2))
+    assert (tmp_path / "order").read_text() == "abcaca"
+    assert [result["turns"] for result in results] == [3, 1, 2]
