@@ -93,7 +93,8 @@ def plan(settings: TrainSettings, config: PlanConfig) -> None:
     rows = counted(job.batch_size, "row")
     print(f"Update   {job.accumulation_steps} x {rows} of {data.max_seq_len} tokens", flush=True)
     if settings.data.data:
-        print(f"Steps    {job.steps:,}, for {len(data.train):,} pairs in {job.batches.rows.plan.rows:,} rows an epoch")
+        epoch = f"{counted(len(data.train), 'pair')} in {counted(job.batches.rows.plan.rows, 'row')}"
+        print(f"Steps    {job.steps:,}, for {epoch} an epoch")
         print(*(f"         {line}\n" for line in job.mixture()), sep="", end="")
     own = job.batch_size // job.mesh.data
     needed = planned.needed(own)

@@ -12,6 +12,7 @@ def chosen(tmp_path, monkeypatch):
     """The dtypes of a large model, for training and for decoding, on a processor where a trial shows this gain."""
     monkeypatch.setenv("GEMMA_KERAS_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(processor, "_CPU_INFO", tmp_path / "cpuinfo")
+    monkeypatch.setattr(processor, "description", processor.description.__wrapped__)
 
     def choose(flags, gain):
         (tmp_path / "cpuinfo").write_text(f"model name\t: Some processor\nflags\t\t: fpu avx2 {flags}\n" * 2)

@@ -1,11 +1,13 @@
 """This machine's processor, as Linux describes it. Elsewhere, nothing is known of it."""
 
+import functools
 import re
 from pathlib import Path
 
 _CPU_INFO = Path("/proc/cpuinfo")
 
 
+@functools.cache
 def description() -> str:
     """Its name and its instructions."""
     if not _CPU_INFO.exists():
