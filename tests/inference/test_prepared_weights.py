@@ -35,7 +35,7 @@ def test_the_cpus_integer_product_is_exact_however_its_rows_are_shared_out(token
 @pytest.mark.parametrize(
     ("instructions", "is_xlas"), [("avx2", False), ("avx2 avx_vnni", True), ("avx2 avx512_vnni", True), ("asimd", True)]
 )
-def test_only_a_processor_without_int8_instructions_avoids_xlas_integer_product(instructions, is_xlas, monkeypatch):
+def test_only_a_processor_with_avx2_and_no_vnni_avoids_xlas_integer_product(instructions, is_xlas, monkeypatch):
     monkeypatch.setattr(processor, "description", lambda: instructions)
     traced = jax.make_jaxpr(CpuKernels().integer_product)(np.ones((50, 40), np.int8), np.ones((4, 40), np.int8))
     assert ("dot_general" in str(traced)) == is_xlas

@@ -60,7 +60,7 @@ class CpuKernels(Kernels):
         A reduction with one result for each token is not. Each such loop has one thread, so the rows are shared out.
         Where the processor has VNNI's int8 instructions, XLA's product is the faster.
         """
-        if not 2 <= len(x) <= _FEW_TOKENS or not _lacks_vnni():
+        if not 2 <= len(x) <= _FEW_TOKENS or not _has_avx2_without_vnni():
             return super().integer_product(matrix, x)
         wide = self.materialised(lambda: x.astype(jnp.int32), x)
         threads = max(min(_cores(), matrix.size // _WEIGHTS_A_THREAD), 1)
@@ -78,7 +78,7 @@ class CpuKernels(Kernels):
 _product, _materialised = CpuKernels().product, CpuKernels().materialised
 
 
-def _lacks_vnni() -> bool:
+def _has_avx2_without_vnni() -> bool:
     return processor.has_any("avx2") and not processor.has_any("avx512_vnni", "avx_vnni")
 
 
